@@ -1,0 +1,1 @@
+"""Data, RoPE patching, model backends, metrics, experiments and reports for position bias."""
