@@ -1,0 +1,54 @@
+"""What commands show on a terminal: messages, progress and short errors."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from posbias.errors import InputError
+
+SECONDS_BETWEEN_LOG_LINES = 15
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yield a function that counts finished units: a bar on a terminal, lines in a log."""
+    if sys.stderr.isatty():
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=Console(stderr=True)) as bar:
+            task = bar.add_task(what, total=total, completed=done)
+            yield lambda count: bar.advance(task, count)
+        return
+
+    started = last_line = time.monotonic()
+    done_before = done
+
+    def advance(count: int) -> None:
+        nonlocal done, last_line
+        done += count
+        now = time.monotonic()
+        if now - last_line >= SECONDS_BETWEEN_LOG_LINES and done_before < done < total:
+            left = (now - started) / (done - done_before) * (total - done)
+            say(f"{what}: {done}/{total}, about {timedelta(seconds=round(left))} left")
+            last_line = now
+
+    yield advance
+
+
+def run_command(command: Callable[[], object]) -> None:
+    """Run a command line; what the user can mend becomes one line and a non-zero exit."""
+    try:
+        command()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        sys.exit(f"error: {cause}")

@@ -1,0 +1,1 @@
+"""Questions, their documents, and the prompts made from them."""

@@ -1,0 +1,84 @@
+"""A run is one training or one sweep; a record is what it leaves behind."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from posbias.experiments.code_digest import code_digest
+from posbias.experiments.provenance import Provenance
+from posbias.files import digest
+from posbias.settings import Settings
+
+RECORD_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """A kind of run. Declaring one imports neither torch nor JAX."""
+
+    name: str  # stored in records, so it never changes
+    function: str  # "module:name" of a `Worker`
+    settings: type[Settings]
+    # Fingerprints of what the settings only point to: weights and data files.
+    inputs: Callable[[Any, Path | None], dict[str, str]] = lambda settings, data: {}
+
+
+@dataclass(frozen=True)
+class Run:
+    procedure: Procedure
+    settings: Settings
+    seed: int
+    job: str  # runs with the same job share a process in the graph
+    data: Path | None = None  # the user's data folder
+
+    @cached_property
+    def setup(self) -> str:
+        """Names what is measured, whatever the seed, the commit or the machine."""
+        return digest([self.procedure.name, self.settings.model_dump(mode="json")])
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        return self.procedure.inputs(self.settings, self.data)
+
+    @cached_property
+    def key(self) -> str:
+        """Changes whenever the result could."""
+        module = self.procedure.function.partition(":")[0]
+        return digest([self.setup, self.seed, self.inputs, code_digest(module)])
+
+
+@dataclass(frozen=True)
+class Task:
+    """A run as its worker sees it. `folder` survives a kill, and holds what resuming needs."""
+
+    settings: Any
+    seed: int
+    folder: Path
+    data: Path | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    task: Task
+    result: dict[str, Any]  # small, but enough to judge the claims again
+    seconds: float  # of all attempts together
+    device: str
+
+
+# A worker gets all its tasks at once, so that it can load a model once or train side by side.
+Worker = Callable[[Sequence[Task]], Iterator[Outcome]]
+
+
+class Record(BaseModel):
+    format: int = RECORD_FORMAT
+    procedure: str
+    settings: dict[str, Any]
+    seed: int
+    key: str
+    inputs: dict[str, str]
+    provenance: Provenance
+    result: dict[str, Any]

@@ -1,0 +1,1 @@
+"""Accuracy by position, for any model."""

@@ -1,0 +1,48 @@
+"""Typed settings that reject unknown fields, with errors that a person can act on."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+from posbias.errors import InputError, unknown
+
+KeyPath = tuple[str | int, ...]
+
+
+class Settings(BaseModel):
+    """Base of every config and of every run's settings.
+
+    Stored runs are read back through these classes. So a new field needs a default that
+    reproduces the old behaviour.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                message = unknown("key", str(key), cls.model_fields)
+                raise PydanticCustomError("unknown_key", "{text}", {"text": message, "key": key})
+        return given
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def validate(kind: type[S], given: Any, locate: Callable[[KeyPath], str] | None = None) -> S:
+    """Build settings from plain values. `locate` says where a bad key stands in its file."""
+    try:
+        return kind.model_validate(given)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+    keys = error["loc"]
+    cause = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "unknown_key":
+        keys = (*keys, error["ctx"]["key"])
+    elif keys:
+        cause = f"{'.'.join(map(str, keys))}: {cause}"
+    raise InputError(f"{locate(keys)}: {cause}" if locate else cause)
