@@ -1,0 +1,1 @@
+"""The paper's small attention network, its data and its training, in JAX."""
