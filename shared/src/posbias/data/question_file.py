@@ -1,0 +1,69 @@
+"""A file of questions, each cut or filled to one number of items."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from posbias.data.bm25 import BM25
+from posbias.data.questions import Document, Question
+from posbias.data.schemas import lists_its_context, read_questions, reveals
+from posbias.errors import InputError
+
+DEFAULT_PASSAGES = 10
+
+
+class QuestionFile:
+    """Can be read again and again, and gives the same questions and distractors each time."""
+
+    def __init__(self, path: Path, items: int | None = None) -> None:
+        """`items` defaults to the first record's own number, or ten if it has none."""
+        self.path = path
+        first = next(filter(None, read_questions(path)), None)
+        if first is None:
+            raise InputError(f"{path}: holds no question with a gold passage")
+        self.kind = first.kind
+        own = first.distractors and lists_its_context(path)
+        self.items = items or (len(first.distractors) + 1 if own else DEFAULT_PASSAGES)
+        self._changes: Counter[str] = Counter()
+
+    def __iter__(self) -> Iterator[Question]:
+        self._changes.clear()
+        for question in read_questions(self.path):
+            if question is None:
+                self._changes["had no gold passage and were skipped"] += 1
+            elif question.kind != self.kind:
+                raise InputError(f"{self.path}, record {question.id}: not of the first one's kind")
+            else:
+                yield replace(question, distractors=self._distractors(question))
+
+    def notes(self) -> list[str]:
+        """What the last reading had to change."""
+        return [f"{count} of the records read {what}." for what, count in self._changes.items()]
+
+    def _distractors(self, question: Question) -> tuple[Document, ...]:
+        wanted, chosen = self.items - 1, list(question.distractors)
+        if len(chosen) > wanted:
+            self._changes[f"had more than {wanted} distractors; the first were used"] += 1
+        elif len(chosen) < wanted and question.kind == "qa":
+            self._changes["got distractors from other questions' passages, by BM25"] += 1
+            passages, index = self._pool
+            taken = {document.text for document in (question.gold, *chosen)}
+            for passage in (passages[n] for n in index.ranking(question.text)):
+                if passage.text not in taken and not reveals(passage, question.answers):
+                    taken.add(passage.text)
+                    chosen.append(passage)
+                    if len(chosen) == wanted:
+                        break
+        if len(chosen) < wanted:
+            raise InputError(
+                f"{self.path}, record {question.id}: {self.items} items need {wanted} distractors, "
+                f"and the file offers {len(chosen)}; ask for fewer items"
+            )
+        return tuple(chosen[:wanted])
+
+    @cached_property
+    def _pool(self) -> tuple[list[Document], BM25]:
+        passages = list(dict.fromkeys(q.gold for q in read_questions(self.path) if q))
+        return passages, BM25([f"{passage.title} {passage.text}" for passage in passages])

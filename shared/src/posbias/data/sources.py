@@ -1,0 +1,91 @@
+"""Public data sets: from a folder that the user names, or from a pinned download."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from posbias.errors import InputError, unknown
+from posbias.files import file_sha256
+
+LOST_IN_THE_MIDDLE = (
+    "https://raw.githubusercontent.com/nelson-liu/lost-in-the-middle/"
+    "29b8a6d042ce29abccee3db1a73171a107d7e6af"
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str  # inside a data folder
+    url: str
+    sha256: str | None = None
+
+
+def _benchmark(path: str, sha256: str | None = None, upstream: str = "") -> Source:
+    return Source(f"lost-in-the-middle/{path}", f"{LOST_IN_THE_MIDDLE}/{upstream}{path}", sha256)
+
+
+SOURCES = {
+    "nq-oracle": _benchmark(
+        "qa_data/nq-open-oracle.jsonl.gz",
+        "6a7f72b846f663a133ef952244e5a4e43f06bcf190afe34e8fbe687ce0d1653e",
+    ),
+    **{
+        f"nq-{n}": _benchmark(
+            f"qa_data/{n}_total_documents/nq-open-{n}_total_documents_gold_at_0.jsonl.gz"
+        )
+        for n in (10, 20, 30)
+    },
+    "kv-75": _benchmark("kv_retrieval_data/kv-retrieval-75_keys.jsonl.gz"),
+    "kv-140": _benchmark(
+        "kv_retrieval_data/kv-retrieval-140_keys.jsonl.gz",
+        "66d54aae7e38779da482895ccd538faaf5309f144e54f30dc530a95091581fa1",
+    ),
+    "kv-300": _benchmark("kv_retrieval_data/kv-retrieval-300_keys.jsonl.gz"),
+    "qa-template": _benchmark(
+        "prompts/qa.prompt",
+        "368a84fe24373cc0a3a789ce5e62e6854994ece138747c93c76f25aafea25411",
+        upstream="src/lost_in_the_middle/",
+    ),
+    "kv-template": _benchmark(
+        "prompts/kv_retrieval.prompt",
+        "62a513f9d0e039c3a3783d1f946e18ffdb8c549d7ccd6f4f4c0b01bddee3e450",
+        upstream="src/lost_in_the_middle/",
+    ),
+}
+
+
+def locate(name: str, folder: Path | None) -> Path:
+    """A data set's file: the user's copy if `folder` has one, else a download."""
+    if own := _own_copy(name, folder):
+        return own
+    import pooch
+
+    source = SOURCES[name]
+    target = Path(os.environ.get("POSBIAS_CACHE") or pooch.os_cache("posbias"), source.path)
+    advice = f"Fetch {source.url} yourself, and put it at {source.path} in your data folder"
+    try:
+        # pooch downloads beside the target, and moves the file in only once it is checked.
+        known = source.sha256 and f"sha256:{source.sha256}"
+        return Path(pooch.retrieve(source.url, known, fname=target.name, path=target.parent))
+    except ValueError:
+        raise InputError(f"{name}: the download fails its checksum. {advice}") from None
+    except OSError as error:
+        raise InputError(f"{name}: cannot download ({type(error).__name__}). {advice}") from None
+
+
+def fingerprint(name: str, folder: Path | None) -> str:
+    """What `locate` will find, without downloading it."""
+    if own := _own_copy(name, folder):
+        return file_sha256(own)
+    return SOURCES[name].sha256 or SOURCES[name].url
+
+
+def _own_copy(name: str, folder: Path | None) -> Path | None:
+    if name not in SOURCES:
+        raise InputError(unknown("data set", name, SOURCES))
+    if folder is None:
+        return None
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such data folder")
+    path = folder / SOURCES[name].path
+    return path if path.is_file() else None
