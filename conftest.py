@@ -1,0 +1,30 @@
+"""What every test shares: no network, repeatable property tests, and a way to call commands."""
+
+import os
+import sys
+
+import pytest
+from hypothesis import settings
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models only lose by more
+
+settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Call `main(*arguments)` as a shell would, in an empty folder; give its exit and output."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(main, *arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["command", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        code = stop.value.code
+        return (1, out + err + code) if isinstance(code, str) else (code or 0, out + err)
+
+    return run

@@ -1,0 +1,1 @@
+"""Change a loaded model's rotary position embedding, by hooks that can be taken off again."""
