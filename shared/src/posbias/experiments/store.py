@@ -1,7 +1,7 @@
 """Finished runs on disk, and the making of those that are missing."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from pkgutil import resolve_name
@@ -42,6 +42,10 @@ class RunStore:
     def record(self, run: Run) -> Record | None:
         path = self.root / run.key / "record.json"
         return read_record(path) if path.exists() else None
+
+    def lookup(self, runs: Sequence[Run]) -> list[Record]:
+        """Those of `runs` that today's code and inputs have finished."""
+        return [record for run in runs if (record := self.record(run))]
 
     def records(self) -> list[Record]:
         return [read_record(path) for path in sorted(self.root.glob("*/record.json"))]

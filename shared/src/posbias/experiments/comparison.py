@@ -1,0 +1,98 @@
+"""Finished runs and reference values to cells and claims with their verdicts."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from posbias.experiments.declarations import Cell, Evidence, Figure, Paper, Part, Plan, Table
+from posbias.experiments.reference import Address, PaperValue, read_reference
+from posbias.experiments.runs import Record, Run
+from posbias.experiments.scales import Scale
+from posbias.experiments.verdicts import cell_verdict, claim_verdict, tolerance
+from posbias.metrics.intervals import Estimate
+
+# From a row's declared runs to the finished ones: local, or published.
+Lookup = Callable[[Sequence[Run]], list[Record]]
+
+
+@dataclass(frozen=True)
+class JudgedCell:
+    table: str
+    row: str
+    column: str
+    metric: str
+    ours: Cell | None
+    paper: PaperValue | None
+    tolerance: float | None
+    verdict: str
+
+
+@dataclass(frozen=True)
+class JudgedClaim:
+    number: int
+    text: str
+    verdict: str
+    effect: Estimate | None
+    parts: list[Part]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One paper at one scale."""
+
+    paper: Paper
+    plan: Plan
+    evidence: dict[str, Evidence]  # by table or figure
+    cells: list[JudgedCell]
+    claims: list[JudgedClaim]
+
+    @property
+    def coverage(self) -> Counter[str]:
+        """The paper's values, by verdict."""
+        return Counter(cell.verdict for cell in self.cells if cell.paper)
+
+    @property
+    def records(self) -> list[Record]:
+        rows = (records for table in self.evidence.values() for records in table.values())
+        return list({record.key: record for records in rows for record in records}.values())
+
+
+def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
+    paper, plan = scale.papers[package], scale.plan(package)
+    evidence = {name: gather(output, lookup) for name, output in plan.outputs.items()}
+    reference = read_reference(paper.reference)
+    cells = [c for t in plan.tables for c in judge_table(t, evidence[t.name], reference)]
+    declared = {table.name for table in plan.tables}
+    cells += [
+        JudgedCell(*address, None, value, None, "not run")
+        for address, value in reference.items()
+        if address[0] not in declared
+    ]
+
+    claims = []
+    for number, claim in enumerate(paper.claims, 1):
+        parts = list(claim.parts(evidence))
+        verdict, effect = claim_verdict(parts)
+        if not scale.judge_claims and verdict != "not run":
+            verdict, effect, parts = "not judged", None, []
+        claims.append(JudgedClaim(number, claim.text, verdict, effect, parts))
+    return Comparison(paper, plan, evidence, cells, claims)
+
+
+def gather(output: Table | Figure, lookup: Lookup) -> Evidence:
+    return {row: records for row, runs in output.rows.items() if (records := lookup(runs))}
+
+
+def judge_table(
+    table: Table, evidence: Evidence, reference: dict[Address, PaperValue]
+) -> list[JudgedCell]:
+    """Every value of the paper's table in its order, run or not; then cells that only we have."""
+    ours = {(table.name, c.row, c.column, c.metric): c for c in table.cells(evidence)}
+    theirs = {address: value for address, value in reference.items() if address[0] == table.name}
+    judged = []
+    for address in dict.fromkeys([*theirs, *ours]):
+        cell, value = ours.get(address), theirs.get(address)
+        allowed = tolerance(cell, value, len(theirs)) if cell and value else None
+        verdict = cell_verdict(cell, value, len(theirs))
+        judged.append(JudgedCell(*address, cell, value, allowed, verdict))
+    return judged

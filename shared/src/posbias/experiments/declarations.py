@@ -1,0 +1,122 @@
+"""How a package declares its experiments. The graph and the report both derive from this."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from posbias.experiments.runs import Record, Run
+from posbias.metrics.intervals import Estimate
+from posbias.settings import Settings
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+# A table's finished runs by row, in the order of their seeds. Rows with none are left out.
+Evidence = Mapping[str, Sequence[Record]]
+
+
+@dataclass(frozen=True)
+class Noise:
+    """All that a cell's tolerance is made from. Variances are those of a single run."""
+
+    sampling: float  # from our finite test set
+    paper_sampling: float
+    over_seeds: float | None  # as observed; 0 if seeds play no part; None if there is only one
+    paper_seeds: int
+    widest: float  # a tolerance above this means nothing
+    plot_error: float = 0.0
+
+
+@dataclass(frozen=True)
+class Cell:
+    row: str
+    column: str
+    metric: str
+    estimate: Estimate
+    n: int
+    seeds: int
+    noise: Noise | None = None  # given only if the paper's protocol was run
+
+
+@dataclass(frozen=True)
+class Chart:
+    kind: Literal["bars", "curve"]  # a curve needs numbers as its columns
+    x_label: str
+    y_label: str
+    limits: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """A pure function from runs to cells. Its name is that of the reference values."""
+
+    name: str
+    title: str
+    rows: Mapping[str, Sequence[Run]]
+    cells: Callable[[Evidence], Iterable[Cell]]
+    chart: Chart
+    note: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figure:
+    """A picture with no values to compare. `draw` sees only what `data` puts in the CSV."""
+
+    name: str
+    title: str
+    rows: Mapping[str, Sequence[Run]]
+    data: Callable[[Evidence], list[dict[str, Any]]]
+    draw: Callable[["matplotlib.figure.Figure", list[dict[str, Any]]], None]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One contrast of a claim, fixed beforehand, and positive if the claim is right."""
+
+    label: str
+    effect: Estimate | None  # None: not run
+    way: str = ""  # a claim holds if all parts of any one way do
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    parts: Callable[[dict[str, Evidence]], Iterable[Part]] = lambda tables: ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What a package runs at one scale."""
+
+    scope: str = ""  # the models and sizes, in a line
+    tables: Sequence[Table] = ()
+    figures: Sequence[Figure] = ()
+
+    @property
+    def outputs(self) -> dict[str, Table | Figure]:
+        return {t.name: t for t in self.tables} | {f.name: f for f in self.figures}
+
+    @property
+    def runs(self) -> list[Run]:
+        """Each run once, however many tables use it."""
+        unique: dict[tuple[str, int], Run] = {}
+        for output in self.outputs.values():
+            for runs in output.rows.values():
+                for run in runs:
+                    unique.setdefault((run.setup, run.seed), run)
+        return list(unique.values())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Paper:
+    """Named by an entry point in the group `posbias.papers`."""
+
+    package: str
+    title: str
+    citation: str
+    claims: Sequence[Claim]
+    reference: Path | None = None
+    config: type[Settings] = Settings  # of its section in a scale's file
+    plan: Callable[[Any, Path | None], Plan] = lambda config, data: Plan()

@@ -1,0 +1,92 @@
+"""What the Snakefile asks: which files a scale makes, from which jobs, and what should rerun."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from posbias.errors import InputError, unknown
+from posbias.experiments.code_digest import code_digest
+from posbias.experiments.scales import SCALES, Scale, load_scale, paper_entries, scale_names
+from posbias.files import digest
+from posbias.settings import Settings, validate
+
+
+class _Options(Settings):
+    scale: str = "quick"
+    data: Path | None = None
+
+
+class Graph:
+    """Methods that take `at` get Snakemake's wildcards: scale, package, and name or job."""
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        options = validate(_Options, config, lambda keys: "--config")
+        self._data = options.data
+        self.scale = load_scale(options.scale, options.data)
+        others = [name for name in scale_names() if name != self.scale.name]
+        self._scales = {name: load_scale(name, options.data) for name in others}
+        self._scales[self.scale.name] = self.scale
+
+    def pattern(self, kind: str) -> str:
+        """A wildcard constraint for "scales", "tables" or "figures"."""
+        plans = [plan for scale in self._scales.values() for plan in scale.plans.values()]
+        if kind == "scales":
+            return "|".join(self._scales)
+        return "|".join(sorted({o.name for plan in plans for o in getattr(plan, kind)})) or "$^"
+
+    def options(self, at: Any) -> list[str]:
+        scale = self._scales[at.scale]
+        built_in = scale.file.parent == SCALES
+        data = ["--data", str(self._data)] if self._data else []
+        return ["--scale", scale.name if built_in else str(scale.file), *data]
+
+    def threads(self, at: Any, cores: int) -> int:
+        plans = self._scales[at.scale].plans.items()
+        return max(1, cores // len({(name, run.job) for name, plan in plans for run in plan.runs}))
+
+    def job_keys(self, at: Any) -> str:
+        runs = self._scales[at.scale].plan(at.package).runs
+        return digest([run.key for run in runs if run.job == at.job])
+
+    def jobs_of_output(self, at: Any) -> list[str]:
+        plan = self._scales[at.scale].plan(at.package)
+        if at.name not in plan.outputs:
+            raise InputError(unknown(f"table of {at.package} at {at.scale}", at.name, plan.outputs))
+        job_of = {(run.setup, run.seed): run.job for run in plan.runs}
+        rows = plan.outputs[at.name].rows.values()
+        jobs = {job_of[run.setup, run.seed] for runs in rows for run in runs}
+        return [f"results/{at.scale}/{at.package}/jobs/{job}.txt" for job in sorted(jobs)]
+
+    def output_recipe(self, at: Any) -> str:
+        """Changes with the output's runs, the paper's values, or the code that tabulates."""
+        scale = self._scales[at.scale]
+        rows = scale.plan(at.package).outputs[at.name].rows
+        keys = {row: [run.key for run in runs] for row, runs in rows.items()}
+        return digest(
+            [keys, _paper_digest(scale, at.package), code_digest("posbias.reports.outputs")]
+        )
+
+    def outputs(self, at: Any) -> list[str]:
+        plans = self._scales[at.scale].plans.items()
+        return [f"results/{at.scale}/{p}/{name}.csv" for p, plan in plans for name in plan.outputs]
+
+    def report_recipe(self, at: Any) -> str:
+        scale = self._scales[at.scale]
+        pages = Path(str(files("posbias.reports") / "templates"))
+        return digest(
+            [
+                [_paper_digest(scale, package) for package in scale.papers],
+                [run.key for plan in scale.plans.values() for run in plan.runs],
+                [
+                    path.read_text(encoding="utf-8")
+                    for path in (scale.file, *sorted(pages.iterdir()))
+                ],
+                code_digest("posbias.reports.overview"),
+            ]
+        )
+
+
+def _paper_digest(scale: Scale, package: str) -> list[str]:
+    paper = scale.papers[package]
+    values = paper.reference.read_bytes().decode("latin-1") if paper.reference else ""
+    return [values, code_digest(paper_entries()[package].module)]

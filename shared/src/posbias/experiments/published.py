@@ -1,0 +1,63 @@
+"""`results/published/SCALE/runs/`: evidence that adds up across commits and machines.
+
+A published run is known by its settings and seed, and not by its code. It keeps its own
+provenance, and never stands in for a run of the graph.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from posbias.experiments.runs import Record, Run
+from posbias.experiments.scales import Scale
+from posbias.experiments.store import read_record, write_record
+
+
+class Published:
+    def __init__(self, results: Path, scale: Scale) -> None:
+        self.folder = results / "published" / scale.name
+        self._declared = {
+            run.setup: (package, run) for package, plan in scale.plans.items() for run in plan.runs
+        }
+        self._procedures = {run.procedure.name: run.procedure for _, run in self._declared.values()}
+        self._runs: dict[str, dict[int, tuple[Path, Record]]] = defaultdict(dict)
+        for path in sorted(self.folder.glob("runs/*/*.json")):
+            record = read_record(path)
+            if setup := self._setup(record):
+                self._runs[setup][record.seed] = path, record
+
+    def lookup(self, runs: Sequence[Run]) -> list[Record]:
+        """All published seeds of these runs, also those that the scale does not ask for."""
+        setups = dict.fromkeys(run.setup for run in runs)
+        return [self._runs[s][seed][1] for s in setups for seed in sorted(self._runs[s])]
+
+    def merge(self, records: Iterable[Record]) -> list[Record]:
+        """Add those that the scale declares. Only a newer run of the same seed replaces one."""
+        added = {}
+        for record in sorted(records, key=lambda record: record.provenance.finished):
+            if not (setup := self._setup(record)):
+                continue
+            package, _ = self._declared[setup]
+            path = self.folder / "runs" / package / f"{setup}-seed{record.seed}.json"
+            if record.seed in self._runs[setup]:
+                path, standing = self._runs[setup][record.seed]
+                if standing.provenance.finished >= record.provenance.finished:
+                    continue
+            write_record(path, record)
+            self._runs[setup][record.seed] = path, record
+            added[path] = record
+        return list(added.values())
+
+    def _setup(self, record: Record) -> str | None:
+        """Read through today's settings class, which fills in fields added since."""
+        procedure = self._procedures.get(record.procedure)
+        if procedure is None:
+            return None
+        try:
+            settings = procedure.settings.model_validate(record.settings)
+        except ValidationError:
+            return None
+        setup = Run(procedure, settings, record.seed, job="").setup
+        return setup if setup in self._declared else None

@@ -1,0 +1,104 @@
+"""A scale's config file, and the plans that the installed papers make of it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import create_model
+
+from posbias.errors import InputError, unknown
+from posbias.experiments.declarations import Paper, Plan
+from posbias.files import check_format
+from posbias.settings import KeyPath, Settings, validate
+
+FORMAT = 1
+_BUNDLED = Path(__file__).with_name("scale_files")  # a wheel's copy of the checkout's folder
+SCALES = _BUNDLED if _BUNDLED.is_dir() else Path(__file__).parents[4] / "config" / "scales"
+
+
+class _Header(Settings):
+    format: int
+    description: str
+    judge_claims: bool = True
+
+
+@dataclass(frozen=True)
+class Scale:
+    name: str
+    file: Path
+    description: str
+    judge_claims: bool
+    papers: dict[str, Paper]
+    plans: dict[str, Plan]  # empty for a package that has no section in the file
+
+    def plan(self, package: str) -> Plan:
+        if package not in self.plans:
+            raise InputError(unknown("package", package, self.plans))
+        return self.plans[package]
+
+
+@cache
+def paper_entries() -> dict[str, EntryPoint]:
+    """Papers announce themselves, so posbias imports none by name. Its own sweeps come first."""
+    entries = entry_points(group="posbias.papers")
+    return {e.name: e for e in sorted(entries, key=lambda e: (e.name != "posbias", e.name))}
+
+
+def scale_names() -> list[str]:
+    return sorted(path.stem for path in SCALES.glob("*.yaml"))
+
+
+def load_scale(scale: str, data: Path | None = None) -> Scale:
+    """`scale` is a built-in name, or the path of a YAML file whose stem then names it."""
+    path = Path(scale)
+    if path.suffix not in (".yaml", ".yml"):
+        if scale not in scale_names():
+            raise InputError(unknown("scale", scale, scale_names()))
+        path = SCALES / f"{scale}.yaml"
+    if path.stem in ("all", "logs", "published", "runs") or not re.fullmatch(r"[\w-]+", path.stem):
+        raise InputError(f"{path}: {path.stem!r} cannot name a results folder; rename the file")
+    if data is not None and not data.is_dir():
+        raise InputError(f"{data}: no such data folder")
+
+    content, locate = _read_yaml(path)
+    check_format(path, content.setdefault("format", 1), FORMAT)
+    papers = {name: entry.load() for name, entry in paper_entries().items()}
+    sections: dict[str, Any] = {name: (p.config | None, None) for name, p in papers.items()}
+    config = validate(create_model("Scale", __base__=_Header, **sections), content, locate)
+    plans = {}
+    for name, paper in papers.items():
+        section = getattr(config, name)
+        try:
+            plans[name] = Plan() if section is None else paper.plan(section, data)
+        except InputError as error:
+            raise InputError(f"{locate((name,))}: {error}") from None
+    return Scale(path.stem, path, config.description, config.judge_claims, papers, plans)
+
+
+def _read_yaml(path: Path) -> tuple[dict[str, Any], Callable[[KeyPath], str]]:
+    """The file's content, and a function from keys to "FILE, line N"."""
+    text = path.read_bytes()
+    try:
+        content, root = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"{path}: not a YAML file in UTF-8") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected keys with values")
+
+    def locate(keys: KeyPath) -> str:
+        node, line = root, 0
+        for key in keys:
+            for name, value in node.value if isinstance(node, yaml.MappingNode) else ():
+                if name.value == str(key):
+                    node, line = value, name.start_mark.line
+        return f"{path}, line {line + 1}"
+
+    return content, locate

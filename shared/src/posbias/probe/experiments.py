@@ -1,0 +1,79 @@
+"""The position sweeps that `results/all` shows before the papers: the bias itself."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from posbias.backends.identity import model_fingerprint
+from posbias.data.sources import fingerprint
+from posbias.experiments.declarations import (
+    Cell,
+    Chart,
+    Claim,
+    Evidence,
+    Paper,
+    Part,
+    Plan,
+    Table,
+)
+from posbias.experiments.runs import Procedure, Run
+from posbias.files import digest
+from posbias.metrics.intervals import paired_bootstrap
+from posbias.probe.scores import Scores
+from posbias.probe.settings import Sweep
+from posbias.settings import Settings
+
+TABLE = "position_sweep"
+
+
+class Config(Settings):
+    sweeps: dict[str, Sweep]  # by row
+
+
+def _inputs(sweep: Sweep, data: Path | None) -> dict[str, str]:
+    names = filter(None, (sweep.data, sweep.template))
+    files = {name: fingerprint(name, data) for name in names}
+    return {"model": model_fingerprint(sweep.model, sweep.revision), **files}
+
+
+SWEEP = Procedure("posbias.sweep", "posbias.probe.worker:sweep_all", Sweep, _inputs)
+
+
+def _plan(config: Config, data: Path | None) -> Plan:
+    rows = {
+        row: [Run(SWEEP, sweep, seed=0, job=f"sweep-{digest(row)[:6]}", data=data)]
+        for row, sweep in config.sweeps.items()
+    }
+    table = Table(
+        name=TABLE,
+        title="Accuracy by the position of the item that holds the answer",
+        rows=rows,
+        cells=_cells,
+        chart=Chart("curve", "position of the gold item", "accuracy (%)", limits=(0, 100)),
+        note="Greedy decoding and substring match. Every position sees the same questions.",
+    )
+    return Plan(scope="; ".join(rows), tables=[table])
+
+
+def _cells(evidence: Evidence) -> Iterator[Cell]:
+    for row, records in evidence.items():
+        scores = Scores.model_validate(records[0].result)
+        for position, estimate in scores.curve().items():
+            yield Cell(row, str(position), "accuracy", estimate, n=scores.questions, seeds=1)
+
+
+def _start_beats_middle(tables: dict[str, Evidence]) -> Iterator[Part]:
+    for row, records in tables.get(TABLE, {}).items():
+        regions = Scores.model_validate(records[0].result).regions()
+        if "middle" in regions:
+            effect = paired_bootstrap(regions["start"], regions["middle"])
+            yield Part(f"{row}: first position − inner positions", effect)
+
+
+PAPER = Paper(
+    package="posbias",
+    title="The bias itself: accuracy by position",
+    citation="After the benchmark of Liu et al., Lost in the Middle, TACL 2024",
+    claims=(Claim("An answer is found more often first than in the middle.", _start_beats_middle),),
+    config=Config,
+    plan=_plan,
+)

@@ -1,0 +1,50 @@
+"""A sweep's scores question by question: small enough to publish, and enough to judge again."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from posbias.metrics.intervals import Estimate, proportion
+
+
+class Scores(BaseModel):
+    items: int
+    # By position, a "1" or "0" for each question, in one order.
+    correct: dict[int, str] = {}
+    guarded: dict[int, str] = {}
+    exact_match: dict[int, str] = {}
+    f1_sum: dict[int, float] = {}
+    flags: Counter[str] = Counter()
+    notes: list[str] = []
+
+    def add(self, sample: dict[str, Any]) -> None:
+        position = sample["position"]
+        for name in ("correct", "guarded", "exact_match"):
+            marks = getattr(self, name)
+            marks[position] = marks.get(position, "") + str(int(sample[name]))
+        self.f1_sum[position] = round(self.f1_sum.get(position, 0) + sample["f1"], 4)
+        self.flags.update(sample["flags"])
+
+    @property
+    def positions(self) -> list[int]:
+        return sorted(self.correct)
+
+    @property
+    def questions(self) -> int:
+        return len(self.correct[self.positions[0]])
+
+    def curve(self, measure: str = "correct") -> dict[int, Estimate]:
+        marks = getattr(self, measure)
+        return {p: proportion(marks[p].count("1"), self.questions) for p in self.positions}
+
+    def regions(self) -> dict[str, np.ndarray]:
+        """Each question's percent at the first, the inner and the last positions."""
+        percent = np.array([[100.0 * int(m) for m in self.correct[p]] for p in self.positions])
+        regions = {"start": percent[0]}
+        if len(percent) > 2:
+            regions["middle"] = percent[1:-1].mean(axis=0)
+        if len(percent) > 1:
+            regions["end"] = percent[-1]
+        return regions

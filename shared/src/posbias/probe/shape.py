@@ -1,0 +1,55 @@
+"""Which way a model leans, without taking noise for a bias.
+
+Best minus worst is positive even for a flat model. So three contrasts are fixed beforehand, and
+each must pass a sign-flip test on whole questions at a third of 5%.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from posbias.metrics.intervals import RESAMPLES, Estimate, paired_bootstrap
+from posbias.probe.scores import Scores
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: str
+    advice: str
+    contrasts: dict[str, Estimate]
+
+
+def describe(scores: Scores) -> Shape:
+    regions = scores.regions()
+    pairs = list(combinations(regions, 2))
+    contrasts = {f"{a} − {b}": paired_bootstrap(regions[a], regions[b]) for a, b in pairs}
+    wins = {
+        (a, b) if regions[a].mean() > regions[b].mean() else (b, a)
+        for a, b in pairs
+        if _sign_flip_p(regions[a] - regions[b]) < 0.05 / len(pairs)
+    }
+    winners = {a for a, _ in wins} - {b for _, b in wins}
+
+    if not pairs:
+        return Shape("one position only", "A bias needs at least two to show.", contrasts)
+    if wins >= {("start", "middle"), ("end", "middle")}:
+        return Shape("favours the start and the end", "It loses the middle.", contrasts)
+    if winners:
+        favoured = " and the ".join(region for region in regions if region in winners)
+        return Shape(f"favours the {favoured}", "The difference is beyond noise.", contrasts)
+
+    mean = np.mean([estimate.value for estimate in scores.curve().values()])
+    advice = f"No difference is beyond the noise of {scores.questions} questions."
+    if mean >= 98:
+        advice += " Nearly all answers are right, so try more items."
+    elif mean <= 2:
+        advice += " Nearly all answers are wrong, so check the responses, or try fewer items."
+    return Shape("flat", advice, contrasts)
+
+
+def _sign_flip_p(differences: np.ndarray) -> float:
+    sizes, counts = np.unique(np.abs(differences), return_counts=True)
+    positive = np.random.default_rng(0).binomial(counts, 0.5, (RESAMPLES, len(counts)))
+    sums = (2 * positive - counts) @ sizes
+    return float((1 + np.sum(np.abs(sums) >= abs(differences.sum()) - 1e-6)) / (1 + RESAMPLES))

@@ -1,0 +1,88 @@
+"""Running a sweep into a folder, and resuming it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from posbias.backends.identity import model_fingerprint
+from posbias.backends.loading import load_model
+from posbias.backends.transformers_backend import TransformersBackend
+from posbias.console import progress, say
+from posbias.files import digest
+from posbias.probe.grading import grade
+from posbias.probe.sample_log import Sample, SampleLog
+from posbias.probe.scores import Scores
+from posbias.probe.settings import Sweep
+from posbias.probe.trials import Trial, Trials
+from posbias.rope.patch import check_patchable, patch_rope
+
+
+def run_sweep(
+    sweep: Sweep,
+    folder: Path,
+    *,
+    seed: int,
+    device: torch.device,
+    batch_size: int = 32,
+    before_writing: Callable[[], None] = lambda: None,
+) -> Scores:
+    """Answer whatever `folder` lacks. Every input is checked before the folder is changed."""
+    trials = Trials(sweep, seed)
+    if sweep.rope_scales:
+        check_patchable(trials.config, torch.tensor(sweep.rope_scales))
+    model = model_fingerprint(sweep.model, sweep.revision)
+    context = [model, sweep.dtype, sweep.rope_scales, trials.encoder.chat, asdict(trials.decoding)]
+
+    def key(trial: Trial) -> str:
+        return digest([context, trial.id, trial.position, trial.prompt])
+
+    tokens = {key(trial): trials.prompt_tokens(trial) for trial in trials}
+    log = SampleLog(folder)
+    responses = log.responses(tokens)
+
+    def sample(trial: Trial) -> Sample:
+        response, ran_out = responses[key(trial)]
+        return {
+            "id": trial.id,
+            "position": trial.position,
+            "answers": trial.answers,
+            "response": response,
+            **grade(trial, response, ran_out),
+            "prompt_tokens": tokens[key(trial)],
+            "key": key(trial),
+        }
+
+    in_flight: dict[int, Trial] = {}
+
+    def unanswered() -> Iterator[str]:
+        for index, trial in enumerate(t for t in trials if key(t) not in responses):
+            in_flight[index] = trial
+            yield trial.prompt
+
+    with ExitStack() as stack:
+        backend = None
+        if len(responses) < len(tokens):
+            loaded = load_model(sweep.model, sweep.revision, device, sweep.dtype)
+            if sweep.rope_scales:
+                stack.enter_context(patch_rope(loaded, scales=sweep.rope_scales))
+            tokenizer, chat = trials.encoder.tokenizer, trials.encoder.chat
+            backend = TransformersBackend(loaded, tokenizer, chat=chat, batch_size=batch_size)
+        before_writing()
+        if moved := log.begin(tokens):
+            say(f"{moved} samples of other settings were moved to earlier-samples.jsonl")
+        count = stack.enter_context(progress("answers", len(tokens), len(responses)))
+        for completion in backend.generate(unanswered(), trials.decoding) if backend else ():
+            trial = in_flight.pop(completion.index)
+            responses[key(trial)] = completion.text, completion.ran_out
+            log.append(sample(trial))
+            count(1)
+
+    # In the prompts' order, so that a resumed run leaves the same file as an unbroken one.
+    log.rewrite(map(sample, trials))
+    scores = Scores(items=trials.items, notes=trials.notes())
+    for trial in trials:
+        scores.add(sample(trial))
+    return scores

@@ -1,0 +1,82 @@
+"""The prompts of a sweep: every question at every position, made afresh on each pass."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from posbias.backends.encoding import PromptEncoder
+from posbias.backends.interface import Decoding
+from posbias.backends.loading import load_config, load_tokenizer
+from posbias.data.key_values import key_value_lists
+from posbias.data.prompts import BUILT_IN, build_prompt, read_template
+from posbias.data.question_file import QuestionFile
+from posbias.data.questions import Question, split_of
+from posbias.errors import InputError
+from posbias.probe.settings import DEFAULT_PAIRS, Sweep, choose_positions
+
+
+@dataclass(frozen=True)
+class Trial:
+    id: str  # of the question
+    position: int
+    prompt: str
+    answers: tuple[str, ...]
+
+
+class Trials:
+    """Loads a model's tokenizer and config, but not its weights."""
+
+    def __init__(self, sweep: Sweep, seed: int) -> None:
+        self._sweep, self._seed = sweep, seed
+        self._file = QuestionFile(Path(sweep.data), sweep.items) if sweep.data else None
+        self._notes: list[str] = []
+        kind = self._file.kind if self._file else "kv"
+        self.items = self._file.items if self._file else sweep.items or DEFAULT_PAIRS
+        self.positions = choose_positions(sweep.positions, self.items)
+        own = sweep.template
+        self._template = read_template(Path(own), kind) if own else BUILT_IN[kind]
+
+        tokenizer = load_tokenizer(sweep.model, sweep.revision)
+        self.config = load_config(sweep.model, sweep.revision)
+        chat = kind == "qa" and bool(tokenizer.chat_template) if sweep.chat is None else sweep.chat
+        self.encoder = PromptEncoder.for_model(tokenizer, self.config, chat=chat)
+
+        in_quotes = self._template.endswith('"') and not chat
+        short = in_quotes and not self._file and sweep.kv_form == "short"
+        self.decoding = Decoding(
+            max_new_tokens=sweep.max_new_tokens or (8 if short else 100),
+            stop=('"', "\n") if in_quotes else ("\n",),
+        )
+
+    def __iter__(self) -> Iterator[Trial]:
+        count = 0
+        for question in islice(self._questions(), self._sweep.limit):
+            count += 1
+            for position in self.positions:
+                prompt = build_prompt(self._template, question, position)
+                yield Trial(question.id, position, prompt, question.answers)
+        if not count:
+            raise InputError(f"{self._sweep.data}: none of its questions is in the test split")
+        if self._file:
+            stopped = [f"Reading stopped at the limit of {count} questions."]
+            self._notes = self._file.notes() + stopped * (count == self._sweep.limit)
+
+    def notes(self) -> list[str]:
+        """What the reader should know about the data. Complete after one pass."""
+        return self._notes
+
+    def prompt_tokens(self, trial: Trial) -> int:
+        """Also refuses a prompt that does not fit."""
+        try:
+            return len(self.encoder.encode(trial.prompt, self.decoding.max_new_tokens))
+        except InputError as error:
+            where = f"{self._sweep.data}, record" if self._file else "list"
+            raise InputError(f"{where} {trial.id}: {error}; ask for fewer items") from None
+
+    def _questions(self) -> Iterator[Question]:
+        if self._file is None:
+            form = self._sweep.kv_form
+            return key_value_lists(pairs=self.items, form=form, split="test", seed=self._seed)
+        everything = not self._sweep.test_split_only
+        return (q for q in self._file if everything or split_of(q.text) == "test")

@@ -1,0 +1,46 @@
+"""One look for every figure, and files that are the same for the same data."""
+
+import base64
+import io
+from collections.abc import Callable, Iterable
+
+import matplotlib
+from cycler import cycler
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+
+_STYLE = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "posbias",
+    "text.parse_math": False,  # a label's $ is a dollar sign
+}
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+Drawing = Callable[[Figure], None]
+
+
+def render(draw: Drawing, formats: Iterable[str] = ("svg", "pdf")) -> dict[str, bytes]:
+    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(8, 3.4), layout="constrained")
+        draw(figure)
+        images = {}
+        for name in formats:
+            image = io.BytesIO()
+            figure.savefig(image, format=name, metadata=_UNDATED[name])
+            images[name] = image.getvalue()
+    return images
+
+
+def inline(draw: Drawing) -> str:
+    """The `src` of an image that needs no other file."""
+    return "data:image/svg+xml;base64," + base64.b64encode(render(draw, ["svg"])["svg"]).decode()

@@ -1,0 +1,59 @@
+"""Judged cells as rows and as words."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from posbias.experiments.comparison import JudgedCell
+from posbias.metrics.intervals import Estimate
+from posbias.reports.text_tables import to_csv
+
+CELL_COLUMNS = (
+    *("package", "table", "row", "column", "metric"),
+    *("value", "low", "high", "n", "seeds", "paper_value", "verdict"),
+)
+
+
+def cells_csv(cells: Iterable[tuple[str, JudgedCell]]) -> str:
+    """From (package, cell) pairs."""
+
+    def row(package: str, cell: JudgedCell) -> dict[str, Any]:
+        fields = {"package": package, **vars(cell), "paper_value": cell.paper and cell.paper.value}
+        if cell.ours:
+            fields |= {**cell.ours.estimate._asdict(), "n": cell.ours.n, "seeds": cell.ours.seeds}
+        return fields
+
+    return to_csv(CELL_COLUMNS, (row(*pair) for pair in cells))
+
+
+def decimals(estimates: Iterable[Estimate | None]) -> int:
+    """Three for gaps and shares, one for percentages."""
+    return 3 if all(abs(e.value) <= 1 for e in estimates if e) else 1
+
+
+def number(value: float, places: int) -> str:
+    return f"{value:z.{places}f}".replace("-", "−")
+
+
+def interval(estimate: Estimate, places: int) -> str:
+    if estimate.low is None or estimate.high is None:
+        return ""
+    return f"[{number(estimate.low, places)}, {number(estimate.high, places)}]"
+
+
+def long_grid(cells: Sequence[JudgedCell]) -> list[list[str]]:
+    """A header, then a line for each cell: ours beside the paper's."""
+    places = decimals(cell.ours and cell.ours.estimate for cell in cells)
+    grid = [["row", "column", "metric", "ours", "95% interval", "n", "seeds", "paper", "verdict"]]
+    for cell in cells:
+        ours = [""] * 4
+        if measured := cell.ours:
+            value = number(measured.estimate.value, places)
+            ours = [
+                value,
+                interval(measured.estimate, places),
+                f"{measured.n}",
+                f"{measured.seeds}",
+            ]
+        paper = str(cell.paper.value).replace("-", "−") if cell.paper else ""
+        grid.append([cell.row, cell.column, cell.metric, *ours, paper, cell.verdict])
+    return grid

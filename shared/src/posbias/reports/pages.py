@@ -1,0 +1,21 @@
+"""Self-contained HTML pages: no script, no outside file, and all text escaped."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from posbias.files import write_text
+from posbias.reports.cell_text import decimals, interval, number
+
+
+def write_page(path: Path, template: str, **content: Any) -> None:
+    environment = Environment(
+        loader=PackageLoader("posbias.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number=number, interval=interval, decimals=decimals)
+    write_text(path, environment.get_template(template).render(content))

@@ -1,0 +1,59 @@
+"""Grids of text as CSV, Markdown and LaTeX. In each of them, text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"[": "{[}", "]": "{]}", "*": "{*}", "−": "$-$", "\n": " "}  # `\\` would swallow [ and *
+)
+
+
+def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_csv_field(row.get(column)) for column in columns] for row in rows)
+    return text.getvalue()
+
+
+def to_markdown(title: str, grid: Sequence[Sequence[str]]) -> str:
+    """`grid` starts with its header."""
+
+    def escape(text: str) -> str:
+        return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", text).replace("\n", " ")
+
+    header, *body = (f"| {' | '.join(map(escape, row))} |" for row in grid)
+    return "\n".join([f"**{escape(title)}**", "", header, "|" + " --- |" * len(grid[0]), *body, ""])
+
+
+def to_latex(title: str, grid: Sequence[Sequence[str]]) -> str:
+    """A float that needs `booktabs`."""
+    header, *body = (" & ".join(text.translate(_LATEX) for text in row) + r" \\" for row in grid)
+    lines = [
+        r"\begin{table}",
+        r"\centering\small",
+        rf"\caption{{{title.translate(_LATEX)}}}",
+        rf"\begin{{tabular}}{{{'l' * len(grid[0])}}}",
+        *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _csv_field(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value + 0.0:.6g}"
+    if isinstance(value, int | Decimal):
+        return str(value)
+    # A spreadsheet would run these as formulas.
+    return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
