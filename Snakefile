@@ -1,0 +1,27 @@
+"""Every table and figure of a scale, and their comparison with the papers.
+
+snakemake results/all [--config scale=smoke|quick|small|paper data=DIR]
+"""
+
+from posbias.errors import InputError
+from posbias.experiments.graph import Graph
+
+try:
+    graph = Graph(config)
+except (InputError, OSError) as error:
+    sys.exit(f"error: {error}")
+
+
+wildcard_constraints:
+    scale=graph.pattern("scales"),
+    package=r"\w+",
+
+
+include: "workflow/report.smk"
+include: "workflow/outputs.smk"
+include: "workflow/runs.smk"
+
+
+onsuccess:
+    if os.path.exists("results/all"):
+        print(f"Open results/{graph.scale.name}/report.html")

@@ -1,0 +1,17 @@
+format: 1
+description: Each headline experiment, cut down to minutes on a laptop. This is not the papers' protocol.
+
+posbias:
+  sweeps:
+    SmolLM2-135M-Instruct, 12 pairs:
+      model: HuggingFaceTB/SmolLM2-135M-Instruct
+      revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
+      items: 12
+      limit: 40
+
+emergence_theory:
+  steps: 2000
+  test_sequences: 4000
+  seeds: [0, 1, 2]
+  depths: [2]
+  only: [figure4, figure5]

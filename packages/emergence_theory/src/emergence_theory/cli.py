@@ -1,0 +1,64 @@
+"""The `emergence-theory` command."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from posbias.commands.options import OutFolder, new_app
+from posbias.commands.reproduce import reproduce_command
+from posbias.console import run_command
+
+app = new_app("Why masks, depth and encodings cause position bias (Wu et al., ICML 2025).")
+app.command("reproduce")(reproduce_command("emergence_theory"))
+
+Encoding = Annotated[Literal["none", "sinusoidal", "rope", "decay"], Option()]
+
+
+@app.command()
+def train(
+    out: OutFolder,
+    depth: Annotated[int, Option(min=1, help="Attention layers.")] = 2,
+    encoding: Encoding = "none",
+    mask: Annotated[str, Option(help="full, causal, window:W or prefix:K.")] = "causal",
+    residual: Annotated[bool, Option(help="Add each layer's input to its output.")] = False,
+    steps: Annotated[int, Option(min=0, help="Of 128 sequences each.")] = 100_000,
+    seed: Annotated[int, Option(min=0)] = 0,
+    answers: Annotated[
+        Literal["uniform", "ends", "first", "middle", "last"],
+        Option(help="Where the answer lies in training."),
+    ] = "uniform",
+    vocabulary: Annotated[
+        Literal["gaussian", "fixed"], Option(help="Noisy items, or one vector a class.")
+    ] = "gaussian",
+    data_scale: Annotated[
+        Literal["std", "variance"], Option(help="Which is 1/64: as in the code, or the paper.")
+    ] = "std",
+    middle: Annotated[int, Option(min=4, max=5, help="5 as in the code, 4 as in the paper.")] = 5,
+    test_omega: Annotated[
+        Literal["fresh", "same"], Option(help="A fixed vocabulary's shared vector at test time.")
+    ] = "fresh",
+    test_sequences: Annotated[int, Option(min=1, help="For each side of each gap.")] = 10_000,
+) -> None:
+    """Train one network and print its three gaps. Run it again to resume."""
+    given = dict(locals())
+
+    from emergence_theory.experiments.cells import gap_by_seed
+    from emergence_theory.experiments.grid import TRAIN
+    from emergence_theory.network.setup import GAPS, Setup
+    from posbias.experiments.runs import Run
+    from posbias.experiments.store import RunStore
+    from posbias.files import write_text
+    from posbias.reports.text_tables import to_csv
+    from posbias.settings import validate
+
+    setup = validate(Setup, {name: given[name] for name in Setup.model_fields})
+    run, store = Run(TRAIN, setup, seed, job="train"), RunStore(out)
+    store.complete([run])
+    rows = [{"gap": gap, "value": gap_by_seed(store.lookup([run]), gap)[seed]} for gap in GAPS]
+    write_text(out / "gaps.csv", to_csv(["gap", "value"], rows))
+    for row in rows:
+        print(f"{row['gap']:<12} {row['value']: .4f}")
+
+
+def main() -> None:
+    run_command(app)

@@ -1,0 +1,114 @@
+"""The six claims as contrasts on Gaussian data, paired by seed.
+
+"Prefers early positions" is always the first-last gap. "No gap" is a gap below 0.05.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+
+import numpy as np
+
+from emergence_theory.experiments.cells import NEGLIGIBLE_GAP, gap_by_seed
+from emergence_theory.masks import center_nodes, make_mask
+from emergence_theory.network.setup import TOKENS
+from posbias.experiments.declarations import Claim, Evidence, Part
+from posbias.metrics.intervals import Estimate, over_seeds
+
+Tables = dict[str, Evidence]
+BySeed = dict[int, float]
+
+ENCODINGS = ("none", "decay mask", "RoPE")
+ANSWERS = {"ends": "figure3", "first": "figure6", "middle": "figure7", "last": "figure8"}
+SINK_ROWS = {
+    "figure10": ["causal"],
+    "figure11": [f"sliding window, w={w}" for w in (5, 9, 13)],
+    "figure12": [f"prefix, K={k}" for k in (2, 4, 6)],
+}
+
+
+def _gap(tables: Tables, table: str, row: str, gap: str = "first-last") -> BySeed:
+    return gap_by_seed(tables.get(table, {}).get(row, ()), gap)
+
+
+def _effect(combine: Callable[..., float], *series: BySeed) -> Estimate | None:
+    seeds = sorted(set.intersection(*map(set, series)))
+    return over_seeds([combine(*(s[seed] for s in series)) for seed in seeds]) if seeds else None
+
+
+def _exceeds(larger: BySeed, smaller: BySeed) -> Estimate | None:
+    return _effect(lambda a, b: a - b, larger, smaller)
+
+
+def _depth_strengthens(tables: Tables) -> Iterator[Part]:
+    for encoding in ENCODINGS:
+        deep, shallow = (_gap(tables, "figure4", f"{encoding}, depth {d}") for d in (6, 2))
+        yield Part(f"{encoding}: depth 6 − depth 2", _exceeds(deep, shallow))
+
+
+def _encodings_favour_recent(tables: Tables) -> Iterator[Part]:
+    for depth in (2, 6):
+        none, decay, rope = (_gap(tables, "figure4", f"{e}, depth {depth}") for e in ENCODINGS)
+        yield Part(f"depth {depth}: no encoding − RoPE", _exceeds(none, rope))
+        yield Part(f"depth {depth}: RoPE − decay mask", _exceeds(rope, decay))
+
+
+def _depth_is_not_monotonic(tables: Tables) -> Iterator[Part]:
+    """It is enough that depth 6 is a peak or a trough under one encoding."""
+    for encoding, turn, depth in product(ENCODINGS, ("peak", "trough"), (2, 10)):
+        order = (6, depth) if turn == "peak" else (depth, 6)
+        gaps = (_gap(tables, "figure5", f"{encoding}, depth {d}") for d in order)
+        way = f"{encoding}, {turn}"
+        yield Part(f"{way}: depth {order[0]} − depth {order[1]}", _exceeds(*gaps), way)
+
+
+def _causal_mask_favours_start(tables: Tables) -> Iterator[Part]:
+    for answers, table in ANSWERS.items():
+        causal, full = (_gap(tables, table, f"none, {mask}") for mask in ("causal", "no mask"))
+        yield Part(f"trained on {answers}, causal: gap", _effect(lambda g: g, causal))
+        label = f"trained on {answers}, no mask"
+        yield Part(f"{label}: 0.05 − gap", _effect(lambda g: NEGLIGIBLE_GAP - g, full))
+        yield Part(f"{label}: 0.05 + gap", _effect(lambda g: NEGLIGIBLE_GAP + g, full))
+
+
+def _both_ends_lose_the_middle(tables: Tables) -> Iterator[Part]:
+    for encoding, mask in product(("sinusoidal", "RoPE"), ("no mask", "causal")):
+        row = f"{encoding}, {mask}"
+        for answers, table in ANSWERS.items():
+            # How far each end lies above the middle.
+            last = {seed: -g for seed, g in _gap(tables, table, row, "middle-last").items()}
+            ends = {"first": _gap(tables, table, row, "first-middle"), "last": last}
+            label = f"{row}, trained on {answers}"
+            for end, lead in ends.items():
+                if answers == "ends":
+                    yield Part(f"{label}: {end} − middle", _effect(lambda g: g, lead))
+                elif answers != end:
+                    margin = _effect(lambda g: NEGLIGIBLE_GAP - g, lead)
+                    yield Part(f"{label}: 0.05 − ({end} − middle)", margin)
+
+
+def _sinks_at_centers(tables: Tables) -> Iterator[Part]:
+    for table, rows in SINK_ROWS.items():
+        for row in rows:
+            leads = {}
+            for record in tables.get(table, {}).get(row, ()):
+                centers = center_nodes(make_mask(record.settings["mask"], TOKENS))
+                sinks = np.array(record.result["sinks"]["by_sequence"])
+                leads[record.seed] = sinks[centers].mean() - np.delete(sinks, centers).mean()
+            yield Part(f"{row}: center nodes − other tokens", _effect(lambda lead: lead, leads))
+
+
+CLAIMS = (
+    Claim("Without residuals, deeper networks lean further to the start.", _depth_strengthens),
+    Claim("RoPE pulls toward recent tokens, and the decay mask more so.", _encodings_favour_recent),
+    Claim("With residuals, the lean does not move one way with depth.", _depth_is_not_monotonic),
+    Claim(
+        "With no encoding, a causal mask leans to the start whatever the data; no mask, no gap.",
+        _causal_mask_favours_start,
+    ),
+    Claim(
+        "With an encoding, answers at both ends teach a network to lose the middle; one place "
+        "does not.",
+        _both_ends_lose_the_middle,
+    ),
+    Claim("Attention sinks sit at the center nodes of the mask.", _sinks_at_centers),
+)

@@ -1,0 +1,41 @@
+"""The figures that have no values to compare: attention maps, masks and the theory's checks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from posbias.experiments.declarations import Evidence, Figure
+from posbias.experiments.runs import Run
+
+Data = list[dict[str, Any]]
+
+
+def attention_figure(name: str, title: str, rows: Mapping[str, Sequence[Run]]) -> Figure:
+    note = "Causal, depth 2, no encoding, no residuals: the first seed's first test sequence."
+    return Figure(name=name, title=title, rows=rows, data=_attention, draw=_draw_maps, note=note)
+
+
+def theory_figures() -> Iterator[Figure]:
+    yield from ()
+
+
+def _attention(evidence: Evidence) -> Data:
+    maps = np.array(evidence["causal"][0].result["example_maps"])
+    return [
+        {"layer": layer + 1, "query": i + 1, "key": j + 1, "attention": float(weight)}
+        for (layer, i, j), weight in np.ndenumerate(maps)
+    ]
+
+
+def _draw_maps(figure: Any, data: Data) -> None:
+    tokens = data[-1]["key"]
+    maps = np.reshape([point["attention"] for point in data], (-1, tokens, tokens))
+    for layer, axes in enumerate(figure.subplots(1, len(maps), squeeze=False)[0]):
+        extent = (0.5, tokens + 0.5, tokens + 0.5, 0.5)
+        image = axes.imshow(maps[layer], cmap="Blues", vmin=0, vmax=1, extent=extent)
+        ticks = range(1, tokens + 1, 4)
+        axes.set(
+            title=f"layer {layer + 1}", xlabel="key", ylabel="query", xticks=ticks, yticks=ticks
+        )
+    figure.colorbar(image, label="attention")

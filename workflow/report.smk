@@ -1,0 +1,34 @@
+rule all:
+    input:
+        f"results/{graph.scale.name}/summary.txt",
+    output:
+        "results/all",
+    log:
+        "results/logs/all.log",
+    default_target: True
+    localrule: True
+    params:
+        scale=graph.scale.name,
+    shell:
+        "tee {output:q} < {input:q} 2> {log:q}"
+
+
+rule report:
+    input:
+        graph.outputs,
+    output:
+        multiext(
+            "results/{scale}/",
+            "summary.txt",
+            "cells.csv",
+            "claims.csv",
+            "provenance.json",
+            "report.html",
+        ),
+    log:
+        "results/{scale}/logs/report.log",
+    params:
+        options=graph.options,
+        recipe=graph.report_recipe,
+    shell:
+        "posbias diff {params.options:q} > {log:q} 2>&1"
