@@ -1,5 +1,6 @@
 """The `emergence-theory` command."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
@@ -11,7 +12,9 @@ from posbias.console import run_command
 app = new_app("Why masks, depth and encodings cause position bias (Wu et al., ICML 2025).")
 app.command("reproduce")(reproduce_command("emergence_theory"))
 
-Encoding = Annotated[Literal["none", "sinusoidal", "rope", "decay"], Option()]
+Encoding = Annotated[
+    Literal["none", "sinusoidal", "rope", "decay"], Option(help="decay is the decay mask.")
+]
 
 
 @app.command()
@@ -58,6 +61,45 @@ def train(
     write_text(out / "gaps.csv", to_csv(["gap", "value"], rows))
     for row in rows:
         print(f"{row['gap']:<12} {row['value']: .4f}")
+
+
+@app.command()
+def predict(
+    encoding: Encoding = "none",
+    mask: Annotated[
+        str, Option(help="full, causal, window:W, prefix:K, or a file with a matrix of 0 and 1.")
+    ] = "causal",
+    depth: Annotated[int, Option(min=1, max=1000, help="Attention layers.")] = 2,
+    length: Annotated[
+        int | None, Option(min=2, max=8192, help="Tokens. Default: 17, or a mask file's own.")
+    ] = None,
+    residual_share: Annotated[
+        float, Option(min=0, max=1, help="The share of a layer's output that skips attention.")
+    ] = 0.0,
+    decay: Annotated[float | None, Option(help="m of the decay mask. Default: −ln 0.8.")] = None,
+    rope_base: Annotated[float, Option(help="Also that of the sinusoids.")] = 10_000.0,
+    head_size: Annotated[int, Option(min=2, max=1024)] = 64,
+    strength: Annotated[float, Option(help="The score at distance 0 under RoPE.")] = 4.0,
+    out: OutFolder = Path(),
+) -> None:
+    """Draw the bias to expect from an architecture alone, into prediction.{csv,svg,pdf}."""
+    from emergence_theory.encodings import DECAY
+    from emergence_theory.theory.mask_file import named_or_read
+    from emergence_theory.theory.prediction_report import write_prediction
+    from emergence_theory.theory.rollout import predict as predict_shares
+
+    shares = predict_shares(
+        named_or_read(mask, length),
+        depth=depth,
+        encoding=encoding,
+        residual=residual_share,
+        decay=DECAY if decay is None else decay,
+        base=rope_base,
+        head_size=head_size,
+        strength=strength,
+    )
+    title = f"mask {mask}, encoding {encoding}, depth {depth}, residual share {residual_share:g}"
+    print(write_prediction(out, title, shares))
 
 
 def main() -> None:

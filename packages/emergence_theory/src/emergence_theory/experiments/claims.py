@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -97,15 +98,19 @@ def _sinks_at_centers(tables: Tables) -> Iterator[Part]:
             yield Part(f"{row}: center nodes − other tokens", _effect(lambda lead: lead, leads))
 
 
+_on_gaps = partial(Claim, decimals=3)
+
 CLAIMS = (
-    Claim("Without residuals, deeper networks lean further to the start.", _depth_strengthens),
-    Claim("RoPE pulls toward recent tokens, and the decay mask more so.", _encodings_favour_recent),
-    Claim("With residuals, the lean does not move one way with depth.", _depth_is_not_monotonic),
-    Claim(
+    _on_gaps("Without residuals, deeper networks lean further to the start.", _depth_strengthens),
+    _on_gaps(
+        "RoPE pulls toward recent tokens, and the decay mask more so.", _encodings_favour_recent
+    ),
+    _on_gaps("With residuals, the lean does not move one way with depth.", _depth_is_not_monotonic),
+    _on_gaps(
         "With no encoding, a causal mask leans to the start whatever the data; no mask, no gap.",
         _causal_mask_favours_start,
     ),
-    Claim(
+    _on_gaps(
         "With an encoding, answers at both ends teach a network to lose the middle; one place "
         "does not.",
         _both_ends_lose_the_middle,

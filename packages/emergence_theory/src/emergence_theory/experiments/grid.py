@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from emergence_theory.experiments.attention_figure import attention_figure
 from emergence_theory.experiments.cells import gap_cells, sink_cells
-from emergence_theory.experiments.pictures import attention_figure, theory_figures
+from emergence_theory.experiments.theory_figures import theory_figures
 from emergence_theory.network.setup import DataScale, Setup
 from posbias.errors import InputError, unknown
 from posbias.experiments.declarations import Chart, Figure, Plan, Table
@@ -123,6 +124,7 @@ def _trained(config: Config) -> Iterator[Table | Figure]:
                 rows=_runs(config, name, layout.rows, vocabulary),
                 cells=sink_cells if layout.sinks else gap_cells,
                 chart=SINK_CHART if layout.sinks else GAP_CHART,
+                decimals=1 if layout.sinks else 3,
                 note=SINK_NOTE if layout.sinks else GAP_NOTE,
             )
         name = f"figure{(9, 20)[index]}"
@@ -134,6 +136,7 @@ def _trained(config: Config) -> Iterator[Table | Figure]:
         rows=_runs(config, "data_scale", _DATA_SCALES, "gaussian"),
         cells=gap_cells,
         chart=GAP_CHART,
+        decimals=3,
         note="The paper gives its data a variance of 1/64, and its code that standard deviation "
         "(std). Compare with the rows 'none, depth 2' of figure4 and figure5.",
     )

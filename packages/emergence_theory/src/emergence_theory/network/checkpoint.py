@@ -36,11 +36,11 @@ def resume(folder: Path, fresh: State) -> Checkpoint:
     path = folder / FILE_NAME
     if not path.exists():
         return Checkpoint(fresh)
-    structure = jax.tree.structure(fresh)
+    leaves, structure = jax.tree.flatten(fresh)
     try:
         with path.open("rb") as file, np.load(file) as stored:
             notes = json.loads(stored["notes"].item())
-            arrays = [stored[f"arr_{n}"] for n in range(structure.num_leaves)]
+            arrays = [stored[f"arr_{n}"] for n in range(len(leaves))]
     except (BadZipFile, EOFError, KeyError, ValueError):
         raise InputError(f"{path}: damaged; delete it to train from the start") from None
     check_format(path, notes.pop("format"), FORMAT)

@@ -1,6 +1,6 @@
-"""The figures that have no values to compare: attention maps, masks and the theory's checks."""
+"""Figures 9 and 20: a trained network's attention on one sequence."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,6 @@ Data = list[dict[str, Any]]
 def attention_figure(name: str, title: str, rows: Mapping[str, Sequence[Run]]) -> Figure:
     note = "Causal, depth 2, no encoding, no residuals: the first seed's first test sequence."
     return Figure(name=name, title=title, rows=rows, data=_attention, draw=_draw_maps, note=note)
-
-
-def theory_figures() -> Iterator[Figure]:
-    yield from ()
 
 
 def _attention(evidence: Evidence) -> Data:

@@ -1,0 +1,59 @@
+"""The declared figures, judged on made-up runs that copy the paper's values or contradict them."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from emergence_theory.experiments import PAPER
+from emergence_theory.network.setup import GAPS
+from posbias.experiments.comparison import compare
+from posbias.experiments.reference import read_reference
+from posbias.experiments.scales import load_scale
+
+REFERENCE = read_reference(PAPER.reference)
+
+
+def judged(change=lambda value: value, scale="paper", seeds=5):
+    loaded, random, values = load_scale(scale), np.random.default_rng(0), {}
+    tables = {table.name: table for table in loaded.plan("emergence_theory").tables}
+    for (table, row, column, _), paper in REFERENCE.items():
+        for run in tables[table].rows.get(row, ()) if table in tables else ():
+            values[run.setup, column] = change(float(paper.value))
+
+    def record(run):
+        gaps = {gap: values.get((run.setup, gap), 0) + random.normal(0, 0.003) for gap in GAPS}
+        sinks = [values.get((run.setup, str(token)), 0) for token in range(1, 18)]
+        result = {
+            "accuracies": {gap: [0.5 + value / 2, 0.5 - value / 2] for gap, value in gaps.items()},
+            "sinks": dict.fromkeys(("by_sequence", "by_row"), np.clip(sinks, 0, 100)),
+        }
+        return SimpleNamespace(seed=run.seed, settings=run.settings.model_dump(), result=result)
+
+    return compare(loaded, "emergence_theory", lambda runs: [record(run) for run in runs[:seeds]])
+
+
+def test_the_papers_own_values_match_everywhere_and_bear_out_its_claims():
+    comparison = judged()
+    assert comparison.coverage == {"matches": len(REFERENCE)}
+    assert [claim.verdict for claim in comparison.claims] == ["holds"] * 6
+
+
+def test_mirrored_values_differ_and_refute_the_claims():
+    comparison = judged(lambda value: -value if abs(value) < 1 else 100 - value)
+    assert comparison.coverage["differs"] > 200
+    verdicts = [claim.verdict for claim in comparison.claims]
+    assert verdicts == ["fails", "fails", "holds", "fails", "fails", "fails"]  # a peak is a trough
+
+
+def test_one_seed_decides_nothing():
+    comparison = judged(seeds=1)
+    assert {item.verdict for item in (*comparison.claims, *comparison.cells)} == {
+        "inconclusive",
+        "no paper value",
+    }
+
+
+@pytest.mark.parametrize("scale", ["smoke", "quick", "small"])
+def test_a_shorter_run_never_passes_for_the_papers(scale):
+    assert set(judged(scale=scale).coverage) == {"not comparable", "not run"}
