@@ -8,7 +8,7 @@ from posbias.experiments.declarations import Cell, Evidence, Figure, Paper, Part
 from posbias.experiments.reference import Address, PaperValue, read_reference
 from posbias.experiments.runs import Record, Run
 from posbias.experiments.scales import Scale
-from posbias.experiments.verdicts import cell_verdict, claim_verdict, tolerance
+from posbias.experiments.verdicts import TableSpread, cell_verdict, claim_verdict, tolerance
 from posbias.metrics.intervals import Estimate
 
 # From a row's declared runs to the finished ones: local, or published.
@@ -34,6 +34,7 @@ class JudgedClaim:
     verdict: str
     effect: Estimate | None
     parts: list[Part]
+    decimals: int
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
         verdict, effect = claim_verdict(parts)
         if not scale.judge_claims and verdict != "not run":
             verdict, effect, parts = "not judged", None, []
-        claims.append(JudgedClaim(number, claim.text, verdict, effect, parts))
+        claims.append(JudgedClaim(number, claim.text, verdict, effect, parts, claim.decimals))
     return Comparison(paper, plan, evidence, cells, claims)
 
 
@@ -89,10 +90,11 @@ def judge_table(
     """Every value of the paper's table in its order, run or not; then cells that only we have."""
     ours = {(table.name, c.row, c.column, c.metric): c for c in table.cells(evidence)}
     theirs = {address: value for address, value in reference.items() if address[0] == table.name}
+    spread = TableSpread.of((ours[a] for a in theirs if a in ours), len(theirs))
     judged = []
     for address in dict.fromkeys([*theirs, *ours]):
         cell, value = ours.get(address), theirs.get(address)
-        allowed = tolerance(cell, value, len(theirs)) if cell and value else None
-        verdict = cell_verdict(cell, value, len(theirs))
+        allowed = tolerance(cell, value, spread) if cell and value else None
+        verdict = cell_verdict(cell, value, spread)
         judged.append(JudgedCell(*address, cell, value, allowed, verdict))
     return judged

@@ -56,6 +56,7 @@ class Table:
     rows: Mapping[str, Sequence[Run]]
     cells: Callable[[Evidence], Iterable[Cell]]
     chart: Chart
+    decimals: int = 1
     note: str = ""
 
 
@@ -84,6 +85,7 @@ class Part:
 class Claim:
     text: str
     parts: Callable[[dict[str, Evidence]], Iterable[Part]] = lambda tables: ()
+    decimals: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,9 @@
 """The rules that judge cells and claims. docs/verdicts.md explains them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 
 from scipy.special import stdtrit
 
@@ -12,30 +14,47 @@ from posbias.metrics.intervals import Estimate
 CELL_VERDICTS = ("matches", "differs", "inconclusive", "not comparable", "not run")
 
 
-def tolerance(cell: Cell, paper: PaperValue, cells_in_table: int) -> float | None:
-    """How far two faithful runs may lie apart, with a 5% risk for the table as a whole."""
+@dataclass(frozen=True)
+class TableSpread:
+    """A few seeds say little about one cell's spread, so the cells of a table pool theirs."""
+
+    paper_values: int
+    variance: float = 0.0
+    freedom: float = 1e6  # as good as infinite, for results that no seed changes
+
+    @classmethod
+    def of(cls, cells: Iterable[Cell], paper_values: int) -> "TableSpread":
+        seeded = [(c, c.noise.over_seeds or 0.0) for c in cells if c.noise and c.seeds > 1]
+        if not seeded:
+            return cls(paper_values)
+        # A row's cells come from the same runs, so each row counts once.
+        freedom = sum({cell.row: cell.seeds - 1 for cell, _ in seeded}.values())
+        return cls(paper_values, fmean(variance for _, variance in seeded), freedom)
+
+
+def tolerance(cell: Cell, paper: PaperValue, table: TableSpread) -> float | None:
+    """How far two faithful results may lie apart, with a 5% risk for the table as a whole."""
     noise = cell.noise
     if noise is None or noise.over_seeds is None:
         return None
-    # The observed spread includes sampling. What is left is training, taken as equal on both sides.
-    training = max(0.0, noise.over_seeds - noise.sampling)
-    estimated = training * (1 / cell.seeds + 1 / noise.paper_seeds)
-    variance = estimated + noise.sampling / cell.seeds + noise.paper_sampling / noise.paper_seeds
-    # Satterthwaite: only the training part is estimated, and from few seeds.
-    freedom = (cell.seeds - 1) * (variance / estimated) ** 2 if estimated else float("inf")
-    quantile = float(stdtrit(min(freedom, 1e6), 1 - 0.025 / cells_in_table))
+    # The spread includes sampling. What is left is training, taken as equal on both sides.
+    spread = max(noise.over_seeds, table.variance) if cell.seeds > 1 else 0.0
+    training = max(0.0, spread - noise.sampling)
+    ours = (training + noise.sampling) / cell.seeds
+    theirs = (training + noise.paper_sampling) / noise.paper_seeds
+    quantile = float(stdtrit(table.freedom, 1 - 0.025 / table.paper_values))
     reading = noise.plot_error if paper.origin == "plot" else 0.0
-    return quantile * variance**0.5 + paper.rounding + reading
+    return quantile * (ours + theirs) ** 0.5 + paper.rounding + reading
 
 
-def cell_verdict(cell: Cell | None, paper: PaperValue | None, cells_in_table: int) -> str:
+def cell_verdict(cell: Cell | None, paper: PaperValue | None, table: TableSpread) -> str:
     if cell is None:
         return "not run"
     if paper is None:
         return "no paper value"
     if cell.noise is None:
         return "not comparable"
-    allowed = tolerance(cell, paper, cells_in_table)
+    allowed = tolerance(cell, paper, table)
     if allowed is None:
         return "inconclusive"
     if abs(cell.estimate.value - float(paper.value)) > allowed:
