@@ -1,7 +1,5 @@
-"""Every table and figure of a scale, and their comparison with the papers.
-
-snakemake results/all [--config scale=smoke|quick|small|paper data=DIR]
-"""
+# Every table and figure of a scale, and their comparison with the papers:
+#     snakemake results/all [--config scale=smoke|quick|small|paper data=DIR]
 
 from posbias.errors import InputError
 from posbias.experiments.graph import Graph

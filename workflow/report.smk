@@ -1,11 +1,11 @@
 rule all:
+    default_target: True
     input:
         f"results/{graph.scale.name}/summary.txt",
     output:
         "results/all",
     log:
         "results/logs/all.log",
-    default_target: True
     localrule: True
     params:
         scale=graph.scale.name,

@@ -80,11 +80,23 @@ def load_scale(scale: str, data: Path | None = None) -> Scale:
     return Scale(path.stem, path, config.description, config.judge_claims, papers, plans)
 
 
+class _StrictLoader(yaml.SafeLoader):
+    """PyYAML would silently keep the last of two equal keys."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for index, (key, _) in enumerate(node.value):
+            if key.value in names[:index]:
+                problem = f"the key {key.value!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
 def _read_yaml(path: Path) -> tuple[dict[str, Any], Callable[[KeyPath], str]]:
     """The file's content, and a function from keys to "FILE, line N"."""
     text = path.read_bytes()
     try:
-        content, root = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
+        content, root = yaml.load(text, _StrictLoader), yaml.compose(text, _StrictLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None

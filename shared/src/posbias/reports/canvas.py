@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 import matplotlib
 from cycler import cycler
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -33,6 +34,10 @@ def render(draw: Drawing, formats: Iterable[str] = ("svg", "pdf")) -> dict[str, 
     with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
         figure = Figure(figsize=(8, 3.4), layout="constrained")
         draw(figure)
+        for axes in figure.axes:
+            if axes.get_yscale() == "log":  # its default labels are formulas
+                axes.yaxis.set_major_formatter("{x:g}")
+                axes.yaxis.set_minor_formatter(LogFormatter())
         images = {}
         for name in formats:
             image = io.BytesIO()

@@ -25,11 +25,6 @@ def cells_csv(cells: Iterable[tuple[str, JudgedCell]]) -> str:
     return to_csv(CELL_COLUMNS, (row(*pair) for pair in cells))
 
 
-def decimals(estimates: Iterable[Estimate | None]) -> int:
-    """Three for gaps and shares, one for percentages."""
-    return 3 if all(abs(e.value) <= 1 for e in estimates if e) else 1
-
-
 def number(value: float, places: int) -> str:
     return f"{value:z.{places}f}".replace("-", "−")
 
@@ -40,9 +35,8 @@ def interval(estimate: Estimate, places: int) -> str:
     return f"[{number(estimate.low, places)}, {number(estimate.high, places)}]"
 
 
-def long_grid(cells: Sequence[JudgedCell]) -> list[list[str]]:
+def long_grid(cells: Sequence[JudgedCell], places: int) -> list[list[str]]:
     """A header, then a line for each cell: ours beside the paper's."""
-    places = decimals(cell.ours and cell.ours.estimate for cell in cells)
     grid = [["row", "column", "metric", "ours", "95% interval", "n", "seeds", "paper", "verdict"]]
     for cell in cells:
         ours = [""] * 4

@@ -18,8 +18,9 @@ def write_output(folder: Path, paper: Paper, output: Table | Figure, evidence: E
     if isinstance(output, Table):
         cells = judge_table(output, evidence, read_reference(paper.reference))
         write_text(stem.with_suffix(".csv"), cells_csv((paper.package, cell) for cell in cells))
-        write_text(stem.with_suffix(".md"), to_markdown(output.title, long_grid(cells)))
-        write_text(stem.with_suffix(".tex"), to_latex(output.title, long_grid(cells)))
+        grid = long_grid(cells, output.decimals)
+        write_text(stem.with_suffix(".md"), to_markdown(output.title, grid))
+        write_text(stem.with_suffix(".tex"), to_latex(output.title, grid))
         write_images(stem, lambda figure: draw_table(figure, output.chart, cells))
     elif len(evidence) == len(output.rows):
         data = output.data(evidence)

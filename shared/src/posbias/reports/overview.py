@@ -71,7 +71,7 @@ def _sections(comparison: Comparison) -> Iterator[dict[str, Any]]:
             "output": output,
             "image": image,
             "lines": lines,
-            "estimates": [cell.ours.estimate for cell in cells if cell.ours],
+            "measured": sum(cell.ours is not None for cell in cells),
             "several_metrics": len({metric for _, metric in lines}) > 1,
             "tally": Counter(cell.verdict for cell in cells if cell.paper),
         }

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from posbias.files import write_text
-from posbias.reports.cell_text import decimals, interval, number
+from posbias.reports.cell_text import interval, number
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
@@ -17,5 +17,5 @@ def write_page(path: Path, template: str, **content: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, interval=interval, decimals=decimals)
+    environment.filters.update(number=number, interval=interval)
     write_text(path, environment.get_template(template).render(content))

@@ -1,0 +1,198 @@
+import gzip
+import json
+import math
+import re
+from collections import Counter
+from itertools import islice
+from uuid import UUID
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from posbias.data.bm25 import BM25
+from posbias.data.key_values import key_value_lists
+from posbias.data.prompts import BUILT_IN, build_prompt, read_template
+from posbias.data.question_file import QuestionFile
+from posbias.data.questions import Document, Question, split_of
+from posbias.errors import InputError
+
+RECORD = {"question": "Who?", "answers": ["Zoë"], "gold": "Zoë did.", "distractors": ["No."]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, items=None):
+        if isinstance(content, list):
+            content = "".join(json.dumps(row) + "\n" for row in content)
+        path = tmp_path / "questions.jsonl"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        file = QuestionFile(path, items)
+        return list(file), file.notes()
+
+    return read
+
+
+def lists(count, **options):
+    options = {"pairs": 12, "form": "short", "split": "test", "seed": 0} | options
+    return list(islice(key_value_lists(**options), count))
+
+
+@given(st.integers(2, 300), st.integers(0, 10**6), st.data())
+def test_every_position_sees_the_same_distinct_pairs(pairs, seed, data):
+    [question] = lists(1, pairs=pairs, seed=seed)
+    position = data.draw(st.integers(1, pairs))
+    prompt = build_prompt(BUILT_IN["kv"], question, position)
+    shown = list(json.loads(prompt[prompt.index("{") : prompt.index("}") + 1]).items())
+    assert len({word for pair in shown for word in pair}) == 2 * pairs
+    assert shown.pop(position - 1) == (question.text, question.answers[0])
+    assert shown == [(d.title, d.text) for d in question.distractors]
+
+
+def test_the_two_forms_of_key():
+    assert re.fullmatch("[0-9a-f]{4}", lists(1)[0].text)
+    assert UUID(lists(1, form="uuid")[0].text).version == 4
+
+
+def test_splits_share_no_question_even_across_seeds():
+    splits = ("train", "search", "test")
+    keys = [{q.text for q in lists(1500, pairs=2, split=s, seed=n)} for n, s in enumerate(splits)]
+    assert len(set.union(*keys)) == sum(map(len, keys))
+    assert all(split_of(f"who won in {n}") == split_of(f" Who  won in {n}?") for n in range(50))
+    shares = Counter(split_of(str(n)) for n in range(5000))
+    assert [shares[s] / 5000 for s in splits] == pytest.approx([0.5, 0.2, 0.3], abs=0.03)
+
+
+def test_braces_and_percent_signs_stay_text():
+    text = r"{question} {search_results} {name} %s \1"
+    question = Question("1", "qa", text, ("a",), Document(text, "T"), (Document("other"),))
+    prompt = build_prompt("{search_results}|{question}|{unknown}", question, 2)
+    assert prompt == f"Document [1] other\nDocument [2](Title: T) {text}|{text}|{{unknown}}"
+
+
+def test_a_template_needs_its_placeholders(tmp_path):
+    (path := tmp_path / "own.prompt").write_text("{search_results}\n")
+    with pytest.raises(InputError, match=r"own.prompt: the template has no \{question\}"):
+        read_template(path, "qa")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(json.dumps(RECORD).encode()),
+        ("\r\n" + json.dumps(RECORD, ensure_ascii=False) + "\r\n\r\n").encode("utf-8-sig"),
+        json.dumps(RECORD, ensure_ascii=False).encode("utf-16"),
+        json.dumps([RECORD], indent=2),
+        json.dumps(RECORD, indent=2),
+        [
+            {
+                " Question": "Who?",
+                "ANSWER": "Zoë",
+                "gold": {"text": "Zoë did."},
+                "distractors": ["No."],
+            }
+        ],
+    ],
+)
+def test_other_spellings_of_a_file_read_the_same(read, content):
+    assert read(content) == read([RECORD])
+
+
+def test_numbers_stay_as_typed(read):
+    [question], _ = read(json.dumps(RECORD).replace('"Zo\\u00eb"]', '1.50, 1999, "007"]'))
+    assert question.answers == ("1.50", "1999", "007")
+
+
+def test_the_benchmarks_passage_file_keeps_its_order(read):
+    contexts = [{"title": f"T{n}", "text": f"p{n}", "isgold": n == 1} for n in range(4)]
+    [question], notes = read([{"question": "q", "answers": ["p1"], "ctxs": contexts}])
+    assert [d.text for d in question.documents(4)] == ["p0", "p2", "p3", "p1"]
+    assert not notes
+
+
+def test_the_benchmarks_key_value_file_can_be_cut_and_says_so(read):
+    row = {"ordered_kv_records": [["a", "1"], ["b", "2"], ["c", "3"]], "key": "c", "value": "3"}
+    [question], notes = read([row], items=2)
+    assert (question.kind, question.documents(1)) == (
+        "kv",
+        [Document("3", "c"), Document("1", "a")],
+    )
+    assert "the first were used" in notes[0]
+
+
+def test_dpr_rows_drop_negatives_with_the_answer_and_count_those_without_gold(read):
+    row = {
+        "question": "q",
+        "answer": "Paris",
+        "positive_ctxs": [{"text": "In Paris."}],
+        "hard_negative_ctxs": [
+            {"title": "Paris", "text": "A city."},
+            {"title": None, "text": "hard"},
+        ],
+        "negative_ctxs": [{"text": "hard"}, {"text": "easy"}],
+    }
+    [question], notes = read([row | {"positive_ctxs": []}, row], items=3)
+    assert (question.id, [d.text for d in question.distractors]) == ("2", ["hard", "easy"])
+    assert notes == ["1 of the records read had no gold passage and were skipped."]
+
+
+def test_bm25_distractors_are_near_but_never_hold_an_answer_or_repeat(read):
+    passages = ["Ann built the red bridge", "Cats sleep", "the red bridge fell", "Ann likes red"]
+    passages += ["the red bridge fell", "a bridge", "Ann built the red bridge"]
+    rows = [
+        {"question": "who built the red bridge", "answers": ["Ann", "*"], "gold": p}
+        for p in passages
+    ]
+    questions, notes = read(rows, items=3)
+    assert [d.text for d in questions[0].distractors] == ["the red bridge fell", "a bridge"]
+    assert "BM25" in notes[0]
+    with pytest.raises(InputError, match=r"record 1: 5 items need 4 distractors.*offers 3"):
+        read(rows, items=5)
+
+
+@given(st.lists(st.lists(st.sampled_from("abcde"), min_size=1), min_size=1, max_size=8))
+def test_bm25_equals_its_formula(texts):
+    average = sum(map(len, texts)) / len(texts)
+
+    def score(words, term):
+        holders, count = sum(term in text for text in texts), words.count(term)
+        rarity = math.log(1 + (len(texts) - holders + 0.5) / (holders + 0.5))
+        return rarity * count * 2.5 / (count + 1.5 * (0.25 + 0.75 * len(words) / average))
+
+    expected = [sum(score(words, term) for term in "abz") for words in texts]
+    assert BM25([" ".join(t) for t in texts]).scores("A, b z?") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ('{"question": "q", ', "line 2: not valid JSON"),
+        ("3", "line 2: expected an object"),
+        ('{"qestion": "q"}', "line 2: 'question' is missing; is it 'qestion'"),
+        (json.dumps(RECORD | {"answers": []}), "line 2: the list of answers is empty"),
+        (json.dumps(RECORD | {"gold": " "}), "line 2: the passage in 'gold' must be text"),
+        (json.dumps(RECORD | {"gold": "\ud800"}), "line 2: .* surrogate"),
+        (json.dumps(RECORD | {"distractors": "x"}), "line 2: 'distractors' must be a list"),
+        (json.dumps(RECORD).replace("distractors", "distracters"), "line 2: unknown field"),
+        (json.dumps(RECORD | {"ctxs": [{"text": "t"}]}), "line 2: one of 'ctxs' must have"),
+        ('{"ordered_kv_records": [["a", "1"]], "key": "b", "value": "1"}', "line 2: the key 'b'"),
+        ('{"a": ' + "[" * 100_000, "line 2: nested too deeply"),
+    ],
+    ids=range(11),
+)
+def test_a_bad_row_is_named_by_file_line_and_cause(read, second, message):
+    with pytest.raises(InputError, match=f"questions.jsonl, {message}"):
+        read(json.dumps(RECORD) + "\n" + second + "\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "holds no question"),
+        (gzip.compress(json.dumps(RECORD).encode())[:-9], "cut short"),
+        (json.dumps(RECORD, ensure_ascii=False).encode("cp1252"), "not UTF-8"),
+    ],
+)
+def test_a_bad_file_is_named(read, content, message):
+    with pytest.raises(InputError, match=f"questions.jsonl.*{message}"):
+        read(content)

@@ -1,0 +1,196 @@
+"""Keys, the store, publishing and `posbias diff`, on a made-up paper."""
+
+import csv
+import json
+import sys
+from dataclasses import replace
+from importlib.metadata import EntryPoint
+from pathlib import Path
+
+import pytest
+
+from posbias.cli import main
+from posbias.commands.reproduce import reproduce_command
+from posbias.experiments import code_digest as digests
+from posbias.experiments import scales
+from posbias.reports.text_tables import to_csv, to_latex, to_markdown
+
+HOSTILE = "=1+1 <script>{name} 5% a_b $x^$"
+FILES = {
+    "__init__.py": "",
+    "plots.py": "COLOUR = 1",
+    "method.py": "def measure(level):\n    return level",
+    "worker.py": """
+from posbias.experiments.runs import Outcome
+CALLS = []
+def work(tasks):
+    from toy.method import measure
+    for task in tasks:
+        CALLS.append((task.settings.level, task.seed))
+        yield Outcome(task, {"value": measure(task.settings.level)}, 0.1, "cpu")
+""",
+    "reference.csv": f"table,row,column,metric,value,origin\none,{HOSTILE},c,m,1.0,printed\n"
+    "two,b,c,m,9.0,printed\nthree,a,c,m,5.0,printed\n",
+    "paper.py": f"""
+from pathlib import Path
+from posbias.experiments.declarations import *
+from posbias.experiments.runs import Procedure
+from posbias.metrics.intervals import Estimate
+class Level(Settings):
+    level: int = 1
+WORK = Procedure("toy", "toy.worker:work", Level)
+def cells(evidence):
+    for row, found in evidence.items():
+        value = Estimate(found[0].result["value"])
+        yield Cell(row, "c", "m", value, 9, len(found), Noise(0.01, 0.01, 0, 1, 1))
+def plan(config, data):
+    runs = lambda level: [Run(WORK, Level(level=level), 0, "job")]
+    rows = {{"one": {{{HOSTILE!r}: runs(1)}}, "two": {{"a": runs(1), "b": runs(2)}}}}
+    chart = Chart("bars", "", "")
+    tables = [Table(name=n, title=n, rows=r, cells=cells, chart=chart) for n, r in rows.items()]
+    return Plan(tables=tables)
+PAPER = Paper(package="toy", title="Toy", citation="", claims=[Claim("It works.")],
+    reference=Path(__file__).with_name("reference.csv"), config=Level, plan=plan)
+""",
+}
+SCALE = ("--scale", "own.yaml")
+
+
+@pytest.fixture
+def calls(command, tmp_path, monkeypatch):
+    """Installs the paper, and gives the (level, seed) of each run that is made."""
+    (tmp_path / "toy").mkdir()
+    for name, text in FILES.items():
+        (tmp_path / "toy" / name).write_text(text)
+    Path("own.yaml").write_text("description: A test.\ntoy:\n  level: 1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    entry = EntryPoint("toy", "toy.paper:PAPER", "posbias.papers")
+    monkeypatch.setattr(scales, "paper_entries", lambda: {"toy": entry})
+    yield __import__("toy.worker").worker.CALLS
+    for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
+        del sys.modules[name]
+    forget_code()
+
+
+def forget_code():
+    digests.code_digest.cache_clear()
+    digests._parse.cache_clear()
+
+
+def reproduce(table=None, **options):
+    reproduce_command("toy")(table, scale="own.yaml", **options)
+
+
+def cells(folder):
+    return list(csv.DictReader(Path(folder, "cells.csv").read_text().splitlines()))
+
+
+def test_a_run_that_two_tables_use_happens_once_and_a_new_seed_reuses_the_others(calls):
+    reproduce()
+    reproduce()
+    assert calls == [(1, 0), (2, 0)]
+    reproduce("two", row=["b"], seeds="0,1")
+    assert calls[2:] == [(2, 1)]
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "reruns"),
+    [
+        ("plots.py", "COLOUR = 2", 0),
+        ("method.py", 'def measure( level ):\n    """Words."""\n    return level  # more', 0),
+        ("method.py", "def measure(level):\n    return level + 0", 2),
+    ],
+)
+def test_only_an_edit_to_code_that_a_run_reaches_reruns_it(calls, file, text, reruns):
+    reproduce()
+    Path("toy", file).write_text(text)
+    forget_code()
+    reproduce()
+    assert len(calls) == 2 + reruns
+
+
+def test_diff_has_a_row_for_every_paper_value_and_fails_only_when_strict(calls, command):
+    reproduce("one")
+    assert command(main, "diff", *SCALE, "--strict")[0] == 0
+    verdicts = [cell["verdict"] for cell in cells("results/own")]
+    assert verdicts == ["matches", "not run", "no paper value", "not run"]
+    reproduce()
+    assert command(main, "diff", *SCALE, "--strict")[0] == 1
+    assert cells("results/own")[1]["verdict"] == "differs"
+    assert command(main, "diff", *SCALE)[0] == 0
+    claims = Path("results/own/claims.csv").read_text()
+    assert claims == "package,claim,effect,low,high,verdict\ntoy,1,,,,not run\n"
+
+
+def test_publishing_adds_up_across_machines_and_never_stands_in_for_a_run(calls, command):
+    reproduce("one", results=Path("here"))
+    reproduce("two", row=["b"], results=Path("there"))
+    reproduce("one", seeds="7", results=Path("there"))
+    for source in ("here", "there", "here"):
+        assert command(main, "publish", *SCALE, "--from", source)[0] == 0
+    assert [cell["seeds"] for cell in cells("results/published/own")] == ["2", "1", "2", ""]
+    assert Path("results/published/own/toy/two.pdf").read_bytes().startswith(b"%PDF")
+    command(main, "diff", *SCALE)
+    assert {cell["verdict"] for cell in cells("results/own")} == {"not run"}
+
+
+def test_a_published_run_still_counts_after_its_settings_gain_a_field(calls, command, monkeypatch):
+    reproduce()
+    command(main, "publish", *SCALE)
+    paper = sys.modules["toy.paper"]
+
+    class Wider(paper.Level):
+        added: bool = False
+
+    monkeypatch.setattr(paper, "Level", Wider)
+    monkeypatch.setattr(paper, "WORK", replace(paper.WORK, settings=Wider))
+    before = cells("results/published/own")
+    assert "Added 0 runs" in command(main, "publish", *SCALE)[1]
+    assert cells("results/published/own") == before
+
+
+def test_a_record_from_a_later_release_is_refused(calls, command):
+    reproduce("one")
+    [path] = Path("results/runs").glob("*/record.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    assert "record.json: has format version 2" in command(main, "diff", *SCALE)[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "description: x\ntoy:\n\n  levle: 1",
+            "line 4: unknown key 'levle'; did you mean 'level'?",
+        ),
+        ("description: x\ntoys: {}", "line 2: unknown key 'toys'; did you mean 'toy'?"),
+        ("description: x\ntoy:\n  level: high", "line 3: toy.level: Input should be a valid int"),
+        ("description: x\ntoy: [1", "line 2: not valid YAML"),
+        (
+            "description: x\ntoy: {}\ntoy: {}",
+            "line 3: not valid YAML: the key 'toy' is given twice",
+        ),
+    ],
+)
+def test_a_bad_config_is_named_by_line_and_key(calls, command, text, message):
+    Path("own.yaml").write_text(text)
+    code, output = command(main, "diff", *SCALE)
+    assert code == 1
+    assert f"own.yaml, {message}" in output
+
+
+def test_a_label_stays_text_in_the_report(calls, command):
+    reproduce()
+    command(main, "diff", *SCALE)
+    page = Path("results/own/report.html").read_text()
+    assert "=1+1 &lt;script&gt;{name} 5% a_b $x^$" in page
+    assert "<script" not in page
+    assert cells("results/own")[0]["row"] == f"'{HOSTILE}"
+
+
+def test_a_label_stays_text_in_each_kind_of_table():
+    assert to_csv(["a", "b"], [{"a": "=1+1", "b": -0.5}]) == "a,b\n'=1+1,-0.5\n"
+    grid = [["head"], [HOSTILE + "|"]]
+    assert r"| =1+1 \<script\>{name} 5% a\_b \$x^\$\| |" in to_markdown("t", grid)
+    expected = r"=1+1 \textless{}script\textgreater{}\{name\} 5\% a\_b \$x\textasciicircum{}\$"
+    assert expected in to_latex("t", grid)
