@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.experimental.layout import Layout, with_layout_constraint
 from jax.lax import optimization_barrier as pinned
 
 from emergence_theory.encodings import frequencies
@@ -54,6 +55,26 @@ def _similarities_gradient(saved: tuple[Array, Array], g: Array) -> tuple[Array,
 
 
 similarities.defvjp(lambda a, b: (similarities(a, b), (a, b)), _similarities_gradient)
+
+
+@jax.custom_vjp
+def small_product(a: Array, b: Array) -> Array:
+    """a · b for many small matrices with the batch last, where it fills the vector registers."""
+    a, b = _batch_last(a), _batch_last(b)
+    return _batch_last(sum((a[:, n, None] * b[n] for n in range(1, len(b))), a[:, 0, None] * b[0]))
+
+
+def _batch_last(a: Array) -> Array:
+    """In memory too: XLA would otherwise undo a transposition by choosing another layout."""
+    return pinned(with_layout_constraint(a, Layout(tuple(range(a.ndim)))))
+
+
+def _small_product_gradient(saved: tuple[Array, Array], g: Array) -> tuple[Array, Array]:
+    a, b = saved
+    return small_product(g, b.swapaxes(0, 1)), small_product(a.swapaxes(0, 1), g)
+
+
+small_product.defvjp(lambda a, b: (small_product(a, b), (a, b)), _small_product_gradient)
 
 
 def project(tokens: Array, matrix: Array) -> Array:
