@@ -8,13 +8,8 @@ from torch import Tensor
 
 from posbias.backends.encoding import PromptEncoder
 from posbias.backends.interface import Completion, Decoding, Likelihood
-from posbias.backends.prefill import (
-    Batch,
-    SharedPrefill,
-    can_share_prefixes,
-    padded,
-    plain_prefill,
-)
+from posbias.backends.prefill import Batch, padded, plain_prefill
+from posbias.backends.shared_prefill import SharedPrefill, can_share_prefixes
 from posbias.errors import InputError
 
 HOST_CACHE_BYTES = 2 << 30
@@ -35,7 +30,7 @@ class TransformersBackend:
         tokenizer: Any,
         *,
         chat: bool = False,
-        batch_size: int = 32,
+        batch_size: int = 64,
         share_prefixes: bool = True,
     ) -> None:
         self._model = model

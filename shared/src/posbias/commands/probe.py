@@ -48,7 +48,7 @@ def probe(
         Literal["auto", "float32", "bfloat16", "float16"],
         Option(help="auto is bfloat16 on CUDA, else float32."),
     ] = "auto",
-    batch_size: Annotated[int, Option(min=1, help="The most prompts decoded together.")] = 32,
+    batch_size: Annotated[int, Option(min=1, help="The most prompts decoded together.")] = 64,
 ) -> None:
     """Measure a model's accuracy by the position of the answer. Run it again to resume."""
     from posbias.probe.settings import Sweep

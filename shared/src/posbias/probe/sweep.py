@@ -26,7 +26,7 @@ def run_sweep(
     *,
     seed: int,
     device: torch.device,
-    batch_size: int = 32,
+    batch_size: int = 64,
     before_writing: Callable[[], None] = lambda: None,
 ) -> Scores:
     """Answer whatever `folder` lacks. Every input is checked before the folder is changed."""
