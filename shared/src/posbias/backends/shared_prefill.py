@@ -34,7 +34,7 @@ class _Prompt:
     ids: list[int]
     donor: "_Prompt | None" = None
     rest: int = 0  # tokens that the donor does not have
-    # Once read: per layer [2 (keys, values), heads, tokens, head size], and the next token's logits.
+    # Once read: each layer's [2 (keys, values), heads, tokens, head size], and the next logits.
     layers: list[Tensor] = field(default_factory=list)
     logits: Tensor = field(init=False)
 
