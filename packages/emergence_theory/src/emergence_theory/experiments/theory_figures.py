@@ -101,8 +101,8 @@ def _draw_check(check: Check, figure: Any, data: Data) -> None:
             if not np.isnan(lower).all():
                 axes.fill_between(x, smallest, largest, color=colour, alpha=0.25)
             axes.plot(x, lower, "--", x, upper, "--", color=colour, linewidth=0.9)
-            for values, outside in ((largest, largest > upper), (smallest, smallest < lower)):
-                axes.plot(x[outside], values[outside], "x", color="red", markersize=4)
+            for values, beyond in ((largest, largest > upper), (smallest, smallest < lower)):
+                axes.plot(x[beyond], values[beyond], "x", color="red", markersize=4)
         case = f"Control: {check.control}" if control else "Assumptions met"
         outside = sum(not point["inside"] for point in points)
         axes.set(title=f"{case}\n{outside} of {len(points)} points outside", xlabel=check.x_label)
