@@ -1,6 +1,8 @@
 # Checkpoints and samples live in results/runs/KEY/. Snakemake does not know that folder, so it
 # does not wipe it after a failure, and the next attempt resumes.
 rule runs:
+    input:
+        graph.jobs_before,
     output:
         "results/{scale}/{package}/jobs/{job}.txt",
     log:

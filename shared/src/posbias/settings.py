@@ -1,7 +1,7 @@
 """Typed settings that reject unknown fields, with errors that a person can act on."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
@@ -19,6 +19,9 @@ class Settings(BaseModel):
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def changed(self, **changes: Any) -> Self:
+        return self.model_validate({**dict(self), **changes})
 
     @model_validator(mode="before")
     @classmethod

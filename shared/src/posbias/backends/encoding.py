@@ -39,6 +39,10 @@ class PromptEncoder:
         self._check(len(ids), new_tokens)
         return ids
 
+    def length(self, prompt: str) -> int:
+        """In tokens, whether it fits or not."""
+        return len(self._ids(prompt, ""))
+
     def encode_pair(self, prompt: str, continuation: str) -> tuple[list[int], list[int]]:
         """Tokenised together. A token that spans the seam counts to the continuation."""
         whole = self._ids(prompt, continuation)

@@ -21,17 +21,25 @@ def model_fingerprint(model: str, revision: str | None) -> str:
     return hub_commit(model, revision)
 
 
-@cache
 def hub_commit(model: str, revision: str | None) -> str:
     if revision and re.fullmatch("[0-9a-f]{40}", revision):
         return revision
+    found = _ask_the_hub(model, revision)
+    if isinstance(found, Exception):
+        raise InputError(
+            f"{model}: neither a folder nor a model that can be had from the Hugging Face Hub "
+            f"({type(found).__name__}). Check the name, your access and the network"
+        )
+    return found
+
+
+@cache
+def _ask_the_hub(model: str, revision: str | None) -> str | Exception:
+    """A failure is remembered too: a scale asks once for every run, and each try can take long."""
     from huggingface_hub import hf_hub_download
 
     try:
         # The cache keeps each file in a folder named by its commit, and answers offline too.
         return Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"{model}: neither a folder nor a model that can be had from the Hugging Face Hub "
-            f"({type(error).__name__}). Check the name, your access and the network"
-        ) from None
+        return error

@@ -26,11 +26,13 @@ def tiny_tokenizer() -> Any:
 
 
 def tiny_config(family: str, **changes: Any) -> Any:
+    """`family` may end in a number of layers, as in llama:8."""
+    family, _, layers = family.partition(":")
     sizes = {
         "vocab_size": 258,
         "hidden_size": 64,
         "intermediate_size": 128,
-        "num_hidden_layers": 3,
+        "num_hidden_layers": int(layers or 3),
         "num_attention_heads": 4,
         "num_key_value_heads": 2,
         "head_dim": 16,

@@ -11,6 +11,7 @@ from posbias.backends.interface import Completion, Decoding, Likelihood
 from posbias.backends.prefill import Batch, padded, plain_prefill
 from posbias.backends.shared_prefill import SharedPrefill, can_share_prefixes
 from posbias.errors import InputError
+from posbias.rope.hooks import demands_of
 
 HOST_CACHE_BYTES = 2 << 30
 
@@ -20,8 +21,7 @@ Pair = tuple[list[int], list[int]]  # a prompt, and the tokens to follow it
 class TransformersBackend:
     """A `Backend`. Patch the model's RoPE between calls, not during one.
 
-    A batch has at most `batch_size` prompts, and fewer if their cache would not fit. Turn
-    `share_prefixes` off for a method under which early tokens depend on later ones.
+    A batch has at most `batch_size` prompts, and fewer if their cache would not fit.
     """
 
     def __init__(
@@ -91,7 +91,8 @@ class TransformersBackend:
             logits = batch.extend(tokens[going, None])[:, -1]
 
     def _prefill(self) -> Callable[[Any, list[list[int]]], tuple[Batch, Tensor]]:
-        return SharedPrefill() if self._shares else plain_prefill
+        shares = self._shares and not demands_of(self._model).whole_prompts
+        return SharedPrefill() if shares else plain_prefill
 
     def _groups(self, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
         most_tokens = self._cache_tokens()
@@ -115,4 +116,5 @@ class TransformersBackend:
         model, config = self._model, self._model.config.get_text_config()
         on_cuda = model.device.type == "cuda"
         budget = torch.cuda.mem_get_info(model.device)[0] // 2 if on_cuda else HOST_CACHE_BYTES
+        budget //= demands_of(model).cache_copies
         return budget // (2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize)

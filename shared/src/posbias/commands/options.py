@@ -1,7 +1,7 @@
 """Options and habits that the commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -14,6 +14,32 @@ DataFolder = Annotated[
 ResultsFolder = Annotated[Path, typer.Option(help="Folder of all results.")]
 OutFolder = Annotated[Path, typer.Option(help="Folder to write to.")]
 
+# Of every command that asks a model questions.
+ModelOption = Annotated[str, typer.Option(help="A Hugging Face model's name, or its folder.")]
+TaskOption = Annotated[Literal["kv"] | None, typer.Option(help="Generated key-value lists.")]
+QuestionsOption = Annotated[
+    Path | None, typer.Option(help="Your questions: JSONL or JSON, or .gz.")
+]
+ItemsOption = Annotated[
+    int | None,
+    typer.Option(min=2, help="Pairs or passages a prompt. Default: 12 pairs; a file's own, or 10."),
+]
+KeyFormOption = Annotated[
+    Literal["short", "uuid"], typer.Option(help="Four hex digits, or UUIDs for large models.")
+]
+TemplateOption = Annotated[Path | None, typer.Option(help="Your own prompt template.")]
+ChatOption = Annotated[
+    bool | None, typer.Option(help="Use the chat template. Default: for passages only.")
+]
+NewTokensOption = Annotated[
+    int | None, typer.Option(min=1, help="Default: 8 for short values, else 100.")
+]
+RevisionOption = Annotated[str | None, typer.Option(help="A hub model's branch, tag or commit.")]
+DtypeOption = Annotated[
+    Literal["auto", "float32", "bfloat16", "float16"],
+    typer.Option(help="auto is bfloat16 on CUDA, else float32."),
+]
+
 RESULTS = Path("results")
 
 
@@ -21,6 +47,11 @@ def new_app(description: str) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(help=description)(lambda: None)
     return app
+
+
+def require_one_source(task: str | None, data: Path | None) -> None:
+    if (task is None) == (data is None):
+        raise InputError("give either --task kv or --data FILE")
 
 
 def whole_numbers(option: str, text: str | None) -> tuple[int, ...] | None:

@@ -3,26 +3,23 @@
 import json
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from posbias.commands.options import OutFolder, whole_numbers
-from posbias.errors import InputError
+from posbias.commands import options
 
 if TYPE_CHECKING:
     from posbias.probe.settings import Sweep
+    from posbias.rope.scales_file import ScalesFile
 
 
 def probe(
-    model: Annotated[str, Option(help="A Hugging Face model's name, or its folder.")],
-    out: OutFolder,
-    task: Annotated[Literal["kv"] | None, Option(help="Generated key-value lists.")] = None,
-    data: Annotated[Path | None, Option(help="Your questions: JSONL or JSON, or .gz.")] = None,
-    items: Annotated[
-        int | None,
-        Option(min=2, help="Pairs or passages a prompt. Default: 12 pairs; a file's own, or 10."),
-    ] = None,
+    model: options.ModelOption,
+    out: options.OutFolder,
+    task: options.TaskOption = None,
+    data: options.QuestionsOption = None,
+    items: options.ItemsOption = None,
     positions: Annotated[
         str | None, Option(help="From 1, as in 1,5,10. Default: five, evenly spread.")
     ] = None,
@@ -31,23 +28,14 @@ def probe(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only write prompts.jsonl; load no weights.")
     ] = False,
-    kv_form: Annotated[
-        Literal["short", "uuid"], Option(help="Four hex digits, or UUIDs for large models.")
-    ] = "short",
-    template: Annotated[Path | None, Option(help="Your own prompt template.")] = None,
-    chat: Annotated[
-        bool | None, Option(help="Use the chat template. Default: for passages only.")
-    ] = None,
-    max_new_tokens: Annotated[
-        int | None, Option(min=1, help="Default: 8 for short values, else 100.")
-    ] = None,
+    kv_form: options.KeyFormOption = "short",
+    template: options.TemplateOption = None,
+    chat: options.ChatOption = None,
+    max_new_tokens: options.NewTokensOption = None,
     seed: Annotated[int, Option(min=0, help="Of the generated lists.")] = 0,
-    revision: Annotated[str | None, Option(help="A hub model's branch, tag or commit.")] = None,
+    revision: options.RevisionOption = None,
     device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
-    dtype: Annotated[
-        Literal["auto", "float32", "bfloat16", "float16"],
-        Option(help="auto is bfloat16 on CUDA, else float32."),
-    ] = "auto",
+    dtype: options.DtypeOption = "auto",
     batch_size: Annotated[int, Option(min=1, help="The most prompts decoded together.")] = 64,
 ) -> None:
     """Measure a model's accuracy by the position of the answer. Run it again to resume."""
@@ -55,16 +43,16 @@ def probe(
     from posbias.rope.scales_file import read_scales
     from posbias.settings import validate
 
-    if (task is None) == (data is None):
-        raise InputError("give either --task kv or --data FILE")
+    options.require_one_source(task, data)
+    scales = read_scales(rope_scales) if rope_scales else None
     given = {
         "model": model,
         "revision": revision,
-        "rope_scales": rope_scales and read_scales(rope_scales),
+        "rope_scales": scales and scales.scales,
         "data": data and str(data),
         "kv_form": kv_form,
         "items": items,
-        "positions": whole_numbers("--positions", positions),
+        "positions": options.whole_numbers("--positions", positions),
         "limit": limit,
         "template": template and str(template),
         "chat": chat,
@@ -74,7 +62,7 @@ def probe(
     if dry_run:
         _write_prompts(sweep, seed, out)
     else:
-        _measure(sweep, seed, out, device, dtype, batch_size)
+        _measure(sweep, scales, seed, out, device, dtype, batch_size)
 
 
 def _write_prompts(sweep: "Sweep", seed: int, out: Path) -> None:
@@ -93,7 +81,13 @@ def _write_prompts(sweep: "Sweep", seed: int, out: Path) -> None:
 
 
 def _measure(
-    sweep: "Sweep", seed: int, out: Path, device: str, dtype: str, batch_size: int
+    sweep: "Sweep",
+    scales: "ScalesFile | None",
+    seed: int,
+    out: Path,
+    device: str,
+    dtype: str,
+    batch_size: int,
 ) -> None:
     from posbias.backends.loading import choose_device, choose_dtype, device_name
     from posbias.experiments.provenance import provenance
@@ -114,6 +108,7 @@ def _measure(
             seed=seed,
             device=chosen,
             batch_size=batch_size,
+            check_model=scales.check_model if scales and scales.made_for else None,
             before_writing=drop_old_report,
         )
         origin = provenance(device_name(chosen), time.monotonic() - started)

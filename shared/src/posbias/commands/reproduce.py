@@ -1,7 +1,6 @@
 """Every package's `reproduce`, and the two commands that the graph's rules call."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -40,7 +39,7 @@ def graph_job(
     from posbias.experiments.store import RunStore
     from posbias.files import write_text
 
-    runs = [run for run in load_scale(scale, data).plan(package).runs if run.job == job]
+    runs = load_scale(scale, data).runs_of_job(package, job)
     RunStore(RESULTS).complete(runs)
     write_text(keys, "".join(f"{run.key}\n" for run in runs))
 
@@ -73,10 +72,10 @@ def _reproduce(
         if not any(text in row for row, _ in rows):
             raise InputError(unknown("row", text, dict(rows)))
     wanted = [r for row, runs in rows if any(t in row for t in row_texts or [""]) for r in runs]
-    store.complete([replace(run, seed=seed) for run in wanted for seed in seeds or [run.seed]])
+    store.complete([run.seeded(seed) for run in wanted for seed in seeds or [run.seed]])
 
     def lookup(runs: Sequence[Run]) -> list[Record]:  # the scale's seeds, and any others asked for
-        every = {(r.setup, s): replace(r, seed=s) for r in runs for s in (r.seed, *(seeds or ()))}
+        every = {(r.setup, s): r.seeded(s) for r in runs for s in (r.seed, *(seeds or ()))}
         return store.lookup(sorted(every.values(), key=lambda run: run.seed))
 
     for output in chosen:

@@ -12,6 +12,13 @@ LOST_IN_THE_MIDDLE = (
     "29b8a6d042ce29abccee3db1a73171a107d7e6af"
 )
 
+LEVAL = "https://raw.githubusercontent.com/OpenLMLab/LEval/cd34b05/LEval-data/Closed-ended-tasks"
+HUB = "https://huggingface.co/datasets"
+ZEROSCROLLS_TASKS = (
+    *("gov_report", "summ_screen_fd", "qmsum", "squality"),
+    *("qasper", "narrative_qa", "book_sum_sort"),
+)
+
 
 @dataclass(frozen=True)
 class Source:
@@ -50,6 +57,21 @@ SOURCES = {
         "prompts/kv_retrieval.prompt",
         "62a513f9d0e039c3a3783d1f946e18ffdb8c549d7ccd6f4f4c0b01bddee3e450",
         upstream="src/lost_in_the_middle/",
+    ),
+    **{
+        f"leval-{task}": Source(f"leval/{task}.jsonl", f"{LEVAL}/{task}.jsonl")
+        for task in ("coursera", "quality", "tpo", "sci_fi")
+    },
+    **{
+        f"zeroscrolls-{task}": Source(
+            f"zero_scrolls/{task}.zip", f"{HUB}/tau/zero_scrolls/resolve/main/{task}.zip"
+        )
+        for task in ZEROSCROLLS_TASKS
+    },
+    "openhermes": Source(
+        "openhermes/openhermes2_5.json",
+        f"{HUB}/teknium/OpenHermes-2.5/resolve/b82037821055c377bed0d495e72e46de3bc72e84"
+        "/openhermes2_5.json",
     ),
 }
 

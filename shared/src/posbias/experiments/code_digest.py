@@ -13,6 +13,7 @@ PLUMBING = {
     "posbias.console",
     "posbias.errors",
     "posbias.files",
+    "posbias.journal",
     "posbias.settings",
     "posbias.experiments.runs",
 }

@@ -46,16 +46,12 @@ class Comparison:
     evidence: dict[str, Evidence]  # by table or figure
     cells: list[JudgedCell]
     claims: list[JudgedClaim]
+    records: list[Record]
 
     @property
     def coverage(self) -> Counter[str]:
         """The paper's values, by verdict."""
         return Counter(cell.verdict for cell in self.cells if cell.paper)
-
-    @property
-    def records(self) -> list[Record]:
-        rows = (records for table in self.evidence.values() for records in table.values())
-        return list({record.key: record for records in rows for record in records}.values())
 
 
 def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
@@ -77,7 +73,7 @@ def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
         if not scale.judge_claims and verdict != "not run":
             verdict, effect, parts = "not judged", None, []
         claims.append(JudgedClaim(number, claim.text, verdict, effect, parts, claim.decimals))
-    return Comparison(paper, plan, evidence, cells, claims)
+    return Comparison(paper, plan, evidence, cells, claims, lookup(plan.runs))
 
 
 def gather(output: Table | Figure, lookup: Lookup) -> Evidence:

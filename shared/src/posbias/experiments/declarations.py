@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from posbias.errors import InputError, unknown
 from posbias.experiments.runs import Record, Run
 from posbias.metrics.intervals import Estimate
 from posbias.settings import Settings
@@ -41,10 +42,13 @@ class Cell:
 
 @dataclass(frozen=True)
 class Chart:
-    kind: Literal["bars", "curve"]  # a curve needs numbers as its columns
+    # Curves need numbers as their columns. "curve" gives each row a panel. "rivals" draws the
+    # rows "A, x" and "A, y" in one panel.
+    kind: Literal["bars", "curve", "rivals"]
     x_label: str
     y_label: str
     limits: tuple[float, float] | None = None
+    metric: str | None = None  # None: draw all
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,14 +104,29 @@ class Plan:
     def outputs(self) -> dict[str, Table | Figure]:
         return {t.name: t for t in self.tables} | {f.name: f for f in self.figures}
 
+    def only(self, names: Sequence[str] | None) -> "Plan":
+        """None keeps all tables and figures."""
+        for name in names or ():
+            if name not in self.outputs:
+                raise InputError(unknown("table", name, self.outputs))
+        kept = self.outputs if names is None else names
+        tables = [table for table in self.tables if table.name in kept]
+        figures = [figure for figure in self.figures if figure.name in kept]
+        return Plan(scope=self.scope, tables=tables, figures=figures)
+
     @property
     def runs(self) -> list[Run]:
-        """Each run once, however many tables use it."""
+        """Each run once, however many tables or other runs use it."""
         unique: dict[tuple[str, int], Run] = {}
+
+        def add(runs: Sequence[Run]) -> None:
+            for run in runs:
+                add(run.needs)
+                unique.setdefault((run.setup, run.seed), run)
+
         for output in self.outputs.values():
             for runs in output.rows.values():
-                for run in runs:
-                    unique.setdefault((run.setup, run.seed), run)
+                add(runs)
         return list(unique.values())
 
 

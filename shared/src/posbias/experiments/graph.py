@@ -6,6 +6,7 @@ from typing import Any
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.code_digest import code_digest
+from posbias.experiments.runs import Run
 from posbias.experiments.scales import SCALES, Scale, load_scale, paper_entries, scale_names
 from posbias.files import digest
 from posbias.settings import Settings, validate
@@ -41,27 +42,35 @@ class Graph:
         return ["--scale", scale.name if built_in else str(scale.file), *data]
 
     def threads(self, at: Any, cores: int) -> int:
-        plans = self._scales[at.scale].plans.items()
-        return max(1, cores // len({(name, run.job) for name, plan in plans for run in plan.runs}))
+        return max(1, cores // len(set(self._scales[at.scale].jobs.values())))
 
     def job_keys(self, at: Any) -> str:
-        runs = self._scales[at.scale].plan(at.package).runs
-        return digest([run.key for run in runs if run.job == at.job])
+        runs = self._scales[at.scale].runs_of_job(at.package, at.job)
+        return digest([run.key_if_known for run in runs])
 
     def jobs_of_output(self, at: Any) -> list[str]:
         plan = self._scales[at.scale].plan(at.package)
         if at.name not in plan.outputs:
             raise InputError(unknown(f"table of {at.package} at {at.scale}", at.name, plan.outputs))
-        job_of = {(run.setup, run.seed): run.job for run in plan.runs}
         rows = plan.outputs[at.name].rows.values()
-        jobs = {job_of[run.setup, run.seed] for runs in rows for run in runs}
-        return [f"results/{at.scale}/{at.package}/jobs/{job}.txt" for job in sorted(jobs)]
+        return sorted(self._job_files(at, [run for runs in rows for run in runs]))
+
+    def jobs_before(self, at: Any) -> list[str]:
+        """Those of the runs that this job's runs need."""
+        own = self._scales[at.scale].runs_of_job(at.package, at.job)
+        needs = [need for run in own for need in run.needs]
+        return sorted(self._job_files(at, needs) - self._job_files(at, own))
+
+    def _job_files(self, at: Any, runs: list[Run]) -> set[str]:
+        jobs = self._scales[at.scale].jobs
+        found = (jobs[run.setup, run.seed] for run in runs)
+        return {f"results/{at.scale}/{package}/jobs/{job}.txt" for package, job in found}
 
     def output_recipe(self, at: Any) -> str:
         """Changes with the output's runs, the paper's values, or the code that tabulates."""
         scale = self._scales[at.scale]
         rows = scale.plan(at.package).outputs[at.name].rows
-        keys = {row: [run.key for run in runs] for row, runs in rows.items()}
+        keys = {row: [run.key_if_known for run in runs] for row, runs in rows.items()}
         return digest(
             [keys, _paper_digest(scale, at.package), code_digest("posbias.reports.outputs")]
         )
@@ -76,7 +85,7 @@ class Graph:
         return digest(
             [
                 [_paper_digest(scale, package) for package in scale.papers],
-                [run.key for plan in scale.plans.values() for run in plan.runs],
+                [run.key_if_known for plan in scale.plans.values() for run in plan.runs],
                 [
                     path.read_text(encoding="utf-8")
                     for path in (scale.file, *sorted(pages.iterdir()))

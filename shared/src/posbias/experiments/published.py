@@ -18,9 +18,8 @@ from posbias.experiments.store import read_record, write_record
 class Published:
     def __init__(self, results: Path, scale: Scale) -> None:
         self.folder = results / "published" / scale.name
-        self._declared = {
-            run.setup: (package, run) for package, plan in scale.plans.items() for run in plan.runs
-        }
+        plans = reversed(scale.plans.items())  # a run that two packages use goes to the first
+        self._declared = {run.setup: (name, run) for name, plan in plans for run in plan.runs}
         self._procedures = {run.procedure.name: run.procedure for _, run in self._declared.values()}
         self._runs: dict[str, dict[int, tuple[Path, Record]]] = defaultdict(dict)
         for path in sorted(self.folder.glob("runs/*/*.json")):

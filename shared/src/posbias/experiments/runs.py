@@ -1,13 +1,14 @@
 """A run is one training or one sweep; a record is what it leaves behind."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from posbias.errors import InputError
 from posbias.experiments.code_digest import code_digest
 from posbias.experiments.provenance import Provenance
 from posbias.files import digest
@@ -34,6 +35,11 @@ class Run:
     seed: int
     job: str  # runs with the same job share a process in the graph
     data: Path | None = None  # the user's data folder
+    # Runs that must finish first. `settings` must say all about them, since it alone is stored.
+    needs: tuple["Run", ...] = ()
+
+    def seeded(self, seed: int) -> "Run":
+        return replace(self, seed=seed, needs=tuple(need.seeded(seed) for need in self.needs))
 
     @cached_property
     def setup(self) -> str:
@@ -48,7 +54,21 @@ class Run:
     def key(self) -> str:
         """Changes whenever the result could."""
         module = self.procedure.function.partition(":")[0]
-        return digest([self.setup, self.seed, self.inputs, code_digest(module)])
+        needs = [need.key for need in self.needs]
+        return digest([self.setup, self.seed, self.inputs, code_digest(module), *needs])
+
+    @cached_property
+    def key_if_known(self) -> str | None:
+        """None if a model cannot be reached. That must stop this run's job, and no other."""
+        try:
+            return self.key
+        except InputError:
+            return None
+
+
+class Finished(NamedTuple):
+    folder: Path
+    result: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -59,6 +79,7 @@ class Task:
     seed: int
     folder: Path
     data: Path | None = None
+    needs: tuple[Finished, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from pydantic import create_model
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.declarations import Paper, Plan
+from posbias.experiments.runs import Run
 from posbias.files import check_format
 from posbias.settings import KeyPath, Settings, validate
 
@@ -40,6 +41,16 @@ class Scale:
         if package not in self.plans:
             raise InputError(unknown("package", package, self.plans))
         return self.plans[package]
+
+    @cached_property
+    def jobs(self) -> dict[tuple[str, int], tuple[str, str]]:
+        """A run's setup and seed → its package and job. Of two that declare it, the first."""
+        plans = reversed(self.plans.items())
+        return {(r.setup, r.seed): (package, r.job) for package, plan in plans for r in plan.runs}
+
+    def runs_of_job(self, package: str, job: str) -> list[Run]:
+        runs = self.plan(package).runs
+        return [run for run in runs if self.jobs[run.setup, run.seed] == (package, job)]
 
 
 @cache

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.experiments.provenance import checkout_state, provenance
-from posbias.experiments.runs import RECORD_FORMAT, Record, Run, Task, Worker
+from posbias.experiments.runs import RECORD_FORMAT, Finished, Record, Run, Task, Worker
 from posbias.files import check_format, exclusive, read_json, write_json
 
 # Each waiting run holds a lock, and macOS allows a process 256 open files.
@@ -45,7 +45,7 @@ class RunStore:
 
     def lookup(self, runs: Sequence[Run]) -> list[Record]:
         """Those of `runs` that today's code and inputs have finished."""
-        return [record for run in runs if (record := self.record(run))]
+        return [record for run in runs if run.key_if_known and (record := self.record(run))]
 
     def records(self) -> list[Record]:
         return [read_record(path) for path in sorted(self.root.glob("*/record.json"))]
@@ -58,17 +58,23 @@ class RunStore:
             if self.record(run) is None:
                 missing[run.procedure.function].append(run)
         for function, alike in missing.items():
+            self.complete(need for run in alike for need in run.needs)
+            if not (alike := [run for run in alike if self.record(run) is None]):
+                continue  # other runs needed them
             say(f"{alike[0].procedure.name}: {len(alike)} to run")
             for start in range(0, len(alike), RUNS_AT_ONCE):
                 self._work(resolve_name(function), alike[start : start + RUNS_AT_ONCE])
+
+    def _task(self, run: Run) -> Task:
+        needs = (Finished(self.root / r.key, r.result) for r in self.lookup(run.needs))
+        return Task(run.settings, run.seed, self.root / run.key, run.data, tuple(needs))
 
     def _work(self, worker: Worker, runs: list[Run]) -> None:
         by_folder = {self.root / run.key: run for run in runs}
         with ExitStack() as locks:
             for folder in by_folder:
                 locks.enter_context(exclusive(folder))
-            tasks = [Task(r.settings, r.seed, folder, r.data) for folder, r in by_folder.items()]
-            for outcome in worker(tasks):
+            for outcome in worker([self._task(run) for run in runs]):
                 run = by_folder[outcome.task.folder]
                 record = Record(
                     procedure=run.procedure.name,

@@ -17,7 +17,7 @@ class Estimate(NamedTuple):
     high: float | None = None
 
 
-def proportion(right: int, total: int) -> Estimate:
+def proportion(right: float, total: int) -> Estimate:
     """Percent right, with Wilson's interval."""
     z, share = NormalDist().inv_cdf(0.975), right / total
     centre = (right + z**2 / 2) / (total + z**2)

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from posbias.backends.identity import model_fingerprint
-from posbias.data.sources import fingerprint
 from posbias.experiments.declarations import (
     Cell,
     Chart,
@@ -15,9 +13,9 @@ from posbias.experiments.declarations import (
     Plan,
     Table,
 )
-from posbias.experiments.runs import Procedure, Run
 from posbias.files import digest
 from posbias.metrics.intervals import paired_bootstrap
+from posbias.probe.procedures import sweep_run
 from posbias.probe.scores import Scores
 from posbias.probe.settings import Sweep
 from posbias.settings import Settings
@@ -29,18 +27,9 @@ class Config(Settings):
     sweeps: dict[str, Sweep]  # by row
 
 
-def _inputs(sweep: Sweep, data: Path | None) -> dict[str, str]:
-    names = filter(None, (sweep.data, sweep.template))
-    files = {name: fingerprint(name, data) for name in names}
-    return {"model": model_fingerprint(sweep.model, sweep.revision), **files}
-
-
-SWEEP = Procedure("posbias.sweep", "posbias.probe.worker:sweep_all", Sweep, _inputs)
-
-
 def _plan(config: Config, data: Path | None) -> Plan:
     rows = {
-        row: [Run(SWEEP, sweep, seed=0, job=f"sweep-{digest(row)[:6]}", data=data)]
+        row: [sweep_run(sweep, f"sweep-{digest(row)[:6]}", data)]
         for row, sweep in config.sweeps.items()
     }
     table = Table(

@@ -39,9 +39,13 @@ class Scores(BaseModel):
         marks = getattr(self, measure)
         return {p: proportion(marks[p].count("1"), self.questions) for p in self.positions}
 
+    def percent(self) -> np.ndarray:
+        """[positions, questions], each 0 or 100."""
+        return np.array([[100.0 * int(m) for m in self.correct[p]] for p in self.positions])
+
     def regions(self) -> dict[str, np.ndarray]:
         """Each question's percent at the first, the inner and the last positions."""
-        percent = np.array([[100.0 * int(m) for m in self.correct[p]] for p in self.positions])
+        percent = self.percent()
         regions = {"start": percent[0]}
         if len(percent) > 2:
             regions["middle"] = percent[1:-1].mean(axis=0)

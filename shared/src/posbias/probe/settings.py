@@ -1,15 +1,27 @@
 """What one position sweep is."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from posbias.data.key_values import Form
 from posbias.errors import InputError
 from posbias.settings import Settings
+from posbias.training.recipe import Recipe
 
 DEFAULT_PAIRS = 12
 DEFAULT_QUESTIONS = 100
+
+
+Baseline = Literal["pi", "buckets", "ms-poe", "moice"]
+
+
+class RouterTraining(Settings):
+    """MoICE's. The defaults are its paper's."""
+
+    recipe: Recipe = Recipe(steps=7, batch_size=128, learning_rate=1e-4)
+    conversations: str | None = None  # a data set's name; None: the sweep's own search split
+    top_k: int = Field(default=7, ge=1, le=7)
 
 
 class Sweep(Settings):
@@ -17,6 +29,8 @@ class Sweep(Settings):
     revision: str | None = None
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
     rope_scales: tuple[PositiveFloat, ...] | None = None
+    method: Baseline | None = None
+    routers: RouterTraining | None = None
 
     # `data` and `template` are files; in a scale's config, they are names of data sets.
     data: str | None = None  # None: generated key-value lists
@@ -29,6 +43,14 @@ class Sweep(Settings):
     template: str | None = None
     chat: bool | None = None  # None: for passages, if the model has a chat template
     max_new_tokens: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _one_method(self) -> Self:
+        if self.method and self.rope_scales:
+            raise ValueError("give either rope_scales or a method")
+        if (self.method == "moice") != (self.routers is not None):
+            raise ValueError("the method moice needs routers, and no other takes them")
+        return self
 
 
 def choose_positions(asked: tuple[int, ...] | None, items: int) -> list[int]:

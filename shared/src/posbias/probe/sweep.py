@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -17,7 +18,16 @@ from posbias.probe.sample_log import Sample, SampleLog
 from posbias.probe.scores import Scores
 from posbias.probe.settings import Sweep
 from posbias.probe.trials import Trial, Trials
-from posbias.rope.patch import check_patchable, patch_rope
+from posbias.rope.methods import READY_MADE, Method, layer_scales, trained_moice
+from posbias.rope.patch import check_patchable
+
+
+def method_of(sweep: Sweep, routers: Path | None) -> Method | None:
+    if sweep.rope_scales:
+        return layer_scales(sweep.rope_scales)
+    if sweep.method == "moice" and routers:
+        return trained_moice(routers)
+    return READY_MADE[sweep.method] if sweep.method else None
 
 
 def run_sweep(
@@ -27,14 +37,20 @@ def run_sweep(
     seed: int,
     device: torch.device,
     batch_size: int = 64,
+    routers: Path | None = None,
+    check_model: Callable[[Any], None] | None = None,
     before_writing: Callable[[], None] = lambda: None,
 ) -> Scores:
     """Answer whatever `folder` lacks. Every input is checked before the folder is changed."""
     trials = Trials(sweep, seed)
-    if sweep.rope_scales:
-        check_patchable(trials.config, torch.tensor(sweep.rope_scales))
+    method = method_of(sweep, routers)
+    if method:
+        check_patchable(
+            trials.config, torch.tensor(sweep.rope_scales) if sweep.rope_scales else None
+        )
     model = model_fingerprint(sweep.model, sweep.revision)
-    context = [model, sweep.dtype, sweep.rope_scales, trials.encoder.chat, asdict(trials.decoding)]
+    rope = method and method.identity
+    context = [model, sweep.dtype, rope, trials.encoder.chat, asdict(trials.decoding)]
 
     def key(trial: Trial) -> str:
         return digest([context, trial.id, trial.position, trial.prompt])
@@ -64,10 +80,12 @@ def run_sweep(
 
     with ExitStack() as stack:
         backend = None
-        if len(responses) < len(tokens):
+        if len(responses) < len(tokens) or check_model:
             loaded = load_model(sweep.model, sweep.revision, device, sweep.dtype)
-            if sweep.rope_scales:
-                stack.enter_context(patch_rope(loaded, scales=sweep.rope_scales))
+            if check_model:
+                check_model(loaded)
+            if method:
+                stack.enter_context(method.install(loaded))
             tokenizer, chat = trials.encoder.tokenizer, trials.encoder.chat
             backend = TransformersBackend(loaded, tokenizer, chat=chat, batch_size=batch_size)
         before_writing()

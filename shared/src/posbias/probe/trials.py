@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 from posbias.backends.encoding import PromptEncoder
@@ -11,7 +11,7 @@ from posbias.backends.loading import load_config, load_tokenizer
 from posbias.data.key_values import key_value_lists
 from posbias.data.prompts import BUILT_IN, build_prompt, read_template
 from posbias.data.question_file import QuestionFile
-from posbias.data.questions import Question, split_of
+from posbias.data.questions import Question, Split, split_of
 from posbias.errors import InputError
 from posbias.probe.settings import DEFAULT_PAIRS, Sweep, choose_positions
 
@@ -27,8 +27,8 @@ class Trial:
 class Trials:
     """Loads a model's tokenizer and config, but not its weights."""
 
-    def __init__(self, sweep: Sweep, seed: int) -> None:
-        self._sweep, self._seed = sweep, seed
+    def __init__(self, sweep: Sweep, seed: int, split: Split = "test") -> None:
+        self._sweep, self._seed, self._split = sweep, seed, split
         self._file = QuestionFile(Path(sweep.data), sweep.items) if sweep.data else None
         self._notes: list[str] = []
         kind = self._file.kind if self._file else "kv"
@@ -42,11 +42,12 @@ class Trials:
         chat = kind == "qa" and bool(tokenizer.chat_template) if sweep.chat is None else sweep.chat
         self.encoder = PromptEncoder.for_model(tokenizer, self.config, chat=chat)
 
-        in_quotes = self._template.endswith('"') and not chat
-        short = in_quotes and not self._file and sweep.kv_form == "short"
+        # Then the response can only start with the answer.
+        self.in_quotes = self._template.endswith('"') and not chat
+        short = self.in_quotes and not self._file and sweep.kv_form == "short"
         self.decoding = Decoding(
             max_new_tokens=sweep.max_new_tokens or (8 if short else 100),
-            stop=('"', "\n") if in_quotes else ("\n",),
+            stop=('"', "\n") if self.in_quotes else ("\n",),
         )
 
     def __iter__(self) -> Iterator[Trial]:
@@ -57,10 +58,19 @@ class Trials:
                 prompt = build_prompt(self._template, question, position)
                 yield Trial(question.id, position, prompt, question.answers)
         if not count:
-            raise InputError(f"{self._sweep.data}: none of its questions is in the test split")
+            raise InputError(
+                f"{self._sweep.data}: none of its questions is in the {self._split} split"
+            )
         if self._file:
             stopped = [f"Reading stopped at the limit of {count} questions."]
             self._notes = self._file.notes() + stopped * (count == self._sweep.limit)
+
+    def by_question(self) -> list[list[Trial]]:
+        return [list(trials) for _, trials in groupby(self, lambda trial: trial.id)]
+
+    def ideal_response(self, trial: Trial) -> str:
+        """The first gold answer, as it would follow the prompt."""
+        return ("" if self.in_quotes or self.encoder.chat else " ") + trial.answers[0]
 
     def notes(self) -> list[str]:
         """What the reader should know about the data. Complete after one pass."""
@@ -77,6 +87,6 @@ class Trials:
     def _questions(self) -> Iterator[Question]:
         if self._file is None:
             form = self._sweep.kv_form
-            return key_value_lists(pairs=self.items, form=form, split="test", seed=self._seed)
-        everything = not self._sweep.test_split_only
-        return (q for q in self._file if everything or split_of(q.text) == "test")
+            return key_value_lists(pairs=self.items, form=form, split=self._split, seed=self._seed)
+        everything = self._split == "test" and not self._sweep.test_split_only
+        return (q for q in self._file if everything or split_of(q.text) == self._split)

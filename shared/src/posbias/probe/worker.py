@@ -1,21 +1,22 @@
 """Sweeps as runs of the graph."""
 
-import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from posbias.backends.loading import choose_device, device_name
-from posbias.data.sources import locate
+import torch
+
+from posbias.backends.one_by_one import one_by_one
 from posbias.experiments.runs import Outcome, Task
+from posbias.probe.procedures import ROUTERS_FILE, with_files
 from posbias.probe.sweep import run_sweep
 
 
 def sweep_all(tasks: Sequence[Task]) -> Iterator[Outcome]:
-    device = choose_device()
-    for task in tasks:
-        named = {"data": task.settings.data, "template": task.settings.template}
-        files = {field: str(locate(name, task.data)) for field, name in named.items() if name}
-        started = time.monotonic()
-        sweep = task.settings.model_copy(update=files)
-        scores = run_sweep(sweep, task.folder, seed=task.seed, device=device)
-        result = scores.model_dump(mode="json")
-        yield Outcome(task, result, time.monotonic() - started, device_name(device))
+    return one_by_one(tasks, _sweep)
+
+
+def _sweep(task: Task, device: torch.device) -> dict[str, Any]:
+    sweep = with_files(task.settings, task.data)
+    routers = task.needs[0].folder / ROUTERS_FILE if sweep.routers else None
+    scores = run_sweep(sweep, task.folder, seed=task.seed, device=device, routers=routers)
+    return scores.model_dump(mode="json")

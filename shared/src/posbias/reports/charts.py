@@ -1,6 +1,7 @@
 """A table's cells as a picture: ours with intervals, and the paper's as black diamonds."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -14,6 +15,7 @@ PAPER: dict[str, Any] = {"marker": "D", "color": "black", "markersize": 3.5, "li
 
 
 def draw_table(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
+    cells = [cell for cell in cells if chart.metric in (None, cell.metric)]
     if not cells:
         figure.text(0.5, 0.5, "not run", ha="center")
         return
@@ -27,8 +29,11 @@ def draw_table(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> Non
         figure.legend(handles.values(), handles, loc="outside upper center", ncols=4)
 
 
-def draw_curve(axes: Axes, points: Mapping[int, Estimate], label: str = "") -> None:
-    (line,) = axes.plot(list(points), [e.value for e in points.values()], "o-", ms=4, label=label)
+def draw_curve(
+    axes: Axes, points: Mapping[int, Estimate], label: str = "", colour: str | None = None
+) -> None:
+    values = [estimate.value for estimate in points.values()]
+    (line,) = axes.plot(list(points), values, "o-", ms=4, label=label, color=colour)
     if bounded := {x: e for x, e in points.items() if e.low is not None}:
         lows, highs = zip(*((e.low, e.high) for e in bounded.values()), strict=True)
         axes.fill_between(list(bounded), lows, highs, color=line.get_color(), alpha=0.15, lw=0)
@@ -38,13 +43,17 @@ def draw_curve(axes: Axes, points: Mapping[int, Estimate], label: str = "") -> N
 
 def _curves(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
     """A panel for each row, and a curve for each metric."""
+    if chart.kind == "rivals":  # the end of a row's name takes the metric's part
+        parts = (cell.row.rpartition(", ") for cell in cells)
+        cells = [replace(c, row=p[0], metric=p[2]) for c, p in zip(cells, parts, strict=True)]
     rows = list(dict.fromkeys(cell.row for cell in cells))
+    metrics = list(dict.fromkeys(cell.metric for cell in cells))
     panels = figure.subplots(1, len(rows), sharey=True, squeeze=False)[0]
     for axes, row in zip(panels, rows, strict=True):
         own = [cell for cell in cells if cell.row == row and cell.column.isdecimal()]
         for metric in dict.fromkeys(cell.metric for cell in own if cell.ours):
             points = {int(c.column): c.ours.estimate for c in own if c.ours and c.metric == metric}
-            draw_curve(axes, points, metric)
+            draw_curve(axes, points, metric, f"C{metrics.index(metric)}")
         if paper := [(int(c.column), float(c.paper.value)) for c in own if c.paper]:
             axes.plot(*zip(*paper, strict=True), label="paper", **PAPER)
         title = row if any(cell.ours for cell in own) else f"{row} (not run)"

@@ -3,15 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from posbias.files import write_text
 from posbias.reports.cell_text import interval, number
 
 
-def write_page(path: Path, template: str, **content: Any) -> None:
+def write_page(path: Path, template: str, package: str = "posbias.reports", **content: Any) -> None:
+    """`template` lies in `package`'s folder `templates`, and may extend base.html."""
     environment = Environment(
-        loader=PackageLoader("posbias.reports"),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("posbias.reports")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -1,15 +1,40 @@
 """A scales file: `{"format": 1, "scales": [one number a layer]}`. Other keys are left alone."""
 
+import hashlib
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from posbias.errors import InputError
-from posbias.files import check_format, read_json
+from posbias.files import check_format, digest, read_json, write_json
 
 FORMAT = 1
+SIGNED_TOKENS = 256
 
 
-def read_scales(path: Path) -> tuple[float, ...]:
+@dataclass(frozen=True)
+class ScalesFile:
+    path: Path
+    scales: tuple[float, ...]
+    made_for: dict[str, str] | None  # a model's name and signature; None: any model
+
+    def check_layers(self, config: Any) -> None:
+        if len(self.scales) != (layers := config.get_text_config().num_hidden_layers):
+            raise InputError(
+                f"{self.path}: {len(self.scales)} scales do not fit a model of {layers} layers"
+            )
+
+    def check_model(self, model: Any) -> None:
+        self.check_layers(model.config)
+        if self.made_for and self.made_for["signature"] != model_signature(model):
+            raise InputError(
+                f"{self.path}: made for another model, {self.made_for['name']}. "
+                "To try it here all the same, remove its key 'made_for'"
+            )
+
+
+def read_scales(path: Path) -> ScalesFile:
     content = read_json(path)
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected an object with the key 'scales'")
@@ -23,4 +48,28 @@ def read_scales(path: Path) -> tuple[float, ...]:
     for layer, scale in enumerate(scales, 1):
         if type(scale) not in (int, float) or not 0 < scale < 1e30:
             raise InputError(f"{path}: scale {layer} is {scale!r}, and not a positive number")
-    return tuple(map(float, scales))
+    made_for = content.get("made_for")
+    if made_for is not None and not (
+        isinstance(made_for, dict) and {"name", "signature"} <= set(made_for)
+    ):
+        raise InputError(f"{path}: 'made_for' must hold a model's 'name' and 'signature'")
+    return ScalesFile(path, tuple(map(float, scales)), made_for)
+
+
+def write_scales(file: ScalesFile, **more: Any) -> None:
+    content = {"format": FORMAT, "scales": file.scales, "made_for": file.made_for, **more}
+    write_json(file.path, content)
+
+
+def model_signature(model: Any) -> str:
+    """The same for a copy under another name, in another precision or with quantised layers.
+
+    Signs survive any rounding, and fine-tuning flips some. Embeddings are not quantised, and
+    the first tokens are often unused, so rows from a quarter of the way down are taken.
+    """
+    embeddings = model.get_input_embeddings().weight.detach()
+    first = model.config.get_text_config().vocab_size // 4
+    signs = embeddings[first : first + SIGNED_TOKENS].signbit().cpu().numpy().tobytes()
+    rope = getattr(model.config, "rope_parameters", None) or {}
+    own_rope = [float(rope.get(name) or 1) for name in ("rope_theta", "factor")]
+    return digest([model.config.model_type, own_rope, hashlib.sha256(signs).hexdigest()])

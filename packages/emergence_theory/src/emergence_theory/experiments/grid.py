@@ -11,7 +11,6 @@ from emergence_theory.experiments.attention_figure import attention_figure
 from emergence_theory.experiments.cells import gap_cells, sink_cells
 from emergence_theory.experiments.theory_figures import theory_figures
 from emergence_theory.network.setup import DataScale, Setup
-from posbias.errors import InputError, unknown
 from posbias.experiments.declarations import Chart, Figure, Plan, Table
 from posbias.experiments.runs import Procedure, Run
 from posbias.settings import Settings
@@ -93,11 +92,6 @@ _DATA_SCALES = {
 
 def plan(config: Config, data: Path | None) -> Plan:
     outputs = [*_trained(config), *theory_figures()]
-    for name in config.only or ():
-        if name not in (known := [output.name for output in outputs]):
-            raise InputError(unknown("table", name, known))
-    kept = [output for output in outputs if config.only is None or output.name in config.only]
-
     scope = f"{config.steps:,} steps and {config.test_sequences:,} test sequences"
     if (config.steps, config.test_sequences) == (PROTOCOL.steps, PROTOCOL.test_sequences):
         scope = f"the paper's protocol: {scope}"
@@ -107,9 +101,9 @@ def plan(config: Config, data: Path | None) -> Plan:
         scope = f"depth {', '.join(map(str, config.depths))} only; {scope}"
     return Plan(
         scope=scope,
-        tables=[output for output in kept if isinstance(output, Table)],
-        figures=[output for output in kept if isinstance(output, Figure)],
-    )
+        tables=[output for output in outputs if isinstance(output, Table)],
+        figures=[output for output in outputs if isinstance(output, Figure)],
+    ).only(config.only)
 
 
 def _trained(config: Config) -> Iterator[Table | Figure]:

@@ -1,0 +1,64 @@
+"""Attention Buckets (Chen et al., arXiv 2312.04455): one run per RoPE base, mixed at each step.
+
+The runs go through the model as one batch. In the cache they lie side by side as heads, so it
+keeps one row a prompt, and whatever generates needs to know nothing of them.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from posbias.rope.angles import SeveralBases
+from posbias.rope.heads import Inputs
+from posbias.rope.hooks import Demands, RopePatch, patching, replace_tables
+
+RATIOS = (1.0, 1.3, 1.6, 1.9, 2.2, 2.5, 2.8)  # to the model's own base
+_PER_ROW = ("input_ids", "inputs_embeds", "attention_mask", "position_ids")
+
+
+@dataclass
+class _RunsAsHeads:
+    cache: Any
+    runs: int
+
+    def update(self, keys: Tensor, values: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
+        """[batch · runs, heads, tokens, head size], stored as [batch, runs · heads, ...]."""
+        folded = (t.unflatten(0, (-1, self.runs)).flatten(1, 2) for t in (keys, values))
+        whole = self.cache.update(*folded, *args, **kwargs)
+        return tuple(t.unflatten(1, (self.runs, -1)).flatten(0, 1) for t in whole)
+
+
+def attention_buckets(model: Any, ratios: tuple[float, ...] = RATIOS) -> RopePatch:
+    """As in the authors' code, a run's confidence is its top logit, and logits are mixed."""
+    runs = len(ratios)
+
+    def repeat_rows(_: nn.Module, args: Any, inputs: Inputs) -> tuple[Any, Inputs]:
+        given = {name: inputs[name] for name in _PER_ROW if inputs.get(name) is not None}
+        rows = max(map(len, given.values()))  # position ids may have one row for all
+        for name, tensor in given.items():
+            given[name] = tensor.repeat_interleave(runs * rows // len(tensor), dim=0)
+        return args, inputs | given
+
+    def tables(states: Tensor, position_ids: Tensor) -> tuple[Tensor, ...]:
+        ids = position_ids[::runs].expand(len(states) // runs, -1)
+        return tuple(table.flatten(0, 1) for table in bases(states, ids))
+
+    def fold_cache(_: nn.Module, args: Any, inputs: Inputs) -> tuple[Any, Inputs]:
+        cache = inputs.get("cache")
+        return args, inputs if cache is None else inputs | {"cache": _RunsAsHeads(cache, runs)}
+
+    def mix(_: nn.Module, args: Any, logits: Tensor) -> Tensor:
+        by_run = logits.unflatten(0, (-1, runs)).float()  # [batch, runs, tokens, vocabulary]
+        return (by_run.amax(-1, keepdim=True).softmax(dim=1) * by_run).sum(dim=1)
+
+    with patching(model, Demands(cache_copies=runs)) as undo:
+        decoder = model.get_decoder()
+        bases = SeveralBases(decoder.rotary_emb, ratios)
+        undo.enter_context(decoder.register_forward_pre_hook(repeat_rows, with_kwargs=True))
+        replace_tables(decoder, tables, undo)
+        for layer in decoder.layers:
+            hook = layer.self_attn.register_forward_pre_hook(fold_cache, with_kwargs=True)
+            undo.enter_context(hook)
+        undo.enter_context(model.get_output_embeddings().register_forward_hook(mix))
+        return RopePatch(undo.pop_all())

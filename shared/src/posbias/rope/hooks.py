@@ -1,0 +1,74 @@
+"""What all RoPE methods have in common: one at a time on a model, and they come off again."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
+
+from torch import nn
+
+from posbias.errors import InputError
+
+# Checked against stock transformers. Other families pair the dimensions in other ways.
+FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
+
+
+class Demands(NamedTuple):
+    """What a backend must know about the method on its model."""
+
+    whole_prompts: bool = False  # early tokens depend on later ones, so no prefix can be shared
+    cache_copies: int = 1
+
+
+_patched: WeakKeyDictionary[nn.Module, Demands] = WeakKeyDictionary()
+
+
+class RopePatch:
+    """Hooks on a model. `remove` them, or use the patch in a `with` statement."""
+
+    def __init__(self, undo: ExitStack) -> None:
+        self._undo = undo
+
+    def remove(self) -> None:
+        self._undo.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+@contextmanager
+def patching(model: Any, demands: Demands) -> Iterator[ExitStack]:
+    """Collects hooks, and removes them on leaving unless `pop_all` has handed them on."""
+    check_family(model.config)
+    decoder = model.get_decoder()
+    if decoder in _patched:
+        raise InputError("the model already has a RoPE patch; remove that one first")
+    with ExitStack() as undo:
+        _patched[decoder] = demands
+        undo.callback(_patched.pop, decoder)
+        yield undo
+
+
+def replace_tables(decoder: Any, tables: Callable[..., Any], undo: ExitStack) -> None:
+    """`tables(states, position_ids)` takes the place of the model's cos and sin."""
+    undo.enter_context(
+        decoder.rotary_emb.register_forward_hook(
+            lambda _, args, kwargs, stock: tables(*args, **kwargs), with_kwargs=True
+        )
+    )
+
+
+def demands_of(model: Any) -> Demands:
+    return _patched.get(model.get_decoder(), Demands())
+
+
+def check_family(config: Any) -> None:
+    if config.model_type not in FAMILIES:
+        has_rope = getattr(config, "rope_parameters", None)
+        cause = "is not supported" if has_rope else "has no rotary position embedding"
+        raise InputError(
+            f"RoPE patching works on {', '.join(FAMILIES)}; {config.model_type} {cause}"
+        )
