@@ -3,7 +3,7 @@ description: Each headline experiment, cut down to minutes on a laptop. This is 
 
 posbias:
   sweeps:
-    SmolLM2-135M-Instruct, 12 pairs:
+    SmolLM2-135M-Instruct, 12 pairs: &lists
       model: HuggingFaceTB/SmolLM2-135M-Instruct
       revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
       items: 12
@@ -15,3 +15,11 @@ emergence_theory:
   seeds: [0, 1, 2]
   depths: [2]
   only: [figure4, figure5]
+
+lpes:
+  kv:
+    SmolLM2-135M-Instruct: *lists
+  baselines_on: []
+  strategy: {examples: 16, first_population: 8, kept: 4, mutants: 6, crossovers: 2, generations: 1}
+  studied: {task: kv, model: SmolLM2-135M-Instruct}
+  only: [kv, curves]

@@ -19,3 +19,26 @@ emergence_theory:
   test_sequences: 50
   seeds: [0]
   depths: [2]
+
+lpes:
+  kv:
+    tiny Llama: &llama {model: "tiny:llama:6", items: 4, limit: 2, max_new_tokens: 3}
+  # Lists stand in for passages, of which there are none offline.
+  mdqa:
+    tiny Llama: {<<: *llama, items: 3}
+    tiny Qwen2: {<<: *llama, model: "tiny:qwen2:7", items: 3}
+  long_context:
+    tiny Llama: {<<: *llama, items: 6}
+  baselines_on: [tiny Llama]
+  routers:
+    recipe: {steps: 2, batch_size: 2, learning_rate: 1.0e-4}
+  strategy:
+    {examples: 3, first_population: 3, kept: 2, mutants: 1, crossovers: 1, generations: 1, gradient_steps: 2}
+  studied: {task: mdqa, model: tiny Llama}
+  control_points: [2, 4]
+  repeats: 2
+  analysed_prompts: 2
+  timed_tokens: 2
+  ms_poe_columns: {kv: [1, 2, 4], mdqa: [1, 3]}
+  benchmarks: {stand_in: true, context: 900, new_tokens: 3}
+  few_jobs: true

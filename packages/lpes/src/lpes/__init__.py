@@ -1,1 +1,22 @@
 """A searched RoPE scale per layer (Wang et al., Findings of ACL 2026)."""
+
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from posbias.rope.hooks import RopePatch
+
+
+def apply(model: Any, scales_file: str | PathLike[str]) -> "RopePatch":
+    """Apply a scales file to a loaded transformers model, which then generates as usual.
+
+    A file made for another model or another number of layers raises `InputError`. The result's
+    `remove` takes the scales off again, as does leaving a `with` statement.
+    """
+    from posbias.rope.patch import patch_rope
+    from posbias.rope.scales_file import read_scales
+
+    file = read_scales(Path(scales_file))
+    file.check_model(model)
+    return patch_rope(model, scales=file.scales)

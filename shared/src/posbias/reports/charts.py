@@ -46,6 +46,7 @@ def _curves(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
     if chart.kind == "rivals":  # the end of a row's name takes the metric's part
         parts = (cell.row.rpartition(", ") for cell in cells)
         cells = [replace(c, row=p[0], metric=p[2]) for c, p in zip(cells, parts, strict=True)]
+        cells = [cell for cell in cells if any(c.ours for c in cells if c.row == cell.row)] or cells
     rows = list(dict.fromkeys(cell.row for cell in cells))
     metrics = list(dict.fromkeys(cell.metric for cell in cells))
     panels = figure.subplots(1, len(rows), sharey=True, squeeze=False)[0]
@@ -56,6 +57,10 @@ def _curves(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
             draw_curve(axes, points, metric, f"C{metrics.index(metric)}")
         if paper := [(int(c.column), float(c.paper.value)) for c in own if c.paper]:
             axes.plot(*zip(*paper, strict=True), label="paper", **PAPER)
+        for cell in own if chart.kind == "rivals" else ():  # says whose each diamond is
+            if cell.paper:
+                colour = f"C{metrics.index(cell.metric)}"
+                axes.plot(int(cell.column), float(cell.paper.value), ".", color=colour, ms=3)
         title = row if any(cell.ours for cell in own) else f"{row} (not run)"
         axes.set(title=title.replace(", ", "\n", int(len(title) > 30)), xlabel=chart.x_label)
         if chart.limits:

@@ -64,9 +64,11 @@ def _sections(comparison: Comparison) -> Iterator[dict[str, Any]]:
         else:
             continue
         lines: dict[tuple[str, str], dict[str, Any]] = {}
+        one_metric_a_column = len({(cell.row, cell.column) for cell in cells}) == len(cells)
         for cell in cells:
             if cell.row in evidence or cell.ours:
-                lines.setdefault((cell.row, cell.metric), {})[cell.column] = cell
+                metric = "" if one_metric_a_column else cell.metric
+                lines.setdefault((cell.row, metric), {})[cell.column] = cell
         yield {
             "output": output,
             "image": image,

@@ -1,0 +1,36 @@
+"""The time that each method takes to answer one prompt."""
+
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+
+from posbias.rope.methods import Method
+
+
+@torch.inference_mode()
+def time_methods(
+    model: Any, ids: list[int], new_tokens: int, methods: Mapping[str, Method | None], turn: int
+) -> dict[str, float]:
+    """Seconds of transformers' own `generate`, for the same number of new tokens under each.
+
+    `turn` says who goes first, so that over several prompts no method profits from its place.
+    """
+    names, seconds = list(methods), {}
+    tokens = torch.tensor([ids], device=model.device)
+    for name in (names[(turn + n) % len(names)] for n in range(len(names))):
+        method = methods[name]
+        with method.install(model) if method else nullcontext():
+            started = time.perf_counter()
+            model.generate(
+                tokens,
+                attention_mask=torch.ones_like(tokens),
+                max_new_tokens=new_tokens,
+                do_sample=False,
+                eos_token_id=None,
+                pad_token_id=0,
+            ).cpu()  # waits for the device
+            seconds[name] = time.perf_counter() - started
+    return {name: seconds[name] for name in names}

@@ -1,0 +1,82 @@
+"""The `lpes` command."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from posbias.commands import options
+from posbias.commands.reproduce import reproduce_command
+from posbias.console import run_command
+from posbias.errors import InputError
+
+app = options.new_app("A searched RoPE scale per layer, against position bias (Wang et al., 2026).")
+app.command("reproduce")(reproduce_command("lpes"))
+
+
+@app.command()
+def search(
+    model: options.ModelOption,
+    out: options.OutFolder,
+    task: options.TaskOption = None,
+    data: options.QuestionsOption = None,
+    items: options.ItemsOption = None,
+    examples: Annotated[int, Option(min=1, help="The most questions to search on.")] = 48,
+    limit: Annotated[int, Option(min=1, help="The most held-out questions.")] = 100,
+    generations: Annotated[int, Option(min=0, help="Of 20 candidates, after the first 18.")] = 5,
+    mode: Annotated[
+        Literal["fast", "faithful"],
+        Option(help="faithful generates every answer for every candidate, as the paper does."),
+    ] = "fast",
+    curve: Annotated[Literal["bezier", "linear", "step"], Option()] = "bezier",
+    points: Annotated[int, Option(min=2, help="The curve's control points.")] = 4,
+    span: Annotated[
+        str | None, Option("--range", help="Of scales, as in 1,2.5. Default: find the model's.")
+    ] = None,
+    weights: Annotated[str, Option(help="Of the answer first, in the middle and last.")] = "1,1,1",
+    seed: Annotated[int, Option(min=0, help="Of the search, and of generated lists.")] = 0,
+    kv_form: options.KeyFormOption = "short",
+    template: options.TemplateOption = None,
+    chat: options.ChatOption = None,
+    max_new_tokens: options.NewTokensOption = None,
+    revision: options.RevisionOption = None,
+    device: Annotated[
+        str, Option(help="auto is every GPU, or else MPS or the CPU. Or a list: cuda:0,cuda:2.")
+    ] = "auto",
+    dtype: options.DtypeOption = "auto",
+) -> None:
+    """Search scales for a model, and test them on held-out questions. Run it again to resume."""
+    given = dict(locals())
+    options.require_one_source(task, data)
+    given |= {"span": span and _numbers("--range", span, 2)}
+    given |= {"weights": _numbers("--weights", weights, 3)}
+    given |= {"data": data and str(data), "template": template and str(template)}
+
+    from lpes.search.settings import Search, Strategy
+    from posbias.probe.settings import Sweep
+    from posbias.settings import validate
+
+    strategy = validate(Strategy, {n: given[n] for n in Strategy.model_fields if n in given})
+
+    from lpes.search.panel import all_devices
+    from lpes.user_search import search_and_test
+    from posbias.backends.loading import choose_device, choose_dtype
+
+    names = device.split(",")
+    devices = all_devices() if device == "auto" else [choose_device(n.strip()) for n in names]
+    given |= {"dtype": choose_dtype(dtype, devices[0]), "test_split_only": True}
+    sweep = validate(Sweep, {name: given[name] for name in Sweep.model_fields if name in given})
+    print(search_and_test(Search(task=sweep, strategy=strategy), out, seed, devices))
+
+
+def _numbers(option: str, text: str, count: int) -> tuple[float, ...]:
+    try:
+        numbers = tuple(map(float, text.split(",")))
+    except ValueError:
+        numbers = ()
+    if len(numbers) != count:
+        raise InputError(f"{option} takes {count} numbers with commas between, and not {text!r}")
+    return numbers
+
+
+def main() -> None:
+    run_command(app)

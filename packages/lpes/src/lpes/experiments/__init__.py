@@ -1,0 +1,19 @@
+"""The paper's tables, figures and claims, declared once. Nothing here imports torch."""
+
+from pathlib import Path
+
+from lpes.experiments.claims import CLAIMS
+from lpes.experiments.config import Config
+from lpes.experiments.tables import plan
+from posbias.experiments.declarations import Paper
+
+PAPER = Paper(
+    package="lpes",
+    title="Mitigating Position Bias in Transformers via "
+    "Layer-Specific Positional Embedding Scaling",
+    citation="Wang, Ding, Lv et al., Findings of ACL 2026, arXiv 2606.27705",
+    reference=Path(__file__).parent.with_name("reference.csv"),
+    claims=CLAIMS,
+    config=Config,
+    plan=plan,
+)

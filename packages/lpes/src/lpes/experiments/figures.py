@@ -1,0 +1,68 @@
+"""The curves found, the searches' progress, and attention before and after."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from lpes.drawings import Data, curve_data, draw_curves, draw_fitness, fitness_data
+from lpes.experiments.procedures import ATTENTION, Runs
+from lpes.search.found import Found
+from posbias.experiments.declarations import Evidence, Figure
+from posbias.probe.settings import Sweep
+
+
+def figures(runs: Runs, studied: Sweep) -> Iterator[Figure]:
+    searches = {
+        f"{model}, {name}": [runs.search(task)]
+        for name in ("kv", "mdqa")
+        for model, task in getattr(runs.config, name).items()
+    }
+    yield Figure(
+        name="curves",
+        title="The scales found",
+        rows=searches,
+        data=lambda evidence: curve_data(_found(evidence)),
+        draw=draw_curves,
+    )
+    yield Figure(
+        name="fitness",
+        title="Fitness by generation",
+        rows=searches,
+        data=lambda evidence: fitness_data(_found(evidence)),
+        draw=draw_fitness,
+        note="On the search's own questions, so it overstates the gain.",
+    )
+    yield Figure(
+        name="attention",
+        title="The last token's attention over the prompt",
+        rows={runs.config.studied.model: [runs.analysis(ATTENTION, studied)]},
+        data=_attention_data,
+        draw=_draw_attention,
+        note="The mean over heads, layers and prompts, with the answer in the middle. The first "
+        "token is left out, and 1 is an even spread.",
+    )
+
+
+def _found(evidence: Evidence) -> dict[str, Found]:
+    return {row: Found(**records[0].result) for row, records in evidence.items()}
+
+
+def _attention_data(evidence: Evidence) -> Data:
+    ((record, *_),) = evidence.values()
+    return [
+        {"method": method, "place": 100 * (n + 0.5) / len(by_prompt[0]), "attention": float(value)}
+        for method, by_prompt in record.result.items()
+        for n, value in enumerate(np.mean(by_prompt, axis=0))
+    ]
+
+
+def _draw_attention(figure: Any, data: Data) -> None:
+    axes = figure.subplots()
+    for method, rows in groupby(data, itemgetter("method")):
+        places, values = zip(*map(itemgetter("place", "attention"), rows), strict=True)
+        axes.semilogy(places, values, "o-", markersize=4, label=method)
+    axes.set(xlabel="place in the prompt (%)", ylabel="attention")
+    axes.legend()

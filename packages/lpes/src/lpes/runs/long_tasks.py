@@ -1,0 +1,67 @@
+"""ZeroSCROLLS and L-Eval, with and without scales."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from lpes.runs.scaled_model import scaled_model
+from lpes.tasks import leval, stand_ins, zeroscrolls
+from lpes.tasks.long_item import LongItem
+from posbias.backends.encoding import PromptEncoder
+from posbias.backends.interface import Decoding
+from posbias.backends.one_by_one import one_by_one
+from posbias.backends.transformers_backend import TransformersBackend
+from posbias.console import progress
+from posbias.data.sources import locate
+from posbias.errors import InputError
+from posbias.experiments.runs import Outcome, Task
+from posbias.journal import Journal
+
+SUMMARY_TOKENS = 512
+ANSWER_TOKENS = 64
+
+
+def answer_all(tasks: Sequence[Task]) -> Iterator[Outcome]:
+    return one_by_one(tasks, _answer)
+
+
+def _answer(task: Task, device: torch.device) -> dict[str, Any]:
+    settings, items = task.settings, _items(task)
+    short = settings.suite == "leval" or zeroscrolls.METRICS[settings.task] is zeroscrolls.token_f1
+    new_tokens = settings.new_tokens or (ANSWER_TOKENS if short else SUMMARY_TOKENS)
+    room = max(new_tokens, leval.ROOM) if settings.suite == "leval" else new_tokens
+    decoding = Decoding(new_tokens, stop=("\n",) if short else ())
+
+    model, tokenizer = scaled_model(task, device)
+    encoder = PromptEncoder.for_model(tokenizer, model.config, chat=bool(tokenizer.chat_template))
+    if not (context := settings.context or encoder.limit):
+        raise InputError(f"{settings.model}: its config gives no context length; set `context`")
+    fitted = [item.fit(encoder, context - room) for item in items]
+    journal = Journal(task.folder / "responses.jsonl")
+    missing = [n for n, item in enumerate(items) if journal.get(item.id) is None]
+    backend = TransformersBackend(model, tokenizer, chat=encoder.chat)
+    with progress("answers", len(items), len(items) - len(missing)) as count:
+        for completion in backend.generate((fitted[n].prompt for n in missing), decoding):
+            journal.add(items[missing[completion.index]].id, completion.text)
+            count(1)
+    return {
+        "scores": [round(100 * item.score(journal.get(item.id)), 2) for item in items],
+        "tokens": [prompt.tokens for prompt in fitted],
+        "tokens_cut": [prompt.tokens_cut for prompt in fitted],
+    }
+
+
+def _items(task: Task) -> list[LongItem]:
+    settings = task.settings
+    read, write = {
+        "zeroscrolls": (zeroscrolls.read_zeroscrolls, stand_ins.write_zeroscrolls),
+        "leval": (leval.read_leval, stand_ins.write_leval),
+    }[settings.suite]
+    if settings.stand_in:
+        write(path := task.folder / "stand-in", settings.task)
+    else:
+        path = locate(f"{settings.suite}-{settings.task}", task.data)
+    if not (items := read(path, settings.task)):
+        raise InputError(f"{path}: holds no question")
+    return items[: settings.limit]

@@ -1,0 +1,62 @@
+"""How well a model answers the search's questions under one candidate's scales."""
+
+import time
+from math import exp, isnan
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lpes.curves import Scales
+from lpes.search.examples import Examples
+from posbias.backends.transformers_backend import TransformersBackend
+from posbias.errors import InputError
+from posbias.probe.grading import grade
+from posbias.rope.patch import patch_rope
+
+
+class Job(NamedTuple):
+    scales: Scales
+    questions: tuple[int, ...]
+
+
+class Marks(NamedTuple):
+    job: Job
+    by_question: list[float]  # from 0 to 1, weighted over the positions
+    seconds: float
+
+
+class Judge:
+    def __init__(self, model: Any, tokenizer: Any, examples: Examples, mode: str) -> None:
+        self._model, self._examples = model, examples
+        self._backend = TransformersBackend(model, tokenizer, chat=examples.chat)
+        self._mark = self._chances if mode == "fast" else self._matches
+
+    def __call__(self, job: Job) -> Marks:
+        started, weights = time.monotonic(), self._examples.weights
+        with patch_rope(self._model, scales=job.scales):
+            marks = np.reshape(self._mark(job.questions), (-1, len(weights)))
+        return Marks(job, (marks @ weights).tolist(), time.monotonic() - started)
+
+    def _matches(self, questions: tuple[int, ...]) -> list[float]:
+        """The paper's fitness: generate, and look for the answer."""
+        trials = [trial for n in questions for trial in self._examples.trials[n]]
+        completions = self._backend.generate((t.prompt for t in trials), self._examples.decoding)
+        ordered = sorted(completions, key=lambda completion: completion.index)
+        return [float(grade(trials[c.index], c.text, c.ran_out)["correct"]) for c in ordered]
+
+    def _chances(self, questions: tuple[int, ...]) -> list[float]:
+        """The right response's probability, which is less noisy than right or wrong.
+
+        A model that is free to begin with other words seldom begins with the answer, and a few
+        short answers would decide all. Then the probability is taken per token.
+        """
+        examples = self._examples
+        rows = ((examples.trials[n], examples.responses[n]) for n in questions)
+        pairs = ((t.prompt, response) for row in rows for t, response in zip(*row, strict=True))
+        chances = [
+            exp(found.log_probability / (1 if examples.answer_comes_first else found.tokens))
+            for found in self._backend.score(pairs)
+        ]
+        if any(map(isnan, chances)):
+            raise InputError("the model gave NaN; try float32 or bfloat16")
+        return chances

@@ -1,0 +1,72 @@
+"""How many questions each candidate gets.
+
+In the faithful mode all get all. In the fast one all get a sixteenth, the best quarter of each
+generation gets a quarter, and only the search's finalists get the rest. The sixteenth changes
+with each generation, or the quirks of a few questions would steer the whole search.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from math import ceil
+
+from lpes.curves import Scales
+from lpes.search.ledger import Ledger
+
+NARROWING = 4
+FINALISTS = 3
+FEWEST_QUESTIONS = 2
+
+
+@dataclass(frozen=True)
+class Stages:
+    screening: int
+    heat: int
+    final: int
+
+    @classmethod
+    def of(cls, questions: int, mode: str) -> "Stages":
+        if mode == "faithful":
+            return cls(questions, questions, questions)
+        sizes = (max(FEWEST_QUESTIONS, ceil(questions / NARROWING**n)) for n in (2, 1, 0))
+        return cls(*(min(size, questions) for size in sizes))
+
+    def cost(self, generations: Sequence[int]) -> int:
+        """At most so many questions are scored, given each generation's new candidates."""
+        promoted = sum(ceil(new / NARROWING) for new in generations) + 1
+        return (
+            sum(generations) * self.screening
+            + promoted * (self.heat - self.screening)
+            + (FINALISTS + 1) * (self.final - self.heat)
+        )
+
+
+class Race:
+    def __init__(self, ledger: Ledger, stages: Stages, plain: Scales) -> None:
+        """`plain` is no scaling. If it is entered, it is never dropped."""
+        self._ledger, self._stages, self._plain = ledger, stages, plain
+        self._in_heat: dict[Scales, float] = {}
+        self._screenings = cycle(range(0, stages.heat - stages.screening + 1, stages.screening))
+
+    def standings(self, entrants: Sequence[Scales]) -> list[float]:
+        """Numbers to sort by. Means on unequal sets do not compare, so the dropped come last."""
+        first = next(self._screenings)
+        screened = self._ledger.means(entrants, range(first, first + self._stages.screening))
+        drops = self._stages.screening < self._stages.heat
+        promoted = self._best(screened, ceil(len(screened) / NARROWING) if drops else len(screened))
+        self._in_heat |= self._ledger.means(promoted, range(self._stages.heat))
+        return [self._in_heat.get(scales, screened[scales] - 2) for scales in entrants]
+
+    def fitness(self, scales: Scales) -> float | None:
+        """On the questions of the heat. None: it was dropped."""
+        return self._in_heat.get(scales)
+
+    def podium(self) -> list[Scales]:
+        """The finalists by their mean on all questions; of equals, no scaling comes first."""
+        finalists = self._best(self._in_heat, FINALISTS)
+        finals = self._ledger.means(finalists, range(self._stages.final))
+        return sorted(finals, key=lambda scales: (-finals[scales], scales != self._plain))
+
+    def _best(self, means: dict[Scales, float], count: int) -> list[Scales]:
+        scaled = sorted((s for s in means if s != self._plain), key=lambda s: -means[s])
+        return [self._plain] * (self._plain in means) + scaled[:count]

@@ -1,0 +1,146 @@
+"""One search, from its settings to its scales. Run it again to resume."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from lpes.curves import Scales
+from lpes.search.examples import Examples, search_examples
+from lpes.search.found import Found, Tried
+from lpes.search.genetic import evolve
+from lpes.search.gradient import descend
+from lpes.search.ledger import Ledger
+from lpes.search.panel import open_panel
+from lpes.search.race import Race, Stages
+from lpes.search.settings import Search, Strategy
+from lpes.search.space import Space
+from lpes.search.usable_range import DOWNWARD, UPWARD, UsableRange, usable_range
+from posbias.backends.encoding import PromptEncoder
+from posbias.backends.identity import model_fingerprint
+from posbias.backends.loading import load_config, load_model, load_tokenizer
+from posbias.console import progress
+from posbias.errors import InputError
+from posbias.files import digest
+from posbias.journal import Journal
+from posbias.rope.hooks import check_family
+
+JOURNAL = "marks.jsonl"
+
+
+def run_search(
+    search: Search,
+    folder: Path,
+    *,
+    seed: int,
+    devices: list[torch.device],
+    before_writing: Callable[[], None] = lambda: None,
+) -> Found:
+    task, strategy = search.task, search.strategy
+    config = load_config(task.model, task.revision)
+    check_family(config)
+    layers = config.num_hidden_layers
+    if (scaled := max(0, layers - strategy.plain_layers)) < (points := strategy.points or 2):
+        raise InputError(f"{points} control points need as many scaled layers; there are {scaled}")
+    examples, journal = search_examples(search, seed), Journal(folder / JOURNAL)
+    model = model_fingerprint(task.model, task.revision)
+    context = digest([model, task.dtype, strategy.mode, asdict(examples)])
+    before_writing()
+
+    stages, genetic = (
+        Stages.of(len(examples.trials), strategy.mode),
+        strategy.optimiser == "genetic",
+    )
+    new = [strategy.first_population] + [
+        strategy.mutants + strategy.crossovers
+    ] * strategy.generations
+    most = stages.cost(new) * genetic
+    most += 0 if strategy.span else (1 + len(UPWARD + DOWNWARD)) * stages.screening
+    with (
+        open_panel(search, examples, devices) as panel,
+        progress("questions scored", most) as count,
+    ):
+        ledger = Ledger(panel, journal, context, count)
+        usable = find_range(ledger, stages, strategy, layers)
+        if genetic:
+            return search_curves(ledger, stages, strategy, layers, usable, seed)
+    return _descend(search, examples, usable, devices[0], journal, context, ledger.seconds)
+
+
+def find_range(ledger: Ledger, stages: Stages, strategy: Strategy, layers: int) -> UsableRange:
+    def uniform_fitness(scale: float) -> float:
+        scales = (1.0,) * strategy.plain_layers + (scale,) * (layers - strategy.plain_layers)
+        return ledger.means([scales], range(stages.screening))[scales]
+
+    span = strategy.span
+    usable = UsableRange(*span, sum(span) / 2) if span else usable_range(uniform_fitness)
+    return usable._replace(best=min(max(strategy.start or usable.best, usable.low), usable.high))
+
+
+def search_curves(
+    ledger: Ledger, stages: Stages, strategy: Strategy, layers: int, usable: UsableRange, seed: int
+) -> Found:
+    space = Space(
+        first_layer=strategy.plain_layers,
+        last_layer=layers - 1,
+        points=strategy.points or layers - strategy.plain_layers,
+        curve=strategy.curve if strategy.points else "linear",
+        low=usable.low,
+        high=usable.high,
+    )
+    race = Race(ledger, stages, plain=(1.0,) * layers)
+    candidates = {c.scales: c for c in evolve(space, strategy, usable.best, race.standings, seed)}
+    podium = race.podium()
+
+    def is_curved(scales: Scales) -> bool:
+        return len(set(scales[strategy.plain_layers :])) > 1
+
+    others = sorted(candidates, key=lambda scales: -(race.fitness(scales) or 0))
+    return Found(
+        scales=podium[0],
+        span=(usable.low, usable.high),
+        examples=stages.final,
+        device_seconds=round(ledger.seconds, 1),
+        points=list(candidates[podium[0]].points),
+        generation=candidates[podium[0]].generation,
+        best_curved=next(filter(is_curved, [*podium, *others]), None),
+        tried=[
+            Tried(
+                generation=candidate.generation,
+                points=list(candidate.points),
+                questions=len(ledger.marks[scales]),
+                fitness=race.fitness(scales),
+            )
+            for scales, candidate in candidates.items()
+        ],
+    )
+
+
+def _descend(
+    search: Search,
+    examples: Examples,
+    usable: UsableRange,
+    device: torch.device,
+    journal: Journal,
+    context: str,
+    seconds: float,
+) -> Found:
+    def remember(step: str, work: Callable[[], Any]) -> Any:
+        return journal.once(digest([context, step]), work)
+
+    task, started = search.task, time.monotonic()
+    model = load_model(task.model, task.revision, device, task.dtype)
+    tokenizer = load_tokenizer(task.model, task.revision)
+    encoder = PromptEncoder.for_model(tokenizer, model.config, chat=examples.chat)
+    span = usable.low, usable.high
+    scales, losses = descend(model, encoder, examples, search.strategy, span, usable.best, remember)
+    return Found(
+        scales=scales,
+        span=span,
+        examples=len(examples.trials),
+        device_seconds=round(seconds + time.monotonic() - started, 1),
+        losses=losses,
+    )

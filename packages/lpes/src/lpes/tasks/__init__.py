@@ -1,0 +1,1 @@
+"""Other benchmarks, on which the scales found for retrieval are tried."""

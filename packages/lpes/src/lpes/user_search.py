@@ -1,0 +1,51 @@
+"""`lpes search`: the search, then the model with and without its scales on held-out questions."""
+
+import time
+from pathlib import Path
+
+import torch
+
+from lpes.search.run import run_search
+from lpes.search.settings import Search
+from lpes.search_report import FILES, write_search_report
+from posbias.backends.loading import device_name, load_model
+from posbias.console import say
+from posbias.experiments.provenance import provenance
+from posbias.files import exclusive
+from posbias.probe.sweep import run_sweep
+from posbias.probe.trials import Trials
+from posbias.rope.scales_file import ScalesFile, model_signature
+
+
+def search_and_test(search: Search, out: Path, seed: int, devices: list[torch.device]) -> str:
+    """Returns a summary for the terminal."""
+
+    def set_old_result_aside() -> None:  # an interrupted run must not show another run's result
+        for name in FILES:
+            if (out / name).exists():
+                (out / "earlier").mkdir(exist_ok=True)
+                (out / name).replace(out / "earlier" / name)
+
+    task, device, started = search.task, devices[0], time.monotonic()
+    held_out = Trials(task, seed)
+    for trial in held_out:  # a fault in these must not wait for the search to end
+        held_out.prompt_tokens(trial)
+
+    with exclusive(out):
+        say("Searching")
+        found = run_search(
+            search, out, seed=seed, devices=devices, before_writing=set_old_result_aside
+        )
+        say("Testing without scales")
+        before = after = run_sweep(task, out / "before", seed=seed, device=device)
+        if set(found.scales) != {1.0}:
+            say("Testing with the scales")
+            scaled = task.changed(rope_scales=found.scales)
+            after = run_sweep(scaled, out / "after", seed=seed, device=device)
+
+        signature = model_signature(load_model(task.model, task.revision, device, task.dtype))
+        file = ScalesFile(
+            out / FILES[0], found.scales, {"name": task.model, "signature": signature}
+        )
+        origin = provenance(device_name(device), time.monotonic() - started)
+        return write_search_report(file, search, seed, found, before, after, origin)

@@ -1,0 +1,121 @@
+"""The analyses against plain NumPy, and the tables and claims on made-up records."""
+
+import numpy as np
+import pytest
+import torch
+
+from lpes.analysis.attention import attention_by_place
+from lpes.analysis.similarity import distances, variations
+from lpes.analysis.timing import time_methods
+from posbias.backends.tiny import tiny_model
+from posbias.experiments.comparison import compare
+from posbias.experiments.provenance import provenance
+from posbias.experiments.runs import Record
+from posbias.experiments.scales import load_scale
+from posbias.rope.methods import layer_scales
+from posbias.rope.patch import patch_rope
+
+IDS = list(range(2, 43))
+ORIGIN = provenance("cpu", 0)
+
+
+@torch.no_grad()
+def test_distance_is_one_minus_the_correlation_of_similarities():
+    model, scales = tiny_model("llama"), (1.0, 1.5, 0.8)
+
+    def structures():
+        layers = model(torch.tensor([IDS]), output_hidden_states=True).hidden_states[1:]
+        return [np.corrcoef(states[0].numpy())[np.tril_indices(41, -1)] for states in layers]
+
+    base = structures()
+    with patch_rope(model, scales=scales):
+        agreement = [np.corrcoef(pair)[0, 1] for pair in zip(base, structures(), strict=True)]
+    found = distances(model, IDS, {"same": (1, 1, 1), "other": scales})
+    assert found == pytest.approx({"same": 0, "other": 1 - np.mean(agreement)}, abs=1e-5)
+    assert found["other"] > 0.01
+
+
+def test_variations_leave_the_plain_layers_and_shuffle_the_same_scales():
+    smooth = (1, 1, *np.linspace(1.1, 1.6, 11).round(2))
+    found = variations(smooth, 2, np.random.default_rng(0))
+    assert {scales[:2] for scales in found.values()} == {(1, 1)}
+    assert sorted(found["shuffled"]) == list(smooth)
+    assert len(set(found.values())) == 3
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(("family", "changes"), [("llama", {}), ("mistral", {"sliding_window": 9})])
+def test_attention_is_the_last_row_of_the_full_maps(family, changes):
+    model = tiny_model(family, **changes)
+    found = attention_by_place(model, IDS)
+    assert model.config._attn_implementation == "sdpa"
+    model.set_attn_implementation("eager")
+    row = torch.cat(model(torch.tensor([IDS]), output_attentions=True).attentions)[:, :, -1, 1:]
+    expected = row.mean(dim=(0, 1)).view(20, 2).mean(dim=1) / row.mean()
+    assert found == pytest.approx(expected.tolist(), abs=1e-4)
+
+
+def test_every_timed_method_generates_as_many_tokens():
+    model, passes = tiny_model("llama"), []
+    model.generation_config.eos_token_id = list(range(258))
+    model.register_forward_hook(lambda *_: passes.append(1))
+    methods = {"base": None, "lpes": layer_scales([1.2] * 3)}
+    assert list(time_methods(model, IDS, 5, methods, turn=1)) == ["base", "lpes"]
+    assert len(passes) == 10
+
+
+def judged(scale, right_of_ten):
+    """As if every sweep had finished, with so many right in each ten questions by position."""
+
+    def record(run):
+        lpes = run.procedure.name == "lpes.sweep"
+        sweep = run.settings.task if lpes else run.settings
+        marks = {
+            position: (("1" * right + "0" * (10 - right)) * 50)[: sweep.limit]
+            for position, right in enumerate(right_of_ten[lpes], 1)
+        }
+        return Record(
+            procedure=run.procedure.name,
+            settings=run.settings.model_dump(mode="json"),
+            seed=0,
+            key=run.setup,
+            inputs={},
+            provenance=ORIGIN,
+            result={"items": 5, "correct": marks},
+        )
+
+    def lookup(runs):
+        return [record(run) for run in runs if run.procedure.name.endswith(".sweep")]
+
+    return compare(load_scale(scale), "lpes", lookup)
+
+
+@pytest.mark.parametrize(
+    ("scaled", "verdict"),
+    [((8, 6, 6, 6, 8), "holds"), ((10, 4, 4, 4, 10), "fails"), ((8, 2, 2, 2, 8), "fails")],
+)
+def test_the_first_claim_needs_a_gain_and_most_of_it_in_the_middle(scaled, verdict):
+    assert judged("small", {False: (8, 4, 4, 4, 8), True: scaled}).claims[0].verdict == verdict
+
+
+def test_only_the_papers_protocol_is_compared_with_its_gain():
+    def gain(scale, middle):
+        cells = judged(scale, {False: (8, 4, 4, 4, 8), True: (8, *middle, 8)}).cells
+        return next(cell for cell in cells if cell.metric == "accuracy_gain" and cell.paper)
+
+    assert gain("paper", (6, 6, 6)).ours.estimate.value == pytest.approx(12)
+    assert gain("paper", (6, 6, 6)).verdict == "matches"
+    assert gain("paper", (5, 4, 4)).verdict == "differs"
+    assert gain("small", (6, 6, 6)).verdict == "not run"
+    cells = judged("small", {False: (6,) * 5, True: (6,) * 5}).cells
+    assert {c.verdict for c in cells if c.table == "control_points" and c.paper and c.ours} == {
+        "not comparable"
+    }
+
+
+def test_the_paper_scale_has_a_row_for_every_reference_value():
+    comparison = compare(load_scale("paper"), "lpes", lambda runs: [])
+    for cell in comparison.cells:
+        rows = comparison.plan.outputs[cell.table].rows
+        assert cell.table == "speed" or cell.row.removesuffix(" minus base") in rows
+    assert len(comparison.cells) == 54

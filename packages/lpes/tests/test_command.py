@@ -1,0 +1,146 @@
+"""`lpes search`, and its scales file applied to a model."""
+
+import csv
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+import lpes
+from lpes.cli import main
+from lpes.search_report import conclusion
+from posbias.backends.tiny import tiny_model, tiny_tokenizer
+from posbias.cli import main as posbias_main
+from posbias.data.questions import split_of
+from posbias.errors import InputError
+from posbias.metrics.intervals import Estimate
+from posbias.rope.patch import patch_rope
+
+SHORT = ["--items", 3, "--examples", 3, "--limit", 2, "--generations", 0, "--max-new-tokens", 3]
+IDS = torch.arange(2, 40)[None]
+
+
+@pytest.fixture
+def search(command):
+    save("model")
+    return lambda *more: command(main, "search", "--model", "model", "--out", "out", *SHORT, *more)
+
+
+def save(folder, seed=0):
+    tiny_model("llama:6", seed=seed).save_pretrained(folder)
+    tiny_tokenizer().save_pretrained(folder)
+
+
+def rows(path):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
+
+
+def test_a_search_writes_scales_that_apply_to_its_model_alone(search, command):
+    code, output = search("--task", "kv")
+    assert (code, "not shown to beat the base model" in output) == (0, True)
+    stored = json.loads(Path("out/scales.json").read_text())
+    assert stored["held_out"]["beats_base"] is False
+    assert [float(row["scale"]) for row in rows("out/curve.csv")] == stored["scales"]
+    assert len(rows("out/history.csv")) == 18
+    assert [row["model"] for row in rows("out/summary.csv")] == ["base"] * 3 + ["scaled"] * 3
+
+    model = AutoModelForCausalLM.from_pretrained("model")
+    stock = model(IDS).logits
+    with patch_rope(model, scales=stored["scales"]):
+        expected = model(IDS).logits
+    with lpes.apply(model, "out/scales.json"):
+        assert torch.equal(model(IDS).logits, expected)
+    assert not torch.allclose(stock, expected)
+    for dtype in (torch.float16, torch.bfloat16):
+        lpes.apply(model.to(dtype), Path("out/scales.json")).remove()
+
+    with pytest.raises(InputError, match=r"scales\.json: made for another model, model\."):
+        lpes.apply(tiny_model("llama:6", seed=1), "out/scales.json")
+    with pytest.raises(InputError, match=r"scales\.json: 6 scales do not fit a model of 7 layers"):
+        lpes.apply(tiny_model("llama:7"), "out/scales.json")
+    save("other", seed=1)
+    probe = [
+        "probe",
+        "--task",
+        "kv",
+        "--limit",
+        1,
+        "--rope-scales",
+        "out/scales.json",
+        "--out",
+        "p",
+    ]
+    assert "made for another model" in command(posbias_main, *probe, "--model", "other")[1]
+    assert command(posbias_main, *probe, "--model", "model")[0] == 0
+
+
+def test_a_second_run_scores_nothing_and_other_weights_are_scored_anew(search):
+    search("--task", "kv")
+    marks, history = Path("out/marks.jsonl").read_text(), rows("out/history.csv")
+    search("--task", "kv")
+    assert (Path("out/marks.jsonl").read_text(), rows("out/history.csv")) == (marks, history)
+    scales = Path("out/scales.json").read_text()
+    save("model", seed=1)
+    search("--task", "kv")
+    assert rows("out/history.csv")[0]["fitness"] != history[0]["fitness"]
+    assert Path("out/earlier/scales.json").read_text() == scales
+
+
+def questions(splits):
+    texts = [text for n in range(40) if split_of(text := f"<b>Who is {n}?") in splits]
+    records = [
+        {"question": t, "answer": f"name{n}x", "gold": f"name{n}x."} for n, t in enumerate(texts)
+    ]
+    Path("<i>.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    return texts
+
+
+def test_a_users_questions_are_tested_only_on_their_test_split(search):
+    texts = questions({"train", "search", "test"})
+    assert search("--data", "<i>.jsonl", "--mode", "faithful")[0] == 0
+    samples = map(json.loads, Path("out/before/samples.jsonl").read_text().splitlines())
+    assert {split_of(texts[int(sample["id"]) - 1]) for sample in samples} == {"test"}
+    page = Path("out/report.html").read_text()
+    assert "No candidate beat the base model" in page
+    assert "<i>" not in page
+
+
+@pytest.mark.parametrize("missing", ["search", "test"])
+def test_an_empty_split_is_refused_before_the_search(search, missing):
+    questions({"search", "test"} - {missing})
+    code, output = search("--data", "<i>.jsonl")
+    assert (code, f"none of its questions is in the {missing} split" in output) == (1, True)
+    assert not Path("out/marks.jsonl").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "either --task kv or --data"),
+        (["--task", "kv", "--range", "2"], "--range takes 2 numbers"),
+        (["--task", "kv", "--range", "2,1"], "must rise"),
+        (["--task", "kv", "--range", "0,1"], "greater than 0"),
+        (["--task", "kv", "--weights", "0,0,0"], "above 0"),
+        (["--task", "kv", "--device", "cpu,nothing"], "'nothing' is not available"),
+        (["--task", "kv", "--items", 900], "the model's limit is 8192"),
+    ],
+)
+def test_bad_options_get_one_line(search, options, message):
+    code, output = search(*options)
+    assert (code, message in output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("gain", "better", "words"),
+    [
+        (Estimate(5, 1, 9), True, "The scales beat"),
+        (Estimate(5, -1, 11), False, "within noise"),
+        (Estimate(-5, -9, -1), False, "worse"),
+        (Estimate(50), False, "too few"),
+    ],
+)
+def test_only_an_interval_above_zero_counts_as_a_gain(gain, better, words):
+    found = conclusion(gain, found_nothing=False)
+    assert (found[0], words in found[1]) == (better, True)
