@@ -17,14 +17,14 @@ from posbias.experiments.provenance import hardware
 from posbias.probe.settings import Sweep
 from posbias.probe.trials import Trials
 
-BATCH_SIZES = (5, 10, 20)  # one at a time is far slower
+BATCH_SIZES = (15, 30, 60)  # smaller ones are slower
 
 
 def main(
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
     pairs: int = 12,
-    lists: int = 4,
-    rounds: int = 5,
+    lists: int = 12,
+    rounds: int = 3,
 ) -> None:
     """Ratios are taken within a round, since a shared machine's speed drifts between rounds."""
     logging.getLogger("lm_eval").setLevel(logging.ERROR)

@@ -1,10 +1,13 @@
 """Reading a batch of prompts into one left-padded cache, ready to be continued together."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from posbias.rope.hooks import FAMILIES
 
 
 @dataclass
@@ -16,14 +19,15 @@ class Batch:
     def read(self, ids: Tensor, last_only: bool = True) -> Tensor:
         """Read `ids`, which `mask` already covers. Gives logits [rows, tokens, vocabulary]."""
         positions = (self.mask.cumsum(dim=1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-        output = self.model(
-            input_ids=ids,
-            attention_mask=self.mask,
-            position_ids=positions,
-            cache=self.cache,
-            use_cache=True,
-            logits_to_keep=int(last_only),
-        )
+        with _skipping_top_mlp(self.model) if last_only else nullcontext():
+            output = self.model(
+                input_ids=ids,
+                attention_mask=self.mask,
+                position_ids=positions,
+                cache=self.cache,
+                use_cache=True,
+                logits_to_keep=int(last_only),
+            )
         self.cache = output.cache
         return output.logits.float()
 
@@ -34,6 +38,14 @@ class Batch:
     def keep(self, rows: Tensor) -> None:
         self.mask = self.mask[rows]
         self.cache.reorder_cache(rows)
+
+
+def _skipping_top_mlp(model: Any) -> AbstractContextManager[Any]:
+    """Its output reaches no key or value, so only the last token needs it."""
+    if model.config.model_type not in FAMILIES:
+        return nullcontext()
+    mlp = model.get_decoder().layers[-1].mlp
+    return mlp.register_forward_pre_hook(lambda _, states: states[0][:, -1:])
 
 
 def padded(rows: list[list[int]], side: str, device: torch.device) -> tuple[Tensor, Tensor]:

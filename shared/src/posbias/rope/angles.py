@@ -11,9 +11,10 @@ def cos_sin(rotary: Any, positions: Tensor, dtype: torch.dtype) -> tuple[Tensor,
     """Positions [...] in float32 → cos and sin, each [..., head size], as `rotary` would give."""
     # Float32 until the end: bfloat16 cannot tell position 4096 from 4097.
     angles = positions[..., None] * rotary.inv_freq.to(positions.device, torch.float32)
-    angles = torch.cat([angles, angles], dim=-1)
-    scaling = rotary.attention_scaling
-    return (angles.cos() * scaling).to(dtype), (angles.sin() * scaling).to(dtype)
+    cos, sin = (
+        (half * rotary.attention_scaling).to(dtype) for half in (angles.cos(), angles.sin())
+    )
+    return torch.cat([cos, cos], dim=-1), torch.cat([sin, sin], dim=-1)
 
 
 def rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
