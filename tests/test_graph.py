@@ -92,7 +92,7 @@ def test_a_second_run_does_nothing(smoke):
 
 @pytest.mark.parametrize(
     ("file", "jobs"),
-    [("reports/charts.py", 0), ("reports/templates/base.html", 0), ("rope/patch.py", 2)],
+    [("reports/charts.py", 0), ("reports/templates/base.html", 0), ("training/routers.py", 3)],
 )
 def test_an_edit_reruns_just_what_it_touches(smoke, tmp_path, file, jobs):
     shutil.copytree(ROOT / "config", tmp_path / "config")
@@ -100,7 +100,7 @@ def test_an_edit_reruns_just_what_it_touches(smoke, tmp_path, file, jobs):
     (source / file).write_text((source / file).read_text() + "\nEDITED = True\n")
     rules = planned(smoke, "smoke", PYTHONPATH=str(source.parent))
     assert (rules["runs"], rules["report"]) == (jobs, 1)
-    assert (rules["table"] > 1) == (file == "reports/charts.py")
+    assert (rules["table"] > 20) == (file == "reports/charts.py")
 
 
 @pytest.mark.parametrize("scale", ["quick", "small", "paper"])
@@ -142,3 +142,10 @@ def test_a_killed_graph_resumes_and_a_changed_setting_reruns_one_job(tmp_path):
     for scale in ("empty", "own"):
         snakemake(tmp_path, f"{scale}.yaml")
         assert (tmp_path / "results" / "all").read_text().startswith(f"Scale {scale}")
+
+
+def test_a_model_that_cannot_be_reached_fails_only_its_own_job(tmp_path):
+    scale = SWEEPS.replace('"tiny:llama"', "nobody/nothing")
+    (copy_workflow(tmp_path) / "own.yaml").write_text(scale)
+    assert "nobody/nothing: neither a folder" in snakemake(tmp_path, "own.yaml", check=False)
+    assert len(list(tmp_path.glob("results/runs/*/record.json"))) == 1

@@ -152,3 +152,10 @@ def test_an_accelerator_gives_the_cpus_answers(method):
         on_cpu = expected(model)
     with patch_rope(model.to(torch.accelerator.current_accelerator()), **METHODS[method]):
         assert generate(model) == on_cpu
+
+
+def test_a_linearly_scaled_model_may_state_its_longer_limit_apart():
+    rope = {"rope_type": "linear", "factor": 4.0, "rope_theta": 1e4}
+    for stated, limit in ((None, 8192), (32768, 32768)):
+        config = tiny_config("llama", rope_parameters=rope, max_sequence_length=stated)
+        assert PromptEncoder.for_model(TOKENIZER, config, chat=False).limit == limit

@@ -1,6 +1,7 @@
 """Keys, the store, publishing and `posbias diff`, on a made-up paper."""
 
 import csv
+import importlib
 import json
 import sys
 from dataclasses import replace
@@ -13,6 +14,8 @@ from posbias.cli import main
 from posbias.commands.reproduce import reproduce_command
 from posbias.experiments import code_digest as digests
 from posbias.experiments import scales
+from posbias.experiments.runs import Procedure, Run
+from posbias.experiments.store import RunStore
 from posbias.reports.text_tables import to_csv, to_latex, to_markdown
 
 HOSTILE = "=1+1 <script>{name} 5% a_b $x^$"
@@ -194,3 +197,25 @@ def test_a_label_stays_text_in_each_kind_of_table():
     assert r"| =1+1 \<script\>{name} 5% a\_b \$x^\$\| |" in to_markdown("t", grid)
     expected = r"=1+1 \textless{}script\textgreater{}\{name\} 5\% a\_b \$x\textasciicircum{}\$"
     assert expected in to_latex("t", grid)
+
+
+def test_a_run_gets_what_it_needs_first_and_is_made_anew_with_it(calls, tmp_path):
+    from toy.paper import WORK, Level
+
+    (tmp_path / "toy" / "later.py").write_text(
+        "from posbias.experiments.runs import Outcome\n"
+        "def work(tasks):\n"
+        "    for task in tasks:\n"
+        "        yield Outcome(task, {'value': 10 * task.needs[0].result['value']}, 0, 'cpu')\n"
+    )
+    importlib.invalidate_caches()
+    later, store = Procedure("later", "toy.later:work", Level), RunStore(tmp_path)
+
+    def second():
+        return Run(later, Level(level=3), 0, "job", needs=(Run(WORK, Level(level=3), 0, "job"),))
+
+    store.complete([second(), second().seeded(1), *second().needs])
+    assert (calls, store.record(second()).result) == ([(3, 0), (3, 1)], {"value": 30})
+    (tmp_path / "toy" / "method.py").write_text("def measure(level):\n    return -level")
+    forget_code()
+    assert store.record(second()) is None

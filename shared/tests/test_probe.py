@@ -16,6 +16,9 @@ from posbias.backends.tiny import tiny_model, tiny_tokenizer
 from posbias.backends.transformers_backend import TransformersBackend
 from posbias.cli import main
 from posbias.files import exclusive
+from posbias.probe.grading import grade
+from posbias.probe.settings import Sweep
+from posbias.probe.trials import Trials
 
 KV = ("--task", "kv", "--items", 4, "--limit", 3)
 
@@ -246,3 +249,12 @@ def test_someone_elses_samples_file_is_not_overwritten(probe):
 def test_a_second_run_into_one_folder_is_refused(probe):
     with exclusive(Path("out")):
         assert "another run is writing" in probe(*KV)[1]
+
+
+@pytest.mark.parametrize(("chat", "right"), [(False, False), (True, True)])
+def test_a_value_on_a_later_line_counts_unless_the_prompt_opened_its_quote(chat, right):
+    trials = Trials(Sweep(model="tiny:llama", chat=chat), seed=0)
+    trial = next(iter(trials))
+    response = f"The value is:\n\n{trial.answers[0]}"
+    assert trials.decoding.is_finished(response) != right
+    assert grade(trial, response, False, trials.decoding)["correct"] == right

@@ -96,6 +96,7 @@ def test_a_claim_is_as_strong_as_the_weakest_part_of_its_best_way(ways, judged):
         ("t,r,d,m,high,plot", "'high' is not a number"),
         ("t,r,c,m,2,plot", "already"),
         ("t,r", "2 f"),
+        ("t,r,d,m,2,Plot", "did you mean 'plot'"),
     ],
 )
 def test_a_bad_reference_row_is_named(tmp_path, row, message):

@@ -64,7 +64,7 @@ def test_every_timed_method_generates_as_many_tokens():
     assert len(passes) == 10
 
 
-def judged(scale, right_of_ten):
+def judged(scale, right_of_ten, finished=lambda run: True):
     """As if every sweep had finished, with so many right in each ten questions by position."""
 
     def record(run):
@@ -85,7 +85,9 @@ def judged(scale, right_of_ten):
         )
 
     def lookup(runs):
-        return [record(run) for run in runs if run.procedure.name.endswith(".sweep")]
+        return [
+            record(run) for run in runs if run.procedure.name.endswith(".sweep") and finished(run)
+        ]
 
     return compare(load_scale(scale), "lpes", lookup)
 
@@ -96,6 +98,15 @@ def judged(scale, right_of_ten):
 )
 def test_the_first_claim_needs_a_gain_and_most_of_it_in_the_middle(scaled, verdict):
     assert judged("small", {False: (8, 4, 4, 4, 8), True: scaled}).claims[0].verdict == verdict
+
+
+def test_a_claim_does_not_hold_while_a_declared_baseline_has_not_run():
+    def finished(run):
+        return getattr(run.settings, "method", None) != "moice" or "vicuna" in run.settings.model
+
+    marks = {False: (8, 4, 4, 4, 8), True: (8, 6, 6, 6, 8)}
+    assert judged("paper", marks).claims[0].verdict == "holds"
+    assert judged("paper", marks, finished).claims[0].verdict == "inconclusive"
 
 
 def test_only_the_papers_protocol_is_compared_with_its_gain():

@@ -74,6 +74,7 @@ def test_a_search_writes_scales_that_apply_to_its_model_alone(search, command):
     ]
     assert "made for another model" in command(posbias_main, *probe, "--model", "other")[1]
     assert command(posbias_main, *probe, "--model", "model")[0] == 0
+    assert "not a probe's" in command(posbias_main, *probe, "--model", "model", "--out", "out")[1]
 
 
 def test_a_second_run_scores_nothing_and_other_weights_are_scored_anew(search):
@@ -121,6 +122,7 @@ def test_an_empty_split_is_refused_before_the_search(search, missing):
         ([], "either --task kv or --data"),
         (["--task", "kv", "--range", "2"], "--range takes 2 numbers"),
         (["--task", "kv", "--range", "2,1"], "must rise"),
+        (["--task", "kv", "--range", "1,1e30"], "within 0.01 to 100"),
         (["--task", "kv", "--range", "0,1"], "greater than 0"),
         (["--task", "kv", "--weights", "0,0,0"], "above 0"),
         (["--task", "kv", "--device", "cpu,nothing"], "'nothing' is not available"),

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from io import TextIOWrapper
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -45,6 +46,8 @@ def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], N
 
 def run_command(command: Callable[[], object]) -> None:
     """Run a command line; what the user can mend becomes one line and a non-zero exit."""
+    if isinstance(sys.stdout, TextIOWrapper):  # a pipe on Windows may have no room for "−"
+        sys.stdout.reconfigure(errors="replace")
     try:
         command()
     except InputError as error:

@@ -19,13 +19,6 @@ from posbias.rope.scales_file import ScalesFile, model_signature
 
 def search_and_test(search: Search, out: Path, seed: int, devices: list[torch.device]) -> str:
     """Returns a summary for the terminal."""
-
-    def set_old_result_aside() -> None:  # an interrupted run must not show another run's result
-        for name in FILES:
-            if (out / name).exists():
-                (out / "earlier").mkdir(exist_ok=True)
-                (out / name).replace(out / "earlier" / name)
-
     task, device, started = search.task, devices[0], time.monotonic()
     held_out = Trials(task, seed)
     for trial in held_out:  # a fault in these must not wait for the search to end
@@ -33,9 +26,7 @@ def search_and_test(search: Search, out: Path, seed: int, devices: list[torch.de
 
     with exclusive(out):
         say("Searching")
-        found = run_search(
-            search, out, seed=seed, devices=devices, before_writing=set_old_result_aside
-        )
+        found = run_search(search, out, seed=seed, devices=devices)
         say("Testing without scales")
         before = after = run_sweep(task, out / "before", seed=seed, device=device)
         if set(found.scales) != {1.0}:
@@ -48,4 +39,12 @@ def search_and_test(search: Search, out: Path, seed: int, devices: list[torch.de
             out / FILES[0], found.scales, {"name": task.model, "signature": signature}
         )
         origin = provenance(device_name(device), time.monotonic() - started)
+        _set_old_result_aside(out)
         return write_search_report(file, search, seed, found, before, after, origin)
+
+
+def _set_old_result_aside(out: Path) -> None:
+    for name in FILES:
+        if (out / name).exists():
+            (out / "earlier").mkdir(exist_ok=True)
+            (out / name).replace(out / "earlier" / name)

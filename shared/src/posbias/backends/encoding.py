@@ -24,6 +24,8 @@ class PromptEncoder:
             # YaRN is often switched on without raising max_position_embeddings.
             trained = rope.get("original_max_position_embeddings", limit)
             limit = max(limit, int(trained * rope["factor"]))
+        if limit and rope.get("rope_type") == "linear":  # Vicuna's long models give it apart
+            limit = max(limit, getattr(text_config, "max_sequence_length", None) or 0)
         return cls(tokenizer, chat, limit)
 
     def render(self, prompt: str) -> str:
@@ -31,7 +33,9 @@ class PromptEncoder:
         if not self.chat:
             return prompt
         turn = [{"role": "user", "content": prompt}]
-        return self.tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
+        return self.tokenizer.apply_chat_template(
+            turn, tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
 
     def encode(self, prompt: str, new_tokens: int = 0) -> list[int]:
         """Refuses a prompt that leaves no room for `new_tokens`."""

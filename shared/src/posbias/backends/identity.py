@@ -9,6 +9,7 @@ from posbias.files import digest, file_sha256
 
 TINY = "tiny:"  # tiny:llama and the like are built on the spot
 MODEL_FILES = (".safetensors", ".json", ".jinja", ".model", ".txt")
+OUR_FILES = ("probe.json", "scales.json")  # a user may keep results beside the weights
 
 
 def model_fingerprint(model: str, revision: str | None) -> str:
@@ -17,7 +18,9 @@ def model_fingerprint(model: str, revision: str | None) -> str:
         return model
     if Path(model).is_dir():
         files = [p for p in Path(model).iterdir() if p.suffix in MODEL_FILES and p.is_file()]
-        return digest({path.name: file_sha256(path) for path in files})
+        return digest(
+            {path.name: file_sha256(path) for path in files if path.name not in OUR_FILES}
+        )
     return hub_commit(model, revision)
 
 

@@ -114,7 +114,9 @@ class TransformersBackend:
     def _cache_tokens(self) -> int:
         """How many tokens' keys and values fit, even with a copy for every query head."""
         model, config = self._model, self._model.config.get_text_config()
-        on_cuda = model.device.type == "cuda"
-        budget = torch.cuda.mem_get_info(model.device)[0] // 2 if on_cuda else HOST_CACHE_BYTES
+        budget = HOST_CACHE_BYTES
+        if (device := model.device).type == "cuda":  # what torch keeps for reuse is free too
+            kept = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+            budget = (torch.cuda.mem_get_info(device)[0] + kept) // 2
         budget //= demands_of(model).cache_copies
         return budget // (2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize)

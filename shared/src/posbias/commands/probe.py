@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from posbias.commands import options
+from posbias.errors import InputError
 
 if TYPE_CHECKING:
     from posbias.probe.settings import Sweep
@@ -99,6 +100,8 @@ def _measure(
         for name in FILES:
             (out / name).unlink(missing_ok=True)
 
+    if not (out / "samples.jsonl").exists() and any((out / name).exists() for name in FILES):
+        raise InputError(f"{out}: holds results that are not a probe's; choose another folder")
     started, chosen = time.monotonic(), choose_device(device)
     sweep = sweep.model_copy(update={"dtype": choose_dtype(dtype, chosen)})
     with exclusive(out):

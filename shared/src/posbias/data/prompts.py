@@ -23,7 +23,7 @@ BUILT_IN: dict[Kind, str] = {
 
 def read_template(path: Path, kind: Kind) -> str:
     try:
-        template = path.read_text(encoding="utf-8-sig").rstrip("\n")
+        template = re.sub(r"\n\s*\Z", "", path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     for placeholder in PLACEHOLDERS[kind]:

@@ -67,8 +67,12 @@ def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
     ]
 
     claims = []
+    all_rows: dict[str, Evidence] = {
+        name: {row: evidence[name].get(row, ()) for row in output.rows}
+        for name, output in plan.outputs.items()
+    }
     for number, claim in enumerate(paper.claims, 1):
-        parts = list(claim.parts(evidence))
+        parts = list(claim.parts(all_rows))
         verdict, effect = claim_verdict(parts)
         if not scale.judge_claims and verdict != "not run":
             verdict, effect, parts = "not judged", None, []

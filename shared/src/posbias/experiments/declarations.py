@@ -87,6 +87,8 @@ class Part:
 
 @dataclass(frozen=True)
 class Claim:
+    """`parts` sees every declared row, also those with no finished run."""
+
     text: str
     parts: Callable[[dict[str, Evidence]], Iterable[Part]] = lambda tables: ()
     decimals: int = 1

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
-from posbias.errors import InputError
+from posbias.errors import InputError, unknown
 
 COLUMNS = ("table", "row", "column", "metric", "value", "origin")
+ORIGINS = ("printed", "plot", "summary", "earlier version", "Ms-PoE paper")
 
 Address = tuple[str, str, str, str]  # table, row, column, metric
 
@@ -34,7 +35,9 @@ def read_reference(path: Path | None) -> dict[Address, PaperValue]:
     rows = ([field.strip() for field in row] for row in reader if any(map(str.strip, row)))
     header = [name.lower() for name in next(rows, [])]
     if not set(COLUMNS) <= set(header):
-        raise InputError(f"{path}, line {reader.line_num}: the header must be {','.join(COLUMNS)}")
+        raise InputError(
+            f"{path}, line {reader.line_num or 1}: the header must be {','.join(COLUMNS)}"
+        )
 
     values: dict[Address, PaperValue] = {}
     for fields in rows:
@@ -48,6 +51,8 @@ def read_reference(path: Path | None) -> dict[Address, PaperValue]:
             value = Decimal("nan")
         if not value.is_finite():
             raise InputError(f"{where}: the value {text!r} is not a number")
+        if origin not in ORIGINS:
+            raise InputError(f"{where}: {unknown('origin', origin, ORIGINS)}")
         if (table, row, column, metric) in values:
             raise InputError(f"{where}: this cell already has a value")
         values[table, row, column, metric] = PaperValue(value, origin)

@@ -52,10 +52,11 @@ def _cells(evidence: Evidence) -> Iterator[Cell]:
 
 def _start_beats_middle(tables: dict[str, Evidence]) -> Iterator[Part]:
     for row, records in tables.get(TABLE, {}).items():
-        regions = Scores.model_validate(records[0].result).regions()
-        if "middle" in regions:
-            effect = paired_bootstrap(regions["start"], regions["middle"])
-            yield Part(f"{row}: first position − inner positions", effect)
+        label = f"{row}: first position − inner positions"
+        if not records:
+            yield Part(label, None)
+        elif "middle" in (regions := Scores.model_validate(records[0].result).regions()):
+            yield Part(label, paired_bootstrap(regions["start"], regions["middle"]))
 
 
 PAPER = Paper(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from posbias.backends.interface import Decoding
 from posbias.metrics.answers import contains_answer, exact_match, f1, normalise, substring_match
 from posbias.probe.trials import Trial
 
@@ -9,9 +10,9 @@ COPIED_WORDS = 12
 COPIED_LINE_START = 30
 
 
-def grade(trial: Trial, response: str, ran_out: bool) -> dict[str, Any]:
-    """Only the first line that holds text is scored."""
-    answer = response.strip().partition("\n")[0]
+def grade(trial: Trial, response: str, ran_out: bool, decoding: Decoding) -> dict[str, Any]:
+    """Where decoding stops at a newline, only the first line that holds text is scored."""
+    answer = response.strip().partition("\n")[0] if "\n" in decoding.stop else response.strip()
     flags = {
         "starts_with_newline": response.lstrip(" ").startswith(("\n", "\r")),
         "repeats_context": _is_copied(answer, trial.prompt),

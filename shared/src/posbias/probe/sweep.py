@@ -66,7 +66,7 @@ def run_sweep(
             "position": trial.position,
             "answers": trial.answers,
             "response": response,
-            **grade(trial, response, ran_out),
+            **grade(trial, response, ran_out, trials.decoding),
             "prompt_tokens": tokens[key(trial)],
             "key": key(trial),
         }

@@ -45,9 +45,10 @@ class Trials:
         # Then the response can only start with the answer.
         self.in_quotes = self._template.endswith('"') and not chat
         short = self.in_quotes and not self._file and sweep.kv_form == "short"
+        # As in the benchmark, a passage's answer ends with its line, and a value may come later.
+        stop = ('"', "\n") if self.in_quotes else ("\n",) if kind == "qa" else ()
         self.decoding = Decoding(
-            max_new_tokens=sweep.max_new_tokens or (8 if short else 100),
-            stop=('"', "\n") if self.in_quotes else ("\n",),
+            max_new_tokens=sweep.max_new_tokens or (8 if short else 100), stop=stop
         )
 
     def __iter__(self) -> Iterator[Trial]:

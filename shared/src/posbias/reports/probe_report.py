@@ -21,7 +21,7 @@ COLUMNS = ("position", "n", "accuracy", "low", "high")
 EXAMPLES_PER_POSITION = 3
 WARNINGS = {
     "repeats_context": "repeat the context, so a match may be a copy and not an answer",
-    "starts_with_newline": "start with a newline; their first line with text was scored",
+    "starts_with_newline": "start with a newline, which was passed over",
     "empty_response": "are empty",
     "ran_out_of_tokens": "were cut off by --max-new-tokens",
     "empty_gold_answer": "have a gold answer that normalises to nothing and so matches anything; "

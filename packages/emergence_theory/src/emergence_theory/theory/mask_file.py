@@ -7,7 +7,7 @@ from emergence_theory.masks import Mask, as_mask, make_mask
 from emergence_theory.network.setup import TOKENS
 from posbias.errors import InputError
 
-_BITS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+_BIT = re.compile(r"true|false|[01](\.0*)?(e\+?0+)?")  # NumPy writes 1.000e+00
 
 
 def named_or_read(mask: str, length: int | None) -> Mask:
@@ -29,13 +29,13 @@ def read_mask(path: Path) -> Mask:
     rows: list[list[bool]] = []
     for number, line in enumerate(lines, 1):
         fields = re.findall(r'[^\s,;"]+', line.lower())
-        if wrong := [field for field in fields if field not in _BITS]:
+        if wrong := [field for field in fields if not _BIT.fullmatch(field)]:
             raise InputError(f"{path}, line {number}: {wrong[0]!r} is neither 0 nor 1")
         if fields and rows and len(fields) != len(rows[0]):
             cause = f"has {len(fields)} values, and the first row {len(rows[0])}"
             raise InputError(f"{path}, line {number}: {cause}")
         if fields:
-            rows.append([_BITS[field] for field in fields])
+            rows.append([field[0] in "1t" for field in fields])
     try:
         return as_mask(rows)
     except InputError as error:

@@ -31,14 +31,14 @@ def _beats_all(tables: Tables) -> Iterator[Part]:
             label = f"{task}, {model}: gain in the middle − gain at the ends"
             yield Part(label, lead(ours, base, middle_over_ends))
             for rival in BASELINES:
-                if theirs := rows.get(f"{model}, {rival}"):
+                if (theirs := rows.get(f"{model}, {rival}")) is not None:
                     unmet.discard(rival)
                     yield Part(f"{task}, {model}: LPES − {rival}", lead(ours, theirs))
     yield from (Part(f"LPES − {rival}", None) for rival in BASELINES if rival in unmet)
 
 
 def _costs_no_time(tables: Tables) -> Iterator[Part]:
-    for records in tables.get("speed", {}).values():
+    for records in filter(None, tables.get("speed", {}).values()):
         base, lpes = seconds(records, "base"), seconds(records, "LPES")
         yield Part(f"{NO_SLOWER} × base / LPES − 1", _excess(time_ratio(NO_SLOWER * base, lpes)))
         for rival in ("Ms-PoE", "MoICE"):

@@ -1,6 +1,8 @@
 """Records to scores by question, which cells and claims then pair."""
 
 from collections.abc import Callable, Sequence
+from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,13 @@ from posbias.experiments.runs import Record
 from posbias.metrics.intervals import Estimate, paired_bootstrap
 from posbias.probe.scores import Scores
 
-PAPER_MODELS = ("lmsys/vicuna-7b-v1.5", "stabilityai/StableBeluga-7B")  # those with known values
+# Those with known values. A converted copy counts if its folder keeps the name.
+PAPER_MODELS = ("vicuna-7b-v1.5", "StableBeluga-7B")
+PAPER_TASKS = (
+    {"data": "nq-10", "items": 10, "template": "qa-template"},
+    {"data": None, "items": 50, "template": "kv-template", "kv_form": "uuid"},
+)
+WHOLE_BENCHMARK = {"stand_in": False, "limit": None, "context": None, "new_tokens": None}
 PAPER_QUESTIONS = 500
 PAPER_SEARCH = {"mode": "faithful", "examples": 200, "generations": 20, "span": [1.0, 2.5]}
 WIDEST_POINTS = 10.0
@@ -52,12 +60,13 @@ def by_task(records: Sequence[Record]) -> dict[str, list[Record]]:
 def paired(
     first: Sequence[Record], second: Sequence[Record], read: Reading
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """On the seeds that both have."""
+    """On the seeds that both have. Runs on other weights or another data file do not pair."""
     seeds = {record.seed for record in first} & {record.seed for record in second}
-    if not seeds:
+    inputs = {pair for record in (*first, *second) for pair in record.inputs.items()}
+    if not seeds or len(dict(inputs)) < len(inputs):
         return None
     a, b = (over_seeds([r for r in side if r.seed in seeds], read) for side in (first, second))
-    return (a, b) if a.shape == b.shape else None  # not so if they read different data files
+    return a, b
 
 
 def lead(
@@ -69,16 +78,21 @@ def lead(
 
 def follows_the_paper(record: Record) -> bool:
     """As far as its protocol is known."""
-    settings = record.settings
-    subject = settings["task"] if isinstance(settings.get("task"), dict) else settings
-    strategy = (settings.get("search") or {}).get("strategy", PAPER_SEARCH)
-    whole = subject["limit"] is None if "suite" in settings else subject["limit"] >= PAPER_QUESTIONS
-    return (
-        subject["model"] in PAPER_MODELS
-        and whole
-        and not settings.get("stand_in")
-        and PAPER_SEARCH.items() <= strategy.items()
-    )
+    settings, search = record.settings, record.settings.get("search")
+    if search and not (
+        PAPER_SEARCH.items() <= search["strategy"].items() and _is_the_papers(search["task"])
+    ):
+        return False
+    if "suite" in settings:
+        known = PurePath(settings["model"]).name in PAPER_MODELS
+        return known and WHOLE_BENCHMARK.items() <= settings.items()
+    sweep = settings.get("task", settings)
+    return _is_the_papers(sweep) and sweep["limit"] >= PAPER_QUESTIONS
+
+
+def _is_the_papers(sweep: dict[str, Any]) -> bool:
+    known = PurePath(sweep["model"]).name in PAPER_MODELS and not sweep["max_new_tokens"]
+    return known and any(task.items() <= sweep.items() for task in PAPER_TASKS)
 
 
 def sampling_noise(

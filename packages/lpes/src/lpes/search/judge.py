@@ -40,9 +40,12 @@ class Judge:
     def _matches(self, questions: tuple[int, ...]) -> list[float]:
         """The paper's fitness: generate, and look for the answer."""
         trials = [trial for n in questions for trial in self._examples.trials[n]]
-        completions = self._backend.generate((t.prompt for t in trials), self._examples.decoding)
+        decoding = self._examples.decoding
+        completions = self._backend.generate((trial.prompt for trial in trials), decoding)
         ordered = sorted(completions, key=lambda completion: completion.index)
-        return [float(grade(trials[c.index], c.text, c.ran_out)["correct"]) for c in ordered]
+        return [
+            float(grade(trials[c.index], c.text, c.ran_out, decoding)["correct"]) for c in ordered
+        ]
 
     def _chances(self, questions: tuple[int, ...]) -> list[float]:
         """The right response's probability, which is less noisy than right or wrong.

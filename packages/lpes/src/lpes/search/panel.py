@@ -31,7 +31,10 @@ def open_panel(search: Search, examples: Examples, devices: list[torch.device]) 
     """No model is loaded before there is something to score."""
     if len(devices) == 1:
         judge = cache(partial(_load_judge, search, examples, devices[0]))
-        yield lambda jobs: (judge()(job) for job in jobs)
+        try:
+            yield lambda jobs: (judge()(job) for job in jobs)
+        finally:
+            judge.cache_clear()  # or the model stays on the card until cycles are collected
         return
 
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork

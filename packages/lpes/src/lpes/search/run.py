@@ -37,7 +37,6 @@ def run_search(
     *,
     seed: int,
     devices: list[torch.device],
-    before_writing: Callable[[], None] = lambda: None,
 ) -> Found:
     task, strategy = search.task, search.strategy
     config = load_config(task.model, task.revision)
@@ -48,7 +47,6 @@ def run_search(
     examples, journal = search_examples(search, seed), Journal(folder / JOURNAL)
     model = model_fingerprint(task.model, task.revision)
     context = digest([model, task.dtype, strategy.mode, asdict(examples)])
-    before_writing()
 
     stages, genetic = (
         Stages.of(len(examples.trials), strategy.mode),

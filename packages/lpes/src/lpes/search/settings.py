@@ -43,8 +43,8 @@ class Strategy(Settings):
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
-        if self.span and self.span[1] - self.span[0] < 0.01:
-            raise ValueError("the range of scales must rise by 0.01 or more")
+        if self.span and not 0.01 <= self.span[0] <= self.span[1] - 0.01 <= 100:
+            raise ValueError("the range of scales must rise by 0.01 or more, within 0.01 to 100")
         if not sum(self.weights):
             raise ValueError("one of the weights must be above 0")
         if self.first_population > self.kept + self.mutants + self.crossovers:

@@ -19,15 +19,23 @@ ASK_TRUTH = {
     "fact": "Go by the real world and not by the document, and say only True or False.",
 }
 
-# "A" before a word is the article, unless that word goes on with the list or the verdict.
-_LETTERS = r"\b(?!A (?!and\b|or\b|is\b|are\b)[a-z])[A-H]{1,8}\b"
+_ARTICLE = re.compile(r"(^|[.!?]\s+)A (?!(and|or|is|are|because|since|as|seems)\b)(?=[a-z])")
+_LETTERS = r"\b[A-H]{1,8}\b"
 _LIST = re.compile(rf"{_LETTERS}(?:(?:[\s,&/()]|\band\b)+{_LETTERS})*")
+_LABEL = re.compile(r"\b([A-H])[.)] ")
 
 
 def chosen_letters(response: str) -> list[str]:
-    """The first run of option letters, as in "BD", "B, D" or "(B) and (D)"."""
-    found = _LIST.search(response)
-    return re.findall("[A-H]", found[0]) if found else []
+    """The first run of letters, as in "BD" or "B and D", or the labels in "B. this, D. that"."""
+    text = _ARTICLE.sub(r"\1", response.strip())
+    if not (found := _LIST.search(text)):
+        return []
+    letters = re.findall("[A-H]", found[0])
+    return (
+        _LABEL.findall(text, found.start())
+        if _LABEL.match(text, found.start()) and len(letters) == 1
+        else letters
+    )
 
 
 def one_option(right: str, response: str) -> float:
