@@ -23,3 +23,17 @@ lpes:
   strategy: {examples: 16, first_population: 8, kept: 4, mutants: 6, crossovers: 2, generations: 1}
   studied: {task: kv, model: SmolLM2-135M-Instruct}
   only: [kv, curves]
+
+pos2distill:
+  scope: R1 on SmolLM2-135M-Instruct with 24 lists of 12 pairs, K = 2 and one epoch; 40 held out
+  models:
+    SmolLM2-135M: {model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac}
+  r1:
+    questions: 24
+    k: 2
+    recipe: {epochs: 1, batch_size: 4, learning_rate: 5.0e-5, schedule: cosine, beta2: 0.95}
+  tables:
+    table1:
+      models: [SmolLM2-135M]
+      retrieval: {12 pairs: {items: 12, limit: 40}}
+      methods: [base, Pos2Distill]

@@ -42,3 +42,39 @@ lpes:
   analysed_prompts: 20
   timed_tokens: 8
   only: [kv, speed, curve_type, control_points, representation, curves, fitness, attention]
+
+pos2distill:
+  scope: SmolLM2-135M-Instruct; R1 on 60 lists of 12 pairs and R2 on 60 generated questions, for one epoch
+  models:
+    SmolLM2-135M: {model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac}
+  r1: &teaching
+    questions: 60
+    recipe: {epochs: 1, batch_size: 8, learning_rate: 5.0e-5, schedule: cosine, warm_up: 0.05, beta2: 0.95}
+  r2: *teaching
+  r1_seeds: [0, 1, 2]
+  routers:
+    recipe: {steps: 7, batch_size: 8, learning_rate: 1.0e-4}
+  tables:
+    table1: &both
+      models: [SmolLM2-135M]
+      retrieval:
+        12 pairs: &twelve {items: 12, limit: 100}
+      reasoning:
+        boxes: {items: 12, limit: 60, placements: [[0, 1], [10, 11], [0, 6], [4, 10], [6, 0], [10, 4]]}
+    table2:
+      models: [SmolLM2-135M]
+      retrieval: {"12": *twelve, "24": {items: 24, limit: 50}}
+    table3: *both
+    table5: *both
+    table6: *both
+    table7:
+      models: [SmolLM2-135M]
+      retrieval:
+        NQ: {data: nq-oracle, items: 10, positions: [1, 5, 10], limit: 40, max_new_tokens: 32}
+    table10: *both
+    table12:
+      models: [SmolLM2-135M]
+      reasoning:
+        MuSiQue:
+          {data: musique-dev, items: 6, limit: 30, max_new_tokens: 128, placements: [[0, 1], [4, 5], [0, 4], [4, 0]]}
+    figure5: {<<: *both, sizes: [75, 300], methods: [Pos2Distill]}

@@ -42,3 +42,44 @@ lpes:
   ms_poe_columns: {kv: [1, 2, 4], mdqa: [1, 3]}
   benchmarks: {stand_in: true, context: 900, new_tokens: 3}
   few_jobs: true
+
+pos2distill:
+  scope: tiny models, which are taught their own wrong answers
+  models:
+    tiny Llama: {model: "tiny:llama"}
+  checkpoints:
+    tiny Llama +other: {model: "tiny:qwen2"}
+    PEAR: {model: "tiny:qwen2"}
+  r1: &teaching
+    {questions: 2, k: 2, keep_wrong: true, recipe: {epochs: 1, batch_size: 3, learning_rate: 1.0e-3}}
+  r2: *teaching
+  routers:
+    recipe: {steps: 2, batch_size: 2, learning_rate: 1.0e-4}
+  analysed_questions: 2
+  few_jobs: true
+  tables:
+    table1: &both
+      models: [tiny Llama]
+      retrieval:
+        lists: &short {items: 4, limit: 2, max_new_tokens: 3}
+      reasoning:
+        boxes: {items: 4, limit: 2, max_new_tokens: 3, placements: [[0, 1], [2, 3], [0, 2], [3, 1]]}
+    table2: &lengths
+      models: [tiny Llama]
+      retrieval: {"4": *short, "6": {<<: *short, items: 6}}
+    table3: *both
+    table4: {<<: *both, reasoning: {boxes: *short}}
+    table5: *both
+    table6: *both
+    table7: *both
+    table8: *both
+    table9: *both
+    table10: *both
+    table12: *both
+    table13: {<<: *lengths, sizes: [4, 6]}
+    figure1: *both
+    figure5: {<<: *both, sizes: [3, 6], methods: [Pos2Distill, KL]}
+    figure6: {<<: *both, sizes: [0, 1, 2]}
+    figure7: *both
+    figure8: *both
+    figure9: *both

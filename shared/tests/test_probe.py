@@ -17,8 +17,10 @@ from posbias.backends.transformers_backend import TransformersBackend
 from posbias.cli import main
 from posbias.files import exclusive
 from posbias.probe.grading import grade
+from posbias.probe.scores import Scores
 from posbias.probe.settings import Sweep
 from posbias.probe.trials import Trials
+from posbias.reports.before_after import BeforeAfter
 
 KV = ("--task", "kv", "--items", 4, "--limit", 3)
 
@@ -258,3 +260,18 @@ def test_a_value_on_a_later_line_counts_unless_the_prompt_opened_its_quote(chat,
     response = f"The value is:\n\n{trial.answers[0]}"
     assert trials.decoding.is_finished(response) != right
     assert grade(trial, response, False, trials.decoding)["correct"] == right
+
+
+@pytest.mark.parametrize(
+    ("after", "better", "words"),
+    [
+        ("1" * 40, True, "model beats"),
+        ("0" * 18 + "1" * 22, False, "within noise"),
+        ("0" * 40, False, "worse"),
+        ("1" * 10, False, "too few"),
+    ],
+)
+def test_only_an_interval_above_zero_counts_as_a_gain(after, better, words):
+    before = "1" * (len(after) // 2) + "0" * (len(after) // 2)
+    change = BeforeAfter("new", *(Scores(items=2, correct={1: m}) for m in (before, after)))
+    assert (change.is_better, words in change.words) == (better, True)

@@ -10,8 +10,8 @@ from posbias.backends.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.data.conversations import read_exchanges
 from posbias.errors import InputError
 from posbias.rope.moice import moice, new_routers
-from posbias.training import trainer
-from posbias.training.examples import response_examples
+from posbias.training import checkpoints
+from posbias.training.objective import response_examples
 from posbias.training.recipe import Recipe
 from posbias.training.routers import imbalance, train_routers
 
@@ -73,9 +73,9 @@ def test_a_kill_inside_a_checkpoint_resumes_to_the_unbroken_result(tmp_path, mon
             raise KeyboardInterrupt
         path.write_text(text)
 
-    sizes = {"steps": 5, "batch_size": 4, "micro_batch": 2}
+    sizes = {"steps": 5, "batch_size": 4, "micro_batch": 2, "steps_per_checkpoint": 1}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(trainer, "write_text", die_in_the_third)
+        patch.setattr(checkpoints, "write_text", die_in_the_third)
         trained(tmp_path / "killed", **sizes)
     unbroken = trained(tmp_path / "whole", **sizes)
     for _ in range(2):  # the second time, nothing is left to do

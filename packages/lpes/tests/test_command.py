@@ -10,12 +10,10 @@ from transformers import AutoModelForCausalLM
 
 import lpes
 from lpes.cli import main
-from lpes.search_report import conclusion
 from posbias.backends.tiny import tiny_model, tiny_tokenizer
 from posbias.cli import main as posbias_main
 from posbias.data.questions import split_of
 from posbias.errors import InputError
-from posbias.metrics.intervals import Estimate
 from posbias.rope.patch import patch_rope
 
 SHORT = ["--items", 3, "--examples", 3, "--limit", 2, "--generations", 0, "--max-new-tokens", 3]
@@ -132,17 +130,3 @@ def test_an_empty_split_is_refused_before_the_search(search, missing):
 def test_bad_options_get_one_line(search, options, message):
     code, output = search(*options)
     assert (code, message in output) == (1, True)
-
-
-@pytest.mark.parametrize(
-    ("gain", "better", "words"),
-    [
-        (Estimate(5, 1, 9), True, "The scales beat"),
-        (Estimate(5, -1, 11), False, "within noise"),
-        (Estimate(-5, -9, -1), False, "worse"),
-        (Estimate(50), False, "too few"),
-    ],
-)
-def test_only_an_interval_above_zero_counts_as_a_gain(gain, better, words):
-    found = conclusion(gain, found_nothing=False)
-    assert (found[0], words in found[1]) == (better, True)

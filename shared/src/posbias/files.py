@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -71,6 +71,14 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def set_aside(folder: Path, names: Iterable[str]) -> None:
+    """Move those files that exist to `folder`/earlier."""
+    for name in names:
+        if (folder / name).exists():
+            (folder / "earlier").mkdir(exist_ok=True)
+            (folder / name).replace(folder / "earlier" / name)
 
 
 def digest(content: Any) -> str:

@@ -11,7 +11,7 @@ from lpes.search_report import FILES, write_search_report
 from posbias.backends.loading import device_name, load_model
 from posbias.console import say
 from posbias.experiments.provenance import provenance
-from posbias.files import exclusive
+from posbias.files import exclusive, set_aside
 from posbias.probe.sweep import run_sweep
 from posbias.probe.trials import Trials
 from posbias.rope.scales_file import ScalesFile, model_signature
@@ -20,9 +20,7 @@ from posbias.rope.scales_file import ScalesFile, model_signature
 def search_and_test(search: Search, out: Path, seed: int, devices: list[torch.device]) -> str:
     """Returns a summary for the terminal."""
     task, device, started = search.task, devices[0], time.monotonic()
-    held_out = Trials(task, seed)
-    for trial in held_out:  # a fault in these must not wait for the search to end
-        held_out.prompt_tokens(trial)
+    Trials(task, seed).check()  # a fault in the held-out questions must not wait for the search
 
     with exclusive(out):
         say("Searching")
@@ -39,12 +37,5 @@ def search_and_test(search: Search, out: Path, seed: int, devices: list[torch.de
             out / FILES[0], found.scales, {"name": task.model, "signature": signature}
         )
         origin = provenance(device_name(device), time.monotonic() - started)
-        _set_old_result_aside(out)
+        set_aside(out, FILES)
         return write_search_report(file, search, seed, found, before, after, origin)
-
-
-def _set_old_result_aside(out: Path) -> None:
-    for name in FILES:
-        if (out / name).exists():
-            (out / "earlier").mkdir(exist_ok=True)
-            (out / name).replace(out / "earlier" / name)

@@ -24,7 +24,8 @@ def load_tokenizer(model: str, revision: str | None = None) -> Any:
     return _pretrained(transformers.AutoTokenizer, model, revision)
 
 
-def load_model(model: str, revision: str | None, device: torch.device, dtype: str) -> Any:
+def load_model(model: str, revision: str | None, device: torch.device | None, dtype: str) -> Any:
+    """With no device it stays on the CPU, or is split over the ranks under ZeRO-3."""
     if model.startswith(TINY):
         return tiny_model(model.removeprefix(TINY), dtype=dtype).to(device)
     loaded, report = _pretrained(

@@ -18,7 +18,7 @@ OutFolder = Annotated[Path, typer.Option(help="Folder to write to.")]
 ModelOption = Annotated[str, typer.Option(help="A Hugging Face model's name, or its folder.")]
 TaskOption = Annotated[Literal["kv"] | None, typer.Option(help="Generated key-value lists.")]
 QuestionsOption = Annotated[
-    Path | None, typer.Option(help="Your questions: JSONL or JSON, or .gz.")
+    Path | None, typer.Option(help="Your questions: JSONL, JSON, .gz or Parquet.")
 ]
 ItemsOption = Annotated[
     int | None,

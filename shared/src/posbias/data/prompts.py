@@ -33,10 +33,13 @@ def read_template(path: Path, kind: Kind) -> str:
 
 
 def build_prompt(template: str, question: Question, position: int) -> str:
-    lay_out = _pairs if question.kind == "kv" else _passages
+    lay_out = _pairs if question.kind == "kv" else numbered_passages
     context, asked = PLACEHOLDERS[question.kind]
-    parts = {context: lay_out(question.documents(position)), asked: question.text}
-    # One pass, so that braces in a user's text are never taken for placeholders.
+    return fill(template, {context: lay_out(question.documents(position)), asked: question.text})
+
+
+def fill(template: str, parts: dict[str, str]) -> str:
+    """In one pass, so that braces in a user's text are never taken for placeholders."""
     return re.sub("|".join(map(re.escape, parts)), lambda found: parts[found[0]], template)
 
 
@@ -45,7 +48,7 @@ def _pairs(documents: list[Document]) -> str:
     return "{" + ",\n ".join(map(": ".join, quoted)) + "}"
 
 
-def _passages(documents: list[Document]) -> str:
+def numbered_passages(documents: list[Document]) -> str:
     return "\n".join(
         f"Document [{number}]{f'(Title: {d.title})' if d.title else ''} {d.text}"
         for number, d in enumerate(documents, 1)

@@ -1,4 +1,4 @@
-"""The objects in a user's JSONL or JSON file, gzipped or not, each with where it stands."""
+"""The objects in a user's JSONL, JSON or Parquet file, each with where it stands."""
 
 import gzip
 import json
@@ -15,7 +15,24 @@ DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
 
 
 def read_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield ("FILE, line N", object). JSONL is streamed."""
+    """Yield ("FILE, line N", object). JSONL is streamed, and text may be gzipped."""
+    with path.open("rb") as file:
+        is_parquet = file.read(4) == b"PAR1"
+    yield from _parquet_rows(path) if is_parquet else _json_rows(path)
+
+
+def _parquet_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        batches = parquet.ParquetFile(path).iter_batches(batch_size=256)
+        for number, row in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
+            yield f"{path}, row {number}", DECODER.decode(json.dumps(row, default=str))
+    except ArrowException:
+        raise InputError(f"{path}: the Parquet file is cut short or damaged") from None
+
+
+def _json_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     try:
         with _open(path) as file:
             for where, row in _values(path, file):

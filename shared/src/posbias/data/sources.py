@@ -68,6 +68,28 @@ SOURCES = {
         )
         for task in ZEROSCROLLS_TASKS
     },
+    **{
+        f"dpr-{name}": Source(
+            f"dpr/{name}/train.jsonl.gz", f"{HUB}/vsearch/{name}/resolve/main/train.jsonl.gz"
+        )
+        for name in ("nq", "tqa", "webq")
+    },
+    **{
+        f"musique-{split}": Source(
+            f"multihop/musique_{name}.jsonl.gz",
+            f"{HUB}/dgslibisey/MuSiQue/resolve/main/musique_ans_v1.0_{split}.jsonl",
+        )
+        for split, name in (("train", "train"), ("dev", "eval"))
+    },
+    # A reader goes by a file's content, so these may be Parquet in spite of their names.
+    "hotpotqa-dev": Source(
+        "multihop/hotpotqa_eval.jsonl.gz",
+        f"{HUB}/hotpotqa/hotpot_qa/resolve/main/distractor/validation-00000-of-00001.parquet",
+    ),
+    "2wiki-dev": Source(
+        "multihop/2wiki_eval.jsonl.gz",
+        f"{HUB}/framolfese/2WikiMultihopQA/resolve/main/data/validation-00000-of-00001.parquet",
+    ),
     "openhermes": Source(
         "openhermes/openhermes2_5.json",
         f"{HUB}/teknium/OpenHermes-2.5/resolve/b82037821055c377bed0d495e72e46de3bc72e84"

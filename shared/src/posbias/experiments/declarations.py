@@ -42,13 +42,15 @@ class Cell:
 
 @dataclass(frozen=True)
 class Chart:
-    # Curves need numbers as their columns. "curve" gives each row a panel. "rivals" draws the
-    # rows "A, x" and "A, y" in one panel.
+    # Curves are drawn over the columns that hold one number. "curve" gives each row a panel.
+    # "rivals" draws several rows in one.
     kind: Literal["bars", "curve", "rivals"]
     x_label: str
     y_label: str
     limits: tuple[float, float] | None = None
     metric: str | None = None  # None: draw all
+    columns: str = ""  # a pattern that the columns to draw must hold
+    rows: str = "(?P<panel>.*), (?P<curve>.*)"  # of rivals; a row with no curve is the base
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,7 @@ Address = tuple[str, str, str, str]  # table, row, column, metric
 class PaperValue:
     value: Decimal  # keeps the printed digits
     origin: str
+    doubt: str = ""  # why it is a poor target
 
     @property
     def rounding(self) -> float:
@@ -51,9 +52,10 @@ def read_reference(path: Path | None) -> dict[Address, PaperValue]:
             value = Decimal("nan")
         if not value.is_finite():
             raise InputError(f"{where}: the value {text!r} is not a number")
+        doubt = fields[header.index("doubt")] if "doubt" in header else ""
         if origin not in ORIGINS:
             raise InputError(f"{where}: {unknown('origin', origin, ORIGINS)}")
         if (table, row, column, metric) in values:
             raise InputError(f"{where}: this cell already has a value")
-        values[table, row, column, metric] = PaperValue(value, origin)
+        values[table, row, column, metric] = PaperValue(value, origin, doubt)
     return values

@@ -41,6 +41,13 @@ class Run:
     def seeded(self, seed: int) -> "Run":
         return replace(self, seed=seed, needs=tuple(need.seeded(seed) for need in self.needs))
 
+    def made(self, record: "Record") -> bool:
+        """Whether `record` has this run's settings, whatever its seed and its commit."""
+        same_kind = record.procedure == self.procedure.name
+        return (
+            same_kind and self.procedure.settings.model_validate(record.settings) == self.settings
+        )
+
     @cached_property
     def setup(self) -> str:
         """Names what is measured, whatever the seed, the commit or the machine."""

@@ -58,7 +58,7 @@ def cell_verdict(cell: Cell | None, paper: PaperValue | None, table: TableSpread
     if allowed is None:
         return "inconclusive"
     if abs(cell.estimate.value - float(paper.value)) > allowed:
-        return "differs"
+        return "inconclusive" if paper.doubt else "differs"
     return "matches" if allowed <= cell.noise.widest else "inconclusive"
 
 

@@ -16,7 +16,7 @@ from posbias.experiments.runs import Outcome, Task
 from posbias.probe.procedures import ROUTERS_FILE, with_files
 from posbias.probe.trials import Trials
 from posbias.rope.moice import save_routers
-from posbias.training.examples import response_examples
+from posbias.training.objective import response_examples
 from posbias.training.routers import train_routers
 
 
@@ -27,7 +27,7 @@ def train_all(tasks: Sequence[Task]) -> Iterator[Outcome]:
 def _train(task: Task, device: torch.device) -> dict[str, Any]:
     sweep, training = with_files(task.settings, task.data), task.settings.routers
     model = load_model(sweep.model, sweep.revision, device, sweep.dtype)
-    wanted, random = training.recipe.steps * training.recipe.batch_size, Random(task.seed)
+    wanted, random = training.recipe.total_steps(1) * training.recipe.batch_size, Random(task.seed)
 
     if training.conversations:
         tokenizer = load_tokenizer(sweep.model, sweep.revision)

@@ -19,7 +19,7 @@ Baseline = Literal["pi", "buckets", "ms-poe", "moice"]
 class RouterTraining(Settings):
     """MoICE's. The defaults are its paper's."""
 
-    recipe: Recipe = Recipe(steps=7, batch_size=128, learning_rate=1e-4)
+    recipe: Recipe = Recipe(steps=7, batch_size=128, learning_rate=1e-4, steps_per_checkpoint=1)
     conversations: str | None = None  # a data set's name; None: the sweep's own search split
     top_k: int = Field(default=7, ge=1, le=7)
 

@@ -12,6 +12,7 @@ from posbias.backends.identity import model_fingerprint
 from posbias.backends.loading import load_model
 from posbias.backends.transformers_backend import TransformersBackend
 from posbias.console import progress, say
+from posbias.data.questions import Split
 from posbias.files import digest
 from posbias.probe.grading import grade
 from posbias.probe.sample_log import Sample, SampleLog
@@ -36,13 +37,14 @@ def run_sweep(
     *,
     seed: int,
     device: torch.device,
+    split: Split = "test",
     batch_size: int = 64,
     routers: Path | None = None,
     check_model: Callable[[Any], None] | None = None,
     before_writing: Callable[[], None] = lambda: None,
 ) -> Scores:
     """Answer whatever `folder` lacks. Every input is checked before the folder is changed."""
-    trials = Trials(sweep, seed)
+    trials = Trials(sweep, seed, split)
     method = method_of(sweep, routers)
     if method:
         check_patchable(

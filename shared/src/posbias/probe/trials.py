@@ -53,11 +53,10 @@ class Trials:
 
     def __iter__(self) -> Iterator[Trial]:
         count = 0
-        for question in islice(self._questions(), self._sweep.limit):
+        for question in self.questions():
             count += 1
             for position in self.positions:
-                prompt = build_prompt(self._template, question, position)
-                yield Trial(question.id, position, prompt, question.answers)
+                yield self.trial(question, position)
         if not count:
             raise InputError(
                 f"{self._sweep.data}: none of its questions is in the {self._split} split"
@@ -66,12 +65,24 @@ class Trials:
             stopped = [f"Reading stopped at the limit of {count} questions."]
             self._notes = self._file.notes() + stopped * (count == self._sweep.limit)
 
+    def questions(self) -> Iterator[Question]:
+        return islice(self._questions(), self._sweep.limit)
+
+    def trial(self, question: Question, position: int) -> Trial:
+        prompt = build_prompt(self._template, question, position)
+        return Trial(question.id, position, prompt, question.answers)
+
     def by_question(self) -> list[list[Trial]]:
         return [list(trials) for _, trials in groupby(self, lambda trial: trial.id)]
 
     def ideal_response(self, trial: Trial) -> str:
         """The first gold answer, as it would follow the prompt."""
         return ("" if self.in_quotes or self.encoder.chat else " ") + trial.answers[0]
+
+    def check(self) -> None:
+        """Read all questions, and refuse a prompt that does not fit."""
+        for trial in self:
+            self.prompt_tokens(trial)
 
     def notes(self) -> list[str]:
         """What the reader should know about the data. Complete after one pass."""

@@ -49,5 +49,6 @@ def long_grid(cells: Sequence[JudgedCell], places: int) -> list[list[str]]:
                 f"{measured.seeds}",
             ]
         paper = str(cell.paper.value).replace("-", "−") if cell.paper else ""
+        paper += f" (doubtful: {cell.paper.doubt})" if cell.paper and cell.paper.doubt else ""
         grid.append([cell.row, cell.column, cell.metric, *ours, paper, cell.verdict])
     return grid

@@ -1,7 +1,8 @@
 """A table's cells as a picture: ours with intervals, and the paper's as black diamonds."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from math import ceil
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -11,11 +12,14 @@ from posbias.experiments.comparison import JudgedCell
 from posbias.experiments.declarations import Chart
 from posbias.metrics.intervals import Estimate
 
+MOST_PANELS_ACROSS = 3
+LETTERS_ACROSS = 100
 PAPER: dict[str, Any] = {"marker": "D", "color": "black", "markersize": 3.5, "linestyle": "none"}
 
 
 def draw_table(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
     cells = [cell for cell in cells if chart.metric in (None, cell.metric)]
+    cells = [cell for cell in cells if re.search(chart.columns, cell.column)]
     if not cells:
         figure.text(0.5, 0.5, "not run", ha="center")
         return
@@ -42,30 +46,47 @@ def draw_curve(
 
 
 def _curves(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
-    """A panel for each row, and a curve for each metric."""
-    if chart.kind == "rivals":  # the end of a row's name takes the metric's part
-        parts = (cell.row.rpartition(", ") for cell in cells)
-        cells = [replace(c, row=p[0], metric=p[2]) for c, p in zip(cells, parts, strict=True)]
-        cells = [cell for cell in cells if any(c.ours for c in cells if c.row == cell.row)] or cells
-    rows = list(dict.fromkeys(cell.row for cell in cells))
-    metrics = list(dict.fromkeys(cell.metric for cell in cells))
-    panels = figure.subplots(1, len(rows), sharey=True, squeeze=False)[0]
-    for axes, row in zip(panels, rows, strict=True):
-        own = [cell for cell in cells if cell.row == row and cell.column.isdecimal()]
-        for metric in dict.fromkeys(cell.metric for cell in own if cell.ours):
-            points = {int(c.column): c.ours.estimate for c in own if c.ours and c.metric == metric}
-            draw_curve(axes, points, metric, f"C{metrics.index(metric)}")
-        if paper := [(int(c.column), float(c.paper.value)) for c in own if c.paper]:
-            axes.plot(*zip(*paper, strict=True), label="paper", **PAPER)
-        for cell in own if chart.kind == "rivals" else ():  # says whose each diamond is
-            if cell.paper:
-                colour = f"C{metrics.index(cell.metric)}"
-                axes.plot(int(cell.column), float(cell.paper.value), ".", color=colour, ms=3)
-        title = row if any(cell.ours for cell in own) else f"{row} (not run)"
+    panels: dict[str, dict[str, dict[int, JudgedCell]]] = {}
+    for cell in cells:
+        if x := re.fullmatch(r"(?:\w=)?(\d+)%?", cell.column):
+            panel, curve = _place(chart, cell)
+            panels.setdefault(panel, {}).setdefault(curve, {})[int(x[1])] = cell
+    run = {_place(chart, cell)[0] for cell in cells if cell.ours}
+    if chart.kind == "rivals" and run:
+        panels = {panel: curves for panel, curves in panels.items() if panel in run}
+    names = list(dict.fromkeys(name for curves in panels.values() for name in curves))
+
+    across = max(1, min(len(panels), MOST_PANELS_ACROSS))
+    down = max(1, ceil(len(panels) / across))
+    figure.set_figheight(figure.get_figheight() + 2.4 * (down - 1))
+    grid = figure.subplots(down, across, sharey=True, squeeze=False).ravel()
+    for axes in grid[len(panels) :]:
+        axes.set_visible(False)
+    for axes, (panel, curves) in zip(grid, panels.items(), strict=False):
+        for name, points in curves.items():
+            _draw_points(axes, name, f"C{names.index(name)}", points, chart.kind == "rivals")
+        title = panel if panel in run else f"{panel} (not run)"
         axes.set(title=title.replace(", ", "\n", int(len(title) > 30)), xlabel=chart.x_label)
         if chart.limits:
             low, high = chart.limits
             axes.set_ylim(low - 0.03 * (high - low), high + 0.03 * (high - low))
+
+
+def _place(chart: Chart, cell: JudgedCell) -> tuple[str, str]:
+    """Its panel and its curve."""
+    found = re.fullmatch(chart.rows, cell.row) if chart.kind == "rivals" else None
+    return (found["panel"], found["curve"] or "base") if found else (cell.row, cell.metric)
+
+
+def _draw_points(
+    axes: Axes, name: str, colour: str, points: dict[int, JudgedCell], mark_paper: bool
+) -> None:
+    if ours := {x: cell.ours.estimate for x, cell in points.items() if cell.ours}:
+        draw_curve(axes, ours, name, colour)
+    if paper := {x: float(cell.paper.value) for x, cell in points.items() if cell.paper}:
+        axes.plot(list(paper), list(paper.values()), label="paper", **PAPER)
+        if mark_paper:  # says whose each diamond is
+            axes.plot(list(paper), list(paper.values()), ".", color=colour, markersize=3)
 
 
 def _bars(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
@@ -87,7 +108,12 @@ def _bars(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
 
     run = {cell.row for cell in cells if cell.ours}
     labels = [row.replace(", ", "\n") + ("" if row in run else "\n(not run)") for row in rows]
-    axes.set_xticks(range(len(rows)), labels, fontsize=8)
+    if sum(max(map(len, label.splitlines())) for label in labels) <= LETTERS_ACROSS:
+        axes.set_xticks(range(len(rows)), labels, fontsize=8)
+    else:
+        figure.set_figheight(figure.get_figheight() + 1.2)
+        labels = [label.replace("\n", " ") for label in labels]
+        axes.set_xticks(range(len(rows)), labels, fontsize=7, rotation=35, ha="right")
     axes.axhline(0, color="black", linewidth=0.6)
     axes.set(xlabel=chart.x_label, ylim=chart.limits)
     axes.grid(axis="y", alpha=0.25)

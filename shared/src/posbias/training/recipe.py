@@ -1,23 +1,47 @@
 """How long and how fast to train. Reading this imports no torch."""
 
-from typing import Self
+from math import ceil
+from typing import Literal, Self
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from posbias.settings import Settings
 
 
 class Recipe(Settings):
-    """AdamW at a constant rate."""
+    """AdamW, with gradients clipped to a norm of 1."""
 
-    steps: PositiveInt
-    batch_size: PositiveInt  # examples a step
-    micro_batch: PositiveInt = 1  # examples a pass; it changes memory, and not the gradient
+    steps: PositiveInt | None = None  # either steps or epochs
+    epochs: PositiveInt | None = None
+    batch_size: PositiveInt  # examples a step, over all ranks
     learning_rate: PositiveFloat
-    steps_per_checkpoint: PositiveInt = 1
+    schedule: Literal["constant", "linear", "cosine"] = "constant"  # cosine ends at a tenth
+    warm_up: float = Field(default=0.0, ge=0, lt=1)  # share of the steps
+    beta2: float = Field(default=0.999, gt=0, lt=1)
+    weight_decay: NonNegativeFloat = 0.0
+    lora_rank: PositiveInt | None = None  # None: train all weights
+
+    # These change time and memory, but not the gradient.
+    micro_batch: PositiveInt = 1  # examples a pass
+    activation_checkpointing: bool = False
+    zero: Literal[0, 2, 3] = 0  # DeepSpeed's stage; 0: without DeepSpeed
+    steps_per_checkpoint: PositiveInt = 10
 
     @model_validator(mode="after")
-    def _whole_passes(self) -> Self:
+    def _is_possible(self) -> Self:
+        if (self.steps is None) == (self.epochs is None):
+            raise ValueError("give either steps or epochs")
         if self.batch_size % self.micro_batch:
             raise ValueError("batch_size must be a multiple of micro_batch")
         return self
+
+    def total_steps(self, examples: int) -> int:
+        """The last batch is filled up from one more epoch."""
+        return self.steps or ceil((self.epochs or 1) * examples / self.batch_size)
+
+    @property
+    def mathematics(self) -> dict[str, object]:
+        """All that the trained weights depend on."""
+        return self.model_dump(
+            exclude={"micro_batch", "activation_checkpointing", "steps_per_checkpoint"}
+        )

@@ -8,10 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from posbias.backends.prefill import padded
 from posbias.rope.moice import BASES, moice, new_routers
-from posbias.training.examples import IGNORED, Example
+from posbias.training.arguments import training_arguments
+from posbias.training.objective import Example, Forward, Objective
 from posbias.training.recipe import Recipe
-from posbias.training.trainer import train
+from posbias.training.trainer import StepTrainer
 
 BALANCE_WEIGHT = 0.3
 
@@ -27,31 +29,36 @@ def train_routers(
 ) -> tuple[nn.ModuleList, list[float]]:
     """The routers, and each step's loss."""
     routers = new_routers(model.config, seed=seed, top_k=top_k)
+    # The model keeps its own precision, so nothing is cast.
+    arguments = training_arguments(recipe, len(examples), folder, model.device, seed=seed, dtype="")
     with moice(model.requires_grad_(False), routers):
-        losses = train(RouterStudent(model, routers), examples, recipe, folder, seed=seed)
-    return routers, losses
+        student, head = _Routed(model, routers), model.get_output_embeddings()
+        return routers, StepTrainer(student, head, _Balanced(routers), examples, arguments).run()
 
 
-class RouterStudent(nn.Module):
+class _Routed(nn.Module):
     def __init__(self, model: Any, routers: nn.ModuleList) -> None:
         super().__init__()
         self.routers = routers
         self._run = model.__call__  # not a submodule, so checkpoints leave its weights out
 
-    def forward(
-        self, input_ids: Tensor, attention_mask: Tensor, labels: Tensor, **step: Any
-    ) -> dict[str, Tensor]:
+    def forward(self, **inputs: Any) -> Any:
+        return self._run(**inputs)
+
+
+class _Balanced(Objective[Example]):
+    def __init__(self, routers: nn.ModuleList) -> None:
+        self._routers = routers
+
+    def losses(self, forward: Forward, examples: Sequence[Example]) -> Tensor:
         weights: list[Tensor] = []
         with ExitStack() as hooks:
-            for router in self.routers:
+            for router in self._routers:
                 hooks.enter_context(router.register_forward_hook(lambda *c: weights.append(c[2])))
-            output = self._run(input_ids, attention_mask=attention_mask, use_cache=False)
-        asked = labels[:, 1:] != IGNORED
-        nats = nn.functional.cross_entropy(
-            output.logits[:, :-1][asked].float(), labels[:, 1:][asked], reduction="sum"
-        )
-        balance = (imbalance(weights, attention_mask) * asked.sum(dim=1)).sum()
-        return {"loss": (nats + BALANCE_WEIGHT * balance) / step["num_items_in_batch"]}
+            nats = super().losses(forward, examples)
+        _, mask = padded([(e.prompt + e.response)[:-1] for e in examples], "right", nats.device)
+        tokens = nats.new_tensor([len(example.response) for example in examples])
+        return nats + BALANCE_WEIGHT * imbalance(weights, mask) * tokens
 
 
 def imbalance(weights: list[Tensor], mask: Tensor) -> Tensor:

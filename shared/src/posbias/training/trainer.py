@@ -1,80 +1,92 @@
-"""A `Trainer` that shows our progress, and resumes from its last whole checkpoint."""
+"""A `Trainer` whose steps do not depend on how a batch is split, and which resumes after a kill."""
 
-import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn
+from torch.utils.data import SequentialSampler
+from transformers import PrinterCallback, Trainer, TrainingArguments
 
 from posbias.console import progress
-from posbias.files import write_text
-from posbias.training.examples import Example, collate
-from posbias.training.recipe import Recipe
-
-WHOLE = "whole"  # Trainer writes a checkpoint in place, so a kill can leave half of one
+from posbias.training.checkpoints import AlreadyTrained, Keeper, last_checkpoint
+from posbias.training.forward import response_logits
+from posbias.training.objective import Example, Objective
 
 
-def train(
-    student: nn.Module, examples: Sequence[Example], recipe: Recipe, folder: Path, *, seed: int
-) -> list[float]:
-    """Train in place, and give each step's loss.
+class StepTrainer(Trainer):
+    """Its data set is just the places in one long order of examples, fixed by the seed."""
 
-    `student` takes a batch and `num_items_in_batch`, the labelled tokens of the whole step, and
-    divides its summed loss by that. Checkpoints hold its `state_dict`.
-    """
-    device = next(student.parameters()).device
-    arguments = TrainingArguments(
-        output_dir=str(folder),
-        max_steps=recipe.steps,
-        per_device_train_batch_size=recipe.micro_batch,
-        gradient_accumulation_steps=recipe.batch_size // recipe.micro_batch,
-        learning_rate=recipe.learning_rate,
-        lr_scheduler_type="constant",
-        save_steps=recipe.steps_per_checkpoint,
-        logging_steps=1,
-        seed=seed,
-        use_cpu=device.type == "cpu",
-        dataloader_pin_memory=device.type == "cuda",
-        remove_unused_columns=False,
-        disable_tqdm=True,
-        report_to="none",
-    )
-    if device.type == "cuda":
-        arguments._n_gpu = 1  # or it would wrap the student in DataParallel over all cards
-    last = max(folder.glob(f"checkpoint-*/{WHOLE}"), key=_step, default=None)
-    with progress("training steps", recipe.steps, _step(last) if last else 0) as count:
-        trainer = Trainer(student, arguments, collate, examples, callbacks=[_Keeper(count)])
-        trainer.remove_callback(PrinterCallback)
-        with suppress(_AlreadyTrained):
-            trainer.train(resume_from_checkpoint=str(last.parent) if last else None)
-    return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    def __init__(
+        self,
+        student: nn.Module,
+        head: nn.Module,
+        objective: Objective[Any],
+        examples: Sequence[Example],
+        arguments: TrainingArguments,
+    ) -> None:
+        passes = arguments.gradient_accumulation_steps * arguments.world_size
+        self._size = arguments.per_device_train_batch_size * passes
+        places, random = arguments.max_steps * self._size, np.random.default_rng(arguments.seed)
+        epochs = (random.permutation(len(examples)) for _ in range(0, places, len(examples)))
+        self._order = [examples[n] for epoch in epochs for n in epoch][:places]
+        self._head, self._objective = head, objective
+        self._weights: Tensor | None = None
+        super().__init__(student, arguments, _collate, range(places))
+        self.remove_callback(PrinterCallback)
+        self.loss_is_scaled_for_ga = True
+
+    def run(self) -> list[float]:
+        """Train in place, from the last whole checkpoint, and give each step's loss."""
+        last, step = last_checkpoint(Path(str(self.args.output_dir)))
+        with (
+            progress("training steps", self.args.max_steps, step) as count,
+            suppress(AlreadyTrained),
+        ):
+            self.add_callback(Keeper(count))
+            self.train(resume_from_checkpoint=str(last) if last else None)
+        return [entry["loss"] for entry in self.state.log_history if "loss" in entry]
+
+    def _get_train_sampler(self, train_dataset: Any = None) -> SequentialSampler:
+        return SequentialSampler(self._order)
+
+    def get_batch_samples(
+        self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
+    ) -> tuple[list[Any], None]:
+        passes, self._weights = list(islice(epoch_iterator, num_batches)), None
+        if not self._objective.weights_need_losses:
+            self._weights = self._weigh(passes, None)
+        elif len(passes) > 1:
+            with torch.no_grad():
+                losses = [self._losses(self.model_wrapped, batch) for batch in passes]
+            self._weights = self._weigh(passes, torch.cat(losses))
+        return passes, None
+
+    def compute_loss(self, model: nn.Module, inputs: Any, *_: Any, **__: Any) -> Tensor:
+        losses = self._losses(model, inputs)
+        weights = self._weigh([inputs], losses.detach()) if self._weights is None else self._weights
+        # Ranks average their gradients, and the weights are made for a sum.
+        return (weights[inputs["places"] % self._size] * losses).sum() * self.args.world_size
+
+    def _losses(self, model: Any, batch: dict[str, Tensor]) -> Tensor:
+        examples = [self._order[place] for place in batch["places"].tolist()]
+        return self._objective.losses(partial(response_logits, model, self._head), examples)
+
+    def _weigh(self, passes: list[dict[str, Tensor]], own_losses: Tensor | None) -> Tensor:
+        places = torch.cat([batch["places"] for batch in passes]).to(self.args.device)
+        losses = torch.zeros(self._size, device=self.args.device)
+        if own_losses is not None:
+            losses[places % self._size] = own_losses
+            if self.args.world_size > 1:
+                distributed.all_reduce(losses)
+        first = int(places[0]) // self._size * self._size
+        return self._objective.weights(self._order[first : first + self._size], losses)
 
 
-def _step(mark: Path) -> int:
-    return int(mark.parent.name.removeprefix("checkpoint-"))
-
-
-class _AlreadyTrained(Exception):
-    """Raised once the last checkpoint's weights and losses are loaded."""
-
-
-class _Keeper(TrainerCallback):
-    def __init__(self, count: Callable[[int], None]) -> None:
-        self._count = count
-
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if state.global_step >= args.max_steps:  # Trainer would finish the epoch's next step
-            raise _AlreadyTrained
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._count(1)
-
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if state.is_world_process_zero:
-            newest = Path(args.output_dir, f"checkpoint-{state.global_step}")
-            write_text(newest / WHOLE, "")
-            for older in set(newest.parent.glob("checkpoint-*")) - {newest}:
-                shutil.rmtree(older)
+def _collate(places: list[int]) -> dict[str, Tensor]:
+    return {"places": torch.tensor(places)}

@@ -11,8 +11,8 @@ from lpes.tasks.long_item import LongItem
 from posbias.backends.encoding import PromptEncoder
 from posbias.backends.interface import Decoding
 from posbias.backends.one_by_one import one_by_one
+from posbias.backends.remembered import generate_once
 from posbias.backends.transformers_backend import TransformersBackend
-from posbias.console import progress
 from posbias.data.sources import locate
 from posbias.errors import InputError
 from posbias.experiments.runs import Outcome, Task
@@ -39,14 +39,10 @@ def _answer(task: Task, device: torch.device) -> dict[str, Any]:
         raise InputError(f"{settings.model}: its config gives no context length; set `context`")
     fitted = [item.fit(encoder, context - room) for item in items]
     journal = Journal(task.folder / "responses.jsonl")
-    missing = [n for n, item in enumerate(items) if journal.get(item.id) is None]
     backend = TransformersBackend(model, tokenizer, chat=encoder.chat)
-    with progress("answers", len(items), len(items) - len(missing)) as count:
-        for completion in backend.generate((fitted[n].prompt for n in missing), decoding):
-            journal.add(items[missing[completion.index]].id, completion.text)
-            count(1)
+    answers = generate_once(lambda: backend, [f.prompt for f in fitted], decoding, journal, None)
     return {
-        "scores": [round(100 * item.score(journal.get(item.id)), 2) for item in items],
+        "scores": [round(100 * items[answer.index].score(answer.text), 2) for answer in answers],
         "tokens": [prompt.tokens for prompt in fitted],
         "tokens_cut": [prompt.tokens_cut for prompt in fitted],
     }

@@ -27,10 +27,8 @@ def search_examples(search: Search, seed: int) -> Examples:
             weights[position] = weights.get(position, 0) + weight / sum(search.strategy.weights)
 
     trials = Trials(task.changed(positions=tuple(weights)), seed, "search")
+    trials.check()
     questions = trials.by_question()
-    for question in questions:
-        for trial in question:
-            trials.prompt_tokens(trial)
     return Examples(
         trials=questions,
         responses=[list(map(trials.ideal_response, question)) for question in questions],

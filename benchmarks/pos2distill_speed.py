@@ -1,0 +1,107 @@
+"""R1 against the plain way: two models, the teacher run for each prompt, and logits everywhere."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from shutil import rmtree
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+import typer
+from torch import Tensor
+
+from pos2distill.lessons import R1, R1Teaching
+from pos2distill.r1.loss import Distillation, Prompted, token_divergences
+from pos2distill.r1.prepare import prepare_r1, store_logits
+from posbias.backends.loading import choose_device, device_name, load_model
+from posbias.backends.prefill import padded
+from posbias.experiments.provenance import hardware
+from posbias.probe.settings import Sweep
+from posbias.training.forward import response_logits
+
+
+def _everywhere(model: Any, examples: list[Prompted]) -> list[Tensor]:
+    ids, mask = padded([e.prompt + e.response for e in examples], "right", model.device)
+    rows = zip(examples, model(ids, attention_mask=mask, use_cache=False).logits, strict=True)
+    return [row[len(e.prompt) - 1 :][: len(e.response)] for e, row in rows]
+
+
+def train(
+    way: str, lesson: R1, examples: list[Prompted], epochs: int
+) -> tuple[float, float, list[float]]:
+    """Seconds, peak megabytes and losses. A step is one question, in one pass."""
+    device, objective, size = choose_device(), Distillation(lesson.teaching), lesson.teaching.k + 1
+    load = partial(load_model, lesson.task.model, None, device, "float32")
+    student, teacher = load(), load() if way == "plain" else None
+    adam, losses = torch.optim.AdamW(student.parameters(), lr=5e-5, fused=True), []
+    batches = [examples[first : first + size] for first in range(0, len(examples), size)]
+
+    started = time.perf_counter()
+    if teacher is None:  # scoring it once counts as part of our time
+        rmtree(examples[0].teacher.parent)
+        for anchor, *_ in batches:
+            store_logits(student, anchor, anchor.teacher, "float32")
+    for batch in batches * epochs:
+        if teacher is None:
+            forward = partial(response_logits, student, student.get_output_embeddings())
+            each = objective.losses(forward, batch)
+        else:
+            with torch.no_grad():
+                targets = _everywhere(teacher, batch[:1] * size)
+            pairs = zip(targets, _everywhere(student, batch), strict=True)
+            each = torch.stack([token_divergences(*pair).mean() for pair in pairs])
+        loss = (objective.weights(batch, each.detach()) * each).sum()
+        loss.backward()
+        adam.step()
+        adam.zero_grad()
+        losses.append(loss.item())
+    seconds = time.perf_counter() - started
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    return (
+        seconds,
+        (torch.cuda.max_memory_allocated() if device.type == "cuda" else peak) / 2**20,
+        losses,
+    )
+
+
+def main(
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
+    questions: int = 1,
+    epochs: int = 2,
+    rounds: int = 3,
+) -> None:
+    """Each way gets a process of its own, so that its peak memory is its own."""
+    lesson = R1(task=Sweep(model=model), teaching=R1Teaching(questions=questions, keep_wrong=True))
+    found: dict[str, list[tuple[float, float, list[float]]]] = {"plain": [], "ours": []}
+    spawn = multiprocessing.get_context("spawn")
+    with (
+        TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool,
+    ):
+        examples, _ = pool.submit(prepare_r1, lesson, Path(folder), 0, choose_device()).result()
+        for way in list(found) * rounds:
+            found[way].append(pool.submit(train, way, lesson, examples, epochs).result())
+
+    machine = f"{device_name(choose_device())} ({hardware()})"
+    print(f"{model}, {len(examples)} prompts, {epochs} epochs; {machine}")
+    for way, results in found.items():
+        seconds, peaks, losses = zip(*results, strict=True)
+        print(
+            f"{way:6}{median(seconds):6.1f} s{median(peaks):7.0f} MB; losses",
+            *(f"{x:.5f}" for x in losses[0]),
+        )
+    ratios = [plain[0] / ours[0] for plain, ours in zip(*found.values(), strict=True)]
+    print(f"speed ratio {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,5 @@
+"""For `torchrun -m pos2distill`."""
+
+from pos2distill.cli import main
+
+main()

@@ -1,0 +1,65 @@
+"""Why positions differ: by token, by document, and by the perplexity of fixed responses."""
+
+from itertools import pairwise
+from math import exp
+from typing import Any
+
+import torch
+
+from pos2distill.r1.loss import token_divergences
+from posbias.backends.attention import last_attention
+from posbias.backends.encoding import shared_length
+from posbias.backends.transformers_backend import TransformersBackend
+from posbias.data.questions import Question
+from posbias.probe.trials import Trials
+from posbias.training.forward import response_logits
+from posbias.training.objective import Example
+
+TOP_TOKENS = 5
+
+
+@torch.no_grad()
+def divergence_by_token(
+    model: Any, trials: Trials, question: Question, response: str, bad_position: int
+) -> dict[str, Any]:
+    """The KL between the first and a bad position, and both top logits where it is largest."""
+    prompts = (trials.trial(question, position).prompt for position in (1, bad_position))
+    examples = [Example(*trials.encoder.encode_pair(prompt, response)) for prompt in prompts]
+    good, bad = response_logits(model, model.get_output_embeddings(), examples)
+    divergences = token_divergences(good, bad)
+    token = int(divergences.argmax())
+    tops = (logits[token].topk(TOP_TOKENS).indices.tolist() for logits in (good, bad))
+    shown = dict.fromkeys(index for top in tops for index in top)
+    return {
+        "kl": divergences.tolist(),
+        "token": token + 1,
+        "logits": [
+            {"token": trials.encoder.tokenizer.decode([index])}
+            | {"first": good[token, index].item(), "bad": bad[token, index].item()}
+            for index in shown
+        ],
+    }
+
+
+def attention_by_item(model: Any, trials: Trials, question: Question, position: int) -> list[float]:
+    """Each item's share of the last token's attention to all items."""
+    prompt, encoder = trials.trial(question, position).prompt, trials.encoder
+    ids, end = encoder.encode(prompt), 0
+    edges: list[int] = []
+    for document in question.documents(position):
+        start = prompt.index(document.title or document.text, end)
+        end = prompt.index(document.text, start) + len(document.text)
+        edges += [start] * (not edges) + [end]
+    tokens = [shared_length(encoder.encode(prompt[:edge]), ids) for edge in edges]
+    attention = last_attention(model, ids)
+    shares = torch.stack([attention[first:stop].sum() for first, stop in pairwise(tokens)])
+    return (shares / shares.sum()).tolist()
+
+
+def perplexities(
+    backend: TransformersBackend, trials: Trials, question: Question, response: str
+) -> list[float]:
+    """Of one response, with the gold item at each position."""
+    prompts = (trials.trial(question, position + 1).prompt for position in range(trials.items))
+    scored = backend.score((prompt, response) for prompt in prompts)
+    return [exp(-found.log_probability / found.tokens) for found in scored]

@@ -1,0 +1,67 @@
+"""The `pos2distill` command."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from posbias.commands import options
+from posbias.commands.reproduce import reproduce_command
+from posbias.console import run_command
+
+app = options.new_app(
+    "Distil a model's good positions into its bad ones (Wang et al., EMNLP 2025)."
+)
+app.command("reproduce")(reproduce_command("pos2distill"))
+
+
+@app.command()
+def train(
+    model: options.ModelOption,
+    out: options.OutFolder,
+    task: options.TaskOption = None,
+    data: options.QuestionsOption = None,
+    items: options.ItemsOption = None,
+    questions: Annotated[int, Option(min=1, help="To train on; the paper has 300.")] = 60,
+    limit: Annotated[int, Option(min=1, help="The most held-out questions.")] = 100,
+    k: Annotated[
+        int | None, Option(min=1, help="Bad positions a question. Default: 4, or all there are.")
+    ] = None,
+    teacher_position: Annotated[
+        int | None, Option(min=1, help="From 1. Default: measure which is best.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Train even if no bias is found.")] = False,
+    epochs: Annotated[int, Option(min=1)] = 2,
+    learning_rate: Annotated[
+        float | None, Option(help="Default: 3e-6; 5e-5 below a billion weights; 1e-4 with LoRA.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option(min=1, help="Prompts a step. Default: 32; 8 below a billion weights.")
+    ] = None,
+    micro_batch: Annotated[int, Option(min=1, help="Prompts a pass, on each rank.")] = 1,
+    lora_rank: Annotated[int | None, Option(min=1, help="Default: train all weights.")] = None,
+    activation_checkpointing: Annotated[bool, Option(help="Saves memory, costs time.")] = False,
+    zero: Annotated[int, Option(help="DeepSpeed's stage 2 or 3, under torchrun.")] = 0,
+    normalisation: Annotated[
+        Literal["code", "paper"],
+        Option(help="Of the weights: the authors' code's, or their paper's."),
+    ] = "code",
+    seed: Annotated[int, Option(min=0, help="Of the training, and of generated lists.")] = 0,
+    kv_form: options.KeyFormOption = "short",
+    template: options.TemplateOption = None,
+    chat: options.ChatOption = None,
+    max_new_tokens: options.NewTokensOption = None,
+    revision: options.RevisionOption = None,
+    device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = "auto",
+    dtype: options.DtypeOption = "auto",
+) -> None:
+    """Train a model with R1, and test it on held-out questions. Run it again to resume."""
+    given = dict(locals())
+    options.require_one_source(task, data)
+
+    from pos2distill.user_training import train_and_test
+
+    train_and_test(given | {"data": data and str(data), "template": template and str(template)})
+
+
+def main() -> None:
+    run_command(app)

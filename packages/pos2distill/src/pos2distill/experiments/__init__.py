@@ -1,0 +1,18 @@
+"""The paper's tables, figures and claims, declared once. Nothing here imports torch."""
+
+from pathlib import Path
+
+from pos2distill.experiments.claims import CLAIMS
+from pos2distill.experiments.config import Config
+from pos2distill.experiments.plan import plan
+from posbias.experiments.declarations import Paper
+
+PAPER = Paper(
+    package="pos2distill",
+    title="Position Bias Mitigates Position Bias",
+    citation="Wang, Xiong, Wang, Li, Chu and Zeng, EMNLP 2025, arXiv 2508.15709",
+    reference=Path(__file__).parent.with_name("reference.csv"),
+    claims=CLAIMS,
+    config=Config,
+    plan=plan,
+)

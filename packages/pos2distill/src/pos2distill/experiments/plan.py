@@ -1,0 +1,47 @@
+"""From a scale's config to the tables and figures that it names."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from pos2distill.experiments import figures, reasoning_tables, retrieval_tables
+from pos2distill.experiments.config import Config
+from pos2distill.experiments.procedures import Runs
+from posbias.errors import InputError, unknown
+from posbias.experiments.declarations import Figure, Plan, Table
+
+OUTPUTS: dict[str, Callable[[Runs], Table | Figure]] = {
+    "table1": retrieval_tables.table1,
+    "table2": retrieval_tables.table2,
+    "table3": retrieval_tables.table3,
+    "table4": reasoning_tables.table4,
+    "table5": reasoning_tables.table5,
+    "table6": reasoning_tables.table6,
+    "table7": retrieval_tables.table7,
+    "table8": reasoning_tables.table8,
+    "table9": retrieval_tables.table9,
+    "table10": retrieval_tables.table10,
+    "table12": reasoning_tables.table12,
+    "table13": retrieval_tables.table13,
+    "figure1": retrieval_tables.figure1,
+    "figure5": retrieval_tables.figure5,
+    "figure6": reasoning_tables.figure6,
+    "figure7": figures.figure7,
+    "figure8": figures.figure8,
+    "figure9": retrieval_tables.figure9,
+}
+
+
+def plan(config: Config, data: Path | None) -> Plan:
+    outputs = []
+    for name, scope in config.tables.items():
+        if name not in OUTPUTS:
+            raise InputError(unknown("table", name, OUTPUTS))
+        try:
+            outputs.append(OUTPUTS[name](Runs(config, scope, data)))
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+    return Plan(
+        scope=config.scope,
+        tables=[output for output in outputs if isinstance(output, Table)],
+        figures=[output for output in outputs if isinstance(output, Figure)],
+    )

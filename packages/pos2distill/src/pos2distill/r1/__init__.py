@@ -1,0 +1,1 @@
+"""R1: retrieval from bad positions, taught by the answers from the best one."""

@@ -1,0 +1,106 @@
+"""R1's examples. The teacher is the starting model, so it is scored once and then let go."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import torch
+from safetensors.torch import save
+
+from pos2distill.lessons import R1
+from pos2distill.r1.loss import Prompted
+from pos2distill.teacher import MOST_TRIES, ask_teacher, response_ids
+from posbias.backends.interface import Completion
+from posbias.backends.loading import load_model
+from posbias.backends.remembered import generate_once
+from posbias.backends.transformers_backend import TransformersBackend
+from posbias.console import progress
+from posbias.data.questions import Question
+from posbias.errors import InputError
+from posbias.files import atomic
+from posbias.journal import Journal
+from posbias.probe.grading import grade
+from posbias.probe.trials import Trials
+from posbias.training.forward import response_logits
+from posbias.training.objective import Example
+
+
+def training_trials(lesson: R1, seed: int) -> Trials:
+    """Also refuses a lesson that its lists are too short for."""
+    teaching = lesson.teaching
+    sizes = {"limit": MOST_TRIES * teaching.questions, "positions": (teaching.teacher_position,)}
+    trials = Trials(lesson.task.changed(**sizes), seed, "train")
+    if teaching.k >= trials.items:
+        raise InputError(
+            f"{trials.items} items have no {teaching.k} positions beside the teacher's; lower k"
+        )
+    return trials
+
+
+def prepare_r1(
+    lesson: R1, folder: Path, seed: int, device: torch.device
+) -> tuple[list[Prompted], dict[str, Any]]:
+    """`folder` must belong to this lesson. Once it is filled, no model is loaded."""
+    task, teaching, trials = lesson.task, lesson.teaching, training_trials(lesson, seed)
+    best, encoder, journal = (
+        teaching.teacher_position,
+        trials.encoder,
+        Journal(folder / "teacher.jsonl"),
+    )
+    model = cache(lambda: load_model(task.model, task.revision, device, task.dtype))
+
+    def backend() -> TransformersBackend:
+        return TransformersBackend(model(), encoder.tokenizer, chat=encoder.chat)
+
+    def answer(questions: list[Question]) -> list[Completion]:
+        prompts = [trials.trial(question, best).prompt for question in questions]
+        return generate_once(backend, prompts, trials.decoding, journal, None)
+
+    def is_right(question: Question, done: Completion) -> bool:
+        return grade(trials.trial(question, best), done.text, done.ran_out, trials.decoding)[
+            "guarded"
+        ]
+
+    answered, examples = ask_teacher(trials.questions(), answer, is_right, teaching), []
+    with progress("training questions", len(answered.kept)) as count:
+        for number, (question, completion) in enumerate(answered.kept):
+            trial = trials.trial(question, best)
+            if teaching.target == "gold":
+                text = trials.ideal_response(trial) + '"' * trials.in_quotes
+                completion = Completion(0, text, ran_out=False)
+            response = response_ids(encoder, trial.prompt, completion, trials.decoding)
+            stored = folder / "teacher" / f"{number}.safetensors"
+
+            def example(prompt: str, position: int) -> Prompted:
+                ids, _ = encoder.encode_pair(prompt, completion.text)  # noqa: B023
+                return Prompted(ids, response, position, position == best, stored)  # noqa: B023
+
+            anchor = example(trial.prompt, best)
+            if teaching.target == "distribution" and not stored.exists():
+                store_logits(model(), anchor, stored, task.dtype)
+            rivals = _rival_prompts(trials, question, lesson, Random(f"{seed}/{question.id}"))
+            examples += [anchor] * (teaching.anchor > 0) + [example(*rival) for rival in rivals]
+            count(1)
+    model.cache_clear()
+    return examples, answered.notes
+
+
+def _rival_prompts(
+    trials: Trials, question: Question, lesson: R1, random: Random
+) -> Iterator[tuple[str, int]]:
+    """At k other positions, each with the distractors in an order of its own."""
+    others = [p for p in range(1, trials.items + 1) if p != lesson.teaching.teacher_position]
+    for position in random.sample(others, lesson.teaching.k):
+        order = tuple(random.sample(question.distractors, len(question.distractors)))
+        yield trials.trial(replace(question, distractors=order), position).prompt, position
+
+
+@torch.no_grad()
+def store_logits(model: Any, example: Example, path: Path, dtype: str) -> None:
+    """Whole, and in the model's own precision, so that nothing of the distribution is lost."""
+    (logits,) = response_logits(model, model.get_output_embeddings(), [example])
+    with atomic(path) as file:
+        file.write(save({"logits": logits.to("cpu", getattr(torch, dtype)).contiguous()}))

@@ -1,0 +1,44 @@
+"""R2's examples: the chain from the best placement, after prompts with the hops scattered."""
+
+from math import perm
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import torch
+
+from pos2distill.lessons import R2
+from pos2distill.r2.prompts import is_right
+from pos2distill.r2.questions import HopQuestion
+from pos2distill.r2.settings import Placement
+from pos2distill.r2.trials import HopTrials
+from pos2distill.teacher import ask_teacher, response_ids
+from posbias.training.objective import Example
+
+
+def prepare_r2(
+    lesson: R2, folder: Path, seed: int, device: torch.device
+) -> tuple[list[Example], dict[str, Any]]:
+    """`folder` must belong to this lesson. Once it is filled, no model is loaded."""
+    trials, examples = HopTrials(lesson.task, folder, device), []
+    answered = ask_teacher(
+        trials.questions("train", seed),
+        lambda questions: trials.answer([(question, question.best) for question in questions]),
+        lambda question, chain: is_right(question, chain.text),
+        lesson.teaching,
+    )
+    for question, chain in answered.kept:
+        best = trials.prompt(question, question.best)
+        response = response_ids(trials.encoder, best, chain, trials.decoding)
+        for placement in scattered(question, lesson.teaching.k, Random(f"{seed}/{question.id}")):
+            prompt, _ = trials.encoder.encode_pair(trials.prompt(question, placement), chain.text)
+            examples.append(Example(prompt, response))
+    return examples, answered.notes
+
+
+def scattered(question: HopQuestion, count: int, random: Random) -> list[Placement]:
+    """Different placements, in which the hops may come in any order."""
+    drawn: dict[Placement, None] = {}
+    while len(drawn) < min(count, perm(question.items, len(question.hops))):
+        drawn[tuple(random.sample(range(question.items), len(question.hops)))] = None
+    return list(drawn)

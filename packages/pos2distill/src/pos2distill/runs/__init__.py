@@ -1,0 +1,1 @@
+"""The workers behind the paper's tables. Each has a module, so that an edit reruns little."""

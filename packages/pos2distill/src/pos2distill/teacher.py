@@ -1,0 +1,57 @@
+"""Asking the starting model until it has answered enough questions right."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from pos2distill.lessons import Teaching
+from posbias.backends.encoding import PromptEncoder
+from posbias.backends.interface import Completion, Decoding
+from posbias.errors import InputError
+
+MOST_TRIES = 5  # questions asked for each one wanted
+FEWEST_KEPT = 8
+
+Q = TypeVar("Q")
+
+
+class Answered(NamedTuple, Generic[Q]):
+    kept: list[tuple[Q, Completion]]
+    asked: int
+
+    @property
+    def notes(self) -> dict[str, Any]:
+        return {"questions": len(self.kept), "questions_asked": self.asked}
+
+
+def ask_teacher(
+    questions: Iterable[Q],
+    answer: Callable[[list[Q]], list[Completion]],
+    is_right: Callable[[Q, Completion], bool],
+    teaching: Teaching,
+) -> Answered[Q]:
+    """Refuses a teacher that is right on less than a fifth, or on only a handful."""
+    wanted, asked = teaching.questions, 0
+    kept: list[tuple[Q, Completion]] = []
+    waiting = islice(questions, MOST_TRIES * wanted)
+    while len(kept) < wanted and (more := list(islice(waiting, max(16, wanted - len(kept))))):
+        for question, completion in zip(more, answer(more), strict=True):
+            if len(kept) < wanted:
+                asked += 1
+                if teaching.keep_wrong or is_right(question, completion):
+                    kept.append((question, completion))
+    if len(kept) < max(min(FEWEST_KEPT, wanted), asked / MOST_TRIES):
+        raise InputError(
+            f"the model answers only {len(kept)} of {asked} training questions right at its best "
+            "position, which is too few to learn from; give more questions, or fewer items"
+        )
+    return Answered(kept, asked)
+
+
+def response_ids(
+    encoder: PromptEncoder, prompt: str, completion: Completion, decoding: Decoding
+) -> list[int]:
+    """With the end token if that is what ended it, so that the student stops there too."""
+    ended = not completion.ran_out and not decoding.is_finished(completion.text)
+    end = [encoder.tokenizer.eos_token_id] * ended
+    return encoder.encode_pair(prompt, completion.text)[1] + end

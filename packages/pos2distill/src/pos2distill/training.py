@@ -1,0 +1,50 @@
+"""One lesson, from the starting model to a trained one. Every rank calls it, and it resumes."""
+
+import gc
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from pos2distill.lessons import R1, R2
+from pos2distill.r1.loss import Distillation
+from pos2distill.r1.prepare import prepare_r1
+from pos2distill.r2.prepare import prepare_r2
+from posbias.training.fine_tuning import fine_tune
+from posbias.training.objective import Objective
+from posbias.training.ranks import is_first_rank, wait_for_all
+
+
+def learn(
+    lesson: R1 | R2, work: Path, target: Path, *, seed: int, device: torch.device, **notes: Any
+) -> None:
+    """`work` must belong to this lesson, and is removed once `target` stands."""
+
+    def prepare() -> tuple[Any, dict[str, Any]]:
+        if isinstance(lesson, R1):
+            return prepare_r1(lesson, work, seed, device)
+        return prepare_r2(lesson, work, seed, device)
+
+    # The first rank asks the teacher. The others then find its answers on disk.
+    prepared = prepare() if is_first_rank() else None
+    wait_for_all()
+    examples, counts = prepared or prepare()
+    gc.collect()  # the teacher must be gone before the student is loaded
+
+    objective: Objective[Any] = Objective()
+    if isinstance(lesson, R1) and lesson.teaching.target == "distribution":
+        objective = Distillation(lesson.teaching)
+    fine_tune(
+        lesson.task,
+        objective,
+        examples,
+        lesson.teaching.recipe,
+        work=work / "checkpoints",
+        target=target,
+        device=device,
+        seed=seed,
+        notes={**notes, **counts, "prompts": len(examples)},
+    )
+    if is_first_rank():
+        shutil.rmtree(work)

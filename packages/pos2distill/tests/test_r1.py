@@ -1,0 +1,167 @@
+"""R1's loss against the formula, and its training against two models and a plain loop."""
+
+from math import exp, log
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import save_file
+from transformers import AutoModelForCausalLM
+
+from pos2distill.lessons import R1, R1Teaching
+from pos2distill.r1.loss import Distillation, Prompted
+from pos2distill.r1.prepare import prepare_r1
+from pos2distill.teacher import ask_teacher
+from pos2distill.training import learn
+from posbias.backends.tiny import tiny_model, tiny_tokenizer
+from posbias.data.questions import split_of
+from posbias.errors import InputError
+from posbias.probe.settings import Sweep
+from posbias.training import checkpoints
+from posbias.training.fine_tuning import training_notes
+from posbias.training.recipe import Recipe
+
+CPU, IDS = torch.device("cpu"), torch.arange(2, 60)[None]
+TASK = Sweep(model="tiny:llama", items=4, max_new_tokens=3)
+
+
+def lesson(task=TASK, recipe=None, **changes):
+    recipe = Recipe(**{"epochs": 2, "batch_size": 8, "learning_rate": 1e-3, **(recipe or {})})
+    teaching = R1Teaching(questions=2, k=3, keep_wrong=True, recipe=recipe, **changes)
+    return R1(task=task, teaching=teaching)
+
+
+def trained(folder, taught):
+    learn(taught, folder / "work", folder / "model", seed=0, device=CPU)
+    assert not (folder / "work").exists()
+    model = AutoModelForCausalLM.from_pretrained(folder / "model")
+    return model, training_notes(folder / "model")["losses"]
+
+
+def test_the_loss_is_the_mean_kl_from_teacher_to_student(tmp_path):
+    save_file({"logits": torch.tensor([[0.5, 0.5], [0.9, 0.1]]).log()}, tmp_path / "t")
+    example = Prompted([0], [0, 0], 2, False, tmp_path / "t")
+    student = torch.tensor([[0.25, 0.75], [0.9, 0.1]]).log() + 3
+    loss = Distillation(R1Teaching()).losses(lambda _: [student], [example])
+    assert loss.item() == pytest.approx((0.5 * log(2) + 0.5 * log(2 / 3) + 0) / 2, abs=1e-6)
+
+
+SHARE = exp(2) / (exp(2) + exp(0.5))  # of position 2, whose losses 1 and 3 have the mean 2
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"normalisation": "paper"}, [0.5, SHARE / 3, 1 - SHARE, SHARE, 0.5]),
+        ({}, [1, 2 * SHARE / 3 / 2, 2 * (1 - SHARE), 2 * SHARE / 2, 1]),
+        ({"align": False, "anchor": 3}, [1.5, 1 / 3, 1 / 3, 1 / 3, 1.5]),
+    ],
+)
+def test_weights_are_those_worked_out_from_the_formula(changes, expected):
+    examples = [Prompted([0], [0], p, p == 1, Path()) for p in (1, 2, 5, 2, 1)]
+    losses = torch.tensor([0.1, 1, 0.5, 3, 0.2])
+    weights = Distillation(R1Teaching(**changes)).weights(examples, losses)
+    assert weights.tolist() == pytest.approx(expected)
+
+
+def test_a_batch_of_anchors_alone_or_of_zero_losses_has_finite_weights():
+    for position in (1, 2):
+        examples = [Prompted([0], [0], position, position == 1, Path())] * 2
+        weights = Distillation(R1Teaching()).weights(examples, torch.zeros(2))
+        assert weights.tolist() == [1 / position] * 2
+
+
+def test_examples_come_from_the_train_split_with_the_gold_item_where_they_say(tmp_path):
+    examples, _ = prepare_r1(lesson(TASK.changed(items=8), teacher_position=3), tmp_path, 0, CPU)
+    orders = set()
+    for example in examples:
+        _, pairs, asked = tiny_tokenizer().decode(example.prompt).split("\n\n")
+        keys, key = [line[2:6] for line in pairs.splitlines()], asked[6:10]
+        assert (keys.index(key) + 1, split_of(key)) == (example.position, "train")
+        assert example.is_anchor == (example.position == 3)
+        orders.add(tuple(k for k in keys if k != key))
+    assert len(orders) == len(examples) == 8
+    assert len({example.position for example in examples[:4]}) == 4
+
+
+def test_training_equals_a_plain_loop_with_a_second_model_however_the_batch_is_split(tmp_path):
+    examples, _ = prepare_r1(lesson(), tmp_path / "examples", 0, CPU)
+    teacher, student, expected = tiny_model("llama"), tiny_model("llama"), []
+    adam = torch.optim.AdamW(student.parameters(), lr=1e-3, weight_decay=0)
+
+    def logs(model, example):
+        logits = model(torch.tensor([example.prompt + example.response])).logits[0]
+        return logits[len(example.prompt) - 1 : -1].log_softmax(-1)
+
+    for _ in range(2):
+        groups = {}
+        for number, example in enumerate(examples):
+            p, q = logs(teacher, examples[number // 4 * 4]).detach(), logs(student, example)
+            groups.setdefault(example.position, []).append((p.exp() * (p - q)).sum(-1).mean())
+        loss, rivals = sum(groups.pop(1)), [torch.stack(group) for group in groups.values()]
+        shares = torch.stack([group.mean() for group in rivals]).softmax(0)
+        for share, group in zip(shares, rivals, strict=True):
+            loss = loss + ((3 * share * group / group.max() / len(group)).detach() * group).sum()
+        adam.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(student.parameters(), 1.0)
+        adam.step()
+        expected.append(loss.item())
+
+    assert not torch.allclose(student(IDS).logits, teacher(IDS).logits, atol=0.1)
+    for passes in ({"micro_batch": 8}, {"micro_batch": 2, "activation_checkpointing": True}, {}):
+        model, losses = trained(tmp_path / f"{len(passes)}", lesson(recipe=passes))
+        assert losses == pytest.approx(expected, rel=1e-3)
+        assert torch.allclose(model(IDS).logits, student(IDS).logits, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "recipe"),
+    [
+        ("float32", {"lora_rank": 2}),
+        ("bfloat16", {"learning_rate": 1e-4}),
+        ("bfloat16", {"lora_rank": 2}),
+    ],
+)
+def test_lora_and_bfloat16_learn_and_leave_an_ordinary_folder(tmp_path, dtype, recipe):
+    taught = lesson(TASK.changed(dtype=dtype, items=4), {"epochs": 4, **recipe}, align=False)
+    model, losses = trained(tmp_path, taught)
+    stock = tiny_model("llama", dtype=dtype)
+    assert losses[-1] < 0.9 * losses[0]
+    assert (model.dtype, model.state_dict().keys()) == (stock.dtype, stock.state_dict().keys())
+    assert not torch.equal(model(IDS).logits, stock(IDS).logits)
+    assert torch.equal(model.lm_head.weight, stock.lm_head.weight) == ("lora_rank" in recipe)
+
+
+@pytest.mark.parametrize("target", ["gold", "response"])
+def test_sft_learns_the_gold_value_and_seqkd_the_teachers_response(tmp_path, target):
+    examples, _ = prepare_r1(lesson(target=target, anchor=0), tmp_path, 0, CPU)
+    prompt, response = map(tiny_tokenizer().decode, (examples[0].prompt, examples[0].response))
+    key = prompt.splitlines()[-2][6:10]
+    assert (f'"{key}": "{response}' in prompt) == (target == "gold")
+    assert len(examples) == 6
+    assert not (tmp_path / "teacher").exists()
+
+
+def test_a_killed_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    def die_in_the_second(path, text):
+        if path.parent.name == "checkpoint-2":
+            raise KeyboardInterrupt
+        path.write_text(text)
+
+    taught = lesson(recipe={"batch_size": 4, "schedule": "cosine", "steps_per_checkpoint": 1})
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(checkpoints, "write_text", die_in_the_second)
+        trained(tmp_path / "killed", taught)
+    (resumed, losses), (whole, same) = (trained(tmp_path / n, taught) for n in ("killed", "whole"))
+    assert losses == same
+    assert all(map(torch.equal, resumed.parameters(), whole.parameters()))
+
+
+def test_wrong_answers_are_replaced_and_a_poor_teacher_is_refused():
+    def ask(every):
+        return ask_teacher(range(999), list, lambda n, _: n % every == 0, R1Teaching(questions=20))
+
+    assert ([question for question, _ in ask(3).kept], ask(3).asked) == (list(range(0, 60, 3)), 58)
+    with pytest.raises(InputError, match="only 10 of 100 training questions"):
+        ask(10)

@@ -1,0 +1,114 @@
+"""The reference values, and the tables and claims on made-up records."""
+
+from statistics import fmean
+
+import pytest
+import torch
+
+from pos2distill.analysis import attention_by_item
+from pos2distill.experiments import PAPER
+from posbias.backends.attention import last_attention
+from posbias.backends.tiny import tiny_model
+from posbias.experiments.comparison import compare
+from posbias.experiments.provenance import provenance
+from posbias.experiments.reference import read_reference
+from posbias.experiments.runs import Record
+from posbias.experiments.scales import load_scale
+from posbias.probe.settings import Sweep, choose_positions
+from posbias.probe.trials import Trials
+
+ORIGIN, REFERENCE = provenance("cpu", 0), read_reference(PAPER.reference)
+OTHER_PEOPLES = ("SEALONG", "LongFaith", "PEAR")
+
+
+def test_every_average_that_its_cells_do_not_give_is_marked():
+    checked = 0
+    for (table, row, column, _), average in REFERENCE.items():
+        if column == "Avg":
+            own = (
+                v
+                for a, v in REFERENCE.items()
+                if a[:2] == (table, row) and a[2] not in ("Avg", "Gap")
+            )
+            assert (
+                average.doubt
+                or abs(fmean(float(v.value) for v in own) - float(average.value)) < 0.101
+            )
+            checked += 1
+    assert checked > 80
+
+
+def right_of_twenty(run, number, places):
+    """A world in which the paper is right: each part of a method adds to it."""
+    r1, r2 = getattr(run.settings, "r1", None), getattr(run.settings, "r2", None)
+    best = number == (places.index("[17,18]") if "[17,18]" in places else 0)
+    if r1 and r1.teaching.target == "distribution":
+        return 14 + 2 * r1.teaching.align + 2 * (r1.teaching.anchor > 0)
+    return 18 if r2 else 12 if best else 6
+
+
+def record(run, right):
+    task = getattr(run.settings, "task", run.settings)
+    kind = run.procedure.name.rpartition(".")[2]
+    result = {"kl": [0.1] * 10} if kind == "divergence" else {}
+    if kind == "perplexity":
+        result = {name: [[1.5] * 20] for name in ("sink", "recent", "SFT label")}
+    elif kind in ("sweep", "retrieval", "reasoning"):
+        if kind == "reasoning":
+            places = [f"[{a},{b}]" for a, b in task.placements] or ["given"]
+            groups = (
+                ["bridge", "comparison"] if "hotpot" in task.data else ["2-hop", "3-hop", "4-hop"]
+            )
+            result["groups"] = (groups * 500)[:500]
+        else:
+            places = list(map(str, choose_positions(task.positions, task.items)))
+        counts = [right(run, number, places) for number in range(len(places))]
+        result["correct"] = {
+            p: ("1" * n + "0" * (20 - n)) * 25 for p, n in zip(places, counts, strict=True)
+        }
+    return Record(
+        procedure=run.procedure.name,
+        settings=run.settings.model_dump(mode="json"),
+        seed=run.seed,
+        key=run.setup,
+        inputs={},
+        provenance=ORIGIN,
+        result=result,
+    )
+
+
+def judged(right):
+    return compare(
+        load_scale("paper"), "pos2distill", lambda runs: [record(r, right) for r in runs]
+    )
+
+
+def test_the_paper_scale_fills_every_cell_and_its_claims_can_hold():
+    comparison = judged(right_of_twenty)
+    unfilled = {cell.row for cell in comparison.cells if cell.verdict == "not run"}
+    assert [row for row in unfilled if not any(name in row for name in OTHER_PEOPLES)] == []
+    assert [claim.verdict for claim in comparison.claims] == ["holds"] * 6
+
+    cells = {(cell.table, cell.row, cell.column): cell for cell in comparison.cells}
+    assert cells["table1", "WebQ: Mistral-7B", "Avg"].ours.estimate.value == pytest.approx(36)
+    assert cells["table1", "WebQ: Mistral-7B", "Avg"].verdict == "inconclusive"  # it is doubtful
+    assert cells["table1", "WebQ: Mistral-7B", "5"].verdict == "differs"
+    assert cells["table5", "Qwen2.5-7B", "Conn. avg"].ours.estimate.value == pytest.approx(37.5)
+    assert cells["table5", "Qwen2.5-7B", "Gap"].ours.estimate.value == pytest.approx(30)
+
+
+def test_every_claim_fails_in_the_opposite_world():
+    comparison = judged(lambda *place: 20 - right_of_twenty(*place))
+    assert [claim.verdict for claim in comparison.claims] == ["fails"] * 6
+
+
+def test_attention_is_summed_over_each_items_tokens():
+    trials, model = Trials(Sweep(model="tiny:llama", items=3), seed=0), tiny_model("llama")
+    question = next(trials.questions())
+    prompt = trials.trial(question, 2).prompt
+    attention = last_attention(model, trials.encoder.encode(prompt))[1:]  # then a token a letter
+    start = prompt.index('{"') + 2
+    sums = torch.stack([part.sum() for part in attention[start : start + 46].split([12, 17, 17])])
+    assert attention_by_item(model, trials, question, 2) == pytest.approx(
+        (sums / sums.sum()).tolist()
+    )

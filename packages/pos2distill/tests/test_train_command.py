@@ -1,0 +1,120 @@
+"""`pos2distill train`, in one process and on two ranks under torchrun."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from pos2distill import user_training
+from pos2distill.cli import main
+from posbias.backends.tiny import tiny_model, tiny_tokenizer
+from posbias.probe.scores import Scores
+from posbias.training.fine_tuning import training_notes
+
+IDS = torch.arange(2, 60)[None]
+SHORT = ["--model", "base", "--data", "questions.jsonl", "--questions", "4", "--limit", "2"]
+SHORT += ["--epochs", "1", "--batch-size", "4", "--max-new-tokens", "8", "--learning-rate", "1e-3"]
+FIRST = ["--teacher-position", "1"]
+
+
+@pytest.fixture
+def train(command):
+    """Any letter or digit is a right answer, so that even a random model can be a teacher."""
+    tiny_model("llama").save_pretrained("base")
+    tiny_tokenizer().save_pretrained("base")
+    answers = list("bcdefghijklmnopqrstuvwxyz0123456789")
+    rows = (
+        {
+            "question": f"Who is {n}?",
+            "answers": answers,
+            "gold": "g" * n,
+            "distractors": ["x", "yy"],
+        }
+        for n in range(1, 40)
+    )
+    Path("questions.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return lambda *more: command(main, "train", *SHORT, "--out", "out", *more)
+
+
+def logits(folder):
+    return AutoModelForCausalLM.from_pretrained(folder)(IDS).logits
+
+
+def test_a_model_is_trained_once_and_never_lost(train):
+    code, output = train(*FIRST)
+    assert (code, "not shown to beat the base model" in output) == (0, True)
+    assert AutoTokenizer.from_pretrained("out/model").chat_template
+    assert len(Path("out/loss.csv").read_text().splitlines()) == 1 + 3
+    first = logits("out/model")
+    assert "Training" not in train(*FIRST, "--limit", 3, "--micro-batch", 2)[1]
+    assert "Training" in train(*FIRST, "--seed", 1)[1]
+    (earlier,) = Path("out/earlier").glob("model-*")
+    assert torch.equal(logits(earlier), first)
+    assert not torch.equal(logits("out/model"), first)
+
+
+def test_the_teacher_is_the_position_measured_best(train, monkeypatch):
+    def favours_the_end(*arguments, split="test", **options):
+        return Scores(items=3, correct={1: "01" * 20, 2: "0" * 40, 3: "1" * 40})
+
+    monkeypatch.setattr(user_training, "run_sweep", favours_the_end)
+    assert "with position 3 as the teacher" in train()[1]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "no bias to remove"),
+        (["--force", "--data", "wrong.jsonl"], "too few to learn from"),
+        (["--k", 3], "3 items have no 3 positions"),
+        (["--teacher-position", 4], "no position 4 among 3"),
+        (["--micro-batch", 3], "multiple of micro_batch"),
+        (["--zero", 1], "0, 2 or 3"),
+        (["--zero", 2], "ZeRO needs"),
+    ],
+)
+def test_it_says_what_is_wrong_before_it_trains(train, options, message):
+    text = Path("questions.jsonl").read_text()
+    Path("wrong.jsonl").write_text(
+        "\n".join(
+            json.dumps(json.loads(line) | {"answers": ["never"]}) for line in text.splitlines()
+        )
+    )
+    code, output = train(*options)
+    assert (code, message in output) == (1, True), output
+    assert not Path("out/model").exists()
+
+
+@pytest.mark.parametrize(("zero", "micro_batch"), [(0, 2), (2, 1), (3, 1)])
+def test_two_ranks_give_the_model_that_one_process_does(train, zero, micro_batch):
+    if zero and not find_spec("deepspeed"):
+        pytest.skip("needs the extra `deepspeed`")
+    train(*FIRST, "--device", "cpu")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    torchrun += [
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        "127.0.0.1:0",
+        "--local-addr",
+        "127.0.0.1",
+    ]
+    options = [*SHORT, *FIRST, "--zero", zero, "--micro-batch", micro_batch, "--device", "cpu"]
+    done = subprocess.run(
+        [*torchrun, "-m", "pos2distill", "train", *map(str, options), "--out", "ranks"],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr[-5000:]
+    one, two = (training_notes(Path(out, "model"))["losses"] for out in ("out", "ranks"))
+    assert two == pytest.approx(one, rel=1e-3)
+    assert torch.allclose(logits("ranks/model"), logits("out/model"), atol=5e-3)
+    assert done.stdout.count("Report:") == 1

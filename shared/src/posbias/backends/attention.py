@@ -1,0 +1,23 @@
+"""Where in a prompt the last token looks."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@torch.inference_mode()
+def last_attention(model: Any, ids: list[int]) -> Tensor:
+    """[tokens]: the mean over heads and layers."""
+    decoder, tokens = model.get_decoder(), torch.tensor([ids], device=model.device)
+    cache = decoder(input_ids=tokens[:, :-1], use_cache=True).cache
+    usual = model.config._attn_implementation
+    model.set_attn_implementation("eager")  # only it gives weights, and one row takes no memory
+    try:
+        layers = decoder(input_ids=tokens[:, -1:], cache=cache, output_attentions=True).attentions
+    finally:
+        model.set_attn_implementation(usual)
+    rows = (layer[0, :, -1].float().mean(dim=0) for layer in layers)
+    # A sliding window's cache holds only the last keys.
+    whole = [torch.nn.functional.pad(row, (len(ids) - len(row), 0)) for row in rows]
+    return torch.stack(whole).mean(dim=0)

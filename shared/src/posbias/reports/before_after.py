@@ -1,0 +1,75 @@
+"""A model before and after a cure, on the same held-out questions."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from posbias.metrics.intervals import Estimate, paired_bootstrap
+from posbias.probe.scores import Scores
+from posbias.reports.canvas import inline
+from posbias.reports.cell_text import interval
+from posbias.reports.charts import draw_curve
+
+
+@dataclass(frozen=True)
+class BeforeAfter:
+    name: str  # of the model after, such as "trained"
+    before: Scores
+    after: Scores
+
+    @cached_property
+    def curves(self) -> dict[str, dict[int, Estimate]]:
+        return {"base": self.before.curve(), self.name: self.after.curve()}
+
+    @cached_property
+    def gain(self) -> Estimate:
+        """In the mean over positions."""
+        return paired_bootstrap(*(s.percent().mean(axis=0) for s in (self.after, self.before)))
+
+    @property
+    def is_better(self) -> bool:
+        return self.gain.low is not None and self.gain.low > 0
+
+    @property
+    def words(self) -> str:
+        gain, subject = self.gain, f"The {self.name} model"
+        size = f"mean accuracy changes by {gain.value:+.1f} points"
+        if gain.high is None:
+            cause = "on too few held-out questions to tell from noise"
+            return f"{subject} is not shown to beat the base model: {size}, {cause}."
+        found = f"the base model on held-out questions: {size} {interval(gain, 1)}"
+        if self.is_better:
+            return f"{subject} beats {found}."
+        finding = "worse" if gain.high < 0 else "within noise"
+        return f"{subject} does not beat {found}, which is {finding}."
+
+    def verdict(self) -> dict[str, Any]:
+        questions = self.before.questions
+        return {"beats_base": self.is_better, "questions": questions, "gain": self.gain._asdict()}
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {"model": name, "position": position, "n": self.before.questions, "accuracy": value}
+            | {"low": low, "high": high}
+            for name, curve in self.curves.items()
+            for position, (value, low, high) in curve.items()
+        ]
+
+    def table(self) -> str:
+        """For a terminal."""
+        before, after = self.curves.values()
+        lines = [f"position    base{self.name:>9}  ({self.before.questions} held-out questions)"]
+        lines += [f"{p:8}{before[p].value:8.1f}{after[p].value:9.1f}" for p in before]
+        return "\n".join(lines)
+
+    def image(self) -> str:
+        def draw(figure: Figure) -> None:
+            axes = figure.subplots()
+            for name, curve in self.curves.items():
+                draw_curve(axes, curve, name)
+            axes.set(xlabel="position of the gold item", ylabel="accuracy (%)", ylim=(-3, 103))
+            axes.legend()
+
+        return inline(draw)

@@ -1,0 +1,109 @@
+"""From a model's name to an ordinary Hugging Face folder with its trained weights."""
+
+import gc
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from transformers import logging, set_seed
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
+
+from posbias.backends.loading import load_model, load_tokenizer
+from posbias.files import check_format, read_json, write_json
+from posbias.training.arguments import training_arguments
+from posbias.training.objective import Example, Objective
+from posbias.training.ranks import is_first_rank, wait_for_all
+from posbias.training.recipe import Recipe
+from posbias.training.trainer import StepTrainer
+
+FORMAT = 1
+NOTES = "training.json"
+
+
+class Source(Protocol):
+    @property
+    def model(self) -> str: ...
+    @property
+    def revision(self) -> str | None: ...
+    @property
+    def dtype(self) -> str: ...
+
+
+def training_notes(target: Path) -> dict[str, Any] | None:
+    """Of a finished training: `losses`, and what was handed to `fine_tune`."""
+    if not (target / NOTES).exists():
+        return None
+    notes = read_json(target / NOTES)
+    check_format(target / NOTES, notes.get("format") if isinstance(notes, dict) else None, FORMAT)
+    return notes
+
+
+def fine_tune(
+    source: Source,
+    objective: Objective[Any],
+    examples: Sequence[Example],
+    recipe: Recipe,
+    *,
+    work: Path,
+    target: Path,
+    device: torch.device,
+    seed: int,
+    notes: dict[str, Any],
+) -> None:
+    """Every rank calls this. `target` appears whole or not at all.
+
+    `work` holds checkpoints until then, and must belong to these very settings and examples.
+    """
+    # A checkpoint cannot be resumed under another split of the batch.
+    arguments = training_arguments(
+        recipe, len(examples), work, device, seed=seed, dtype=source.dtype
+    )
+    arguments.output_dir = str(work / f"{arguments.world_size}-ranks-{recipe.micro_batch}-a-pass")
+    # Small updates vanish in 16 bits. DeepSpeed keeps a float32 copy itself, as LoRA's weights are.
+    dtype = source.dtype if recipe.zero or recipe.lora_rank else "float32"
+    set_seed(seed)
+    model = load_model(source.model, source.revision, None, dtype)
+    head = model.get_output_embeddings()
+    model = _adapted(model, recipe)
+    trainer = StepTrainer(model, head, objective, examples, arguments)
+    losses = trainer.run()
+
+    whole = trainer.accelerator.get_state_dict(trainer.model_wrapped) if recipe.zero == 3 else None
+    weights = {name: w.cpu() for name, w in (whole or model.state_dict()).items()}
+    trainer.accelerator.free_memory()
+    del trainer, model, head
+    unset_hf_deepspeed_config()  # or the next model would be split too
+    gc.collect()
+    torch.cuda.empty_cache()
+
+    if is_first_rank():
+        _export(source, recipe, weights, target, {"format": FORMAT, **notes, "losses": losses})
+        shutil.rmtree(work)
+    wait_for_all()
+
+
+def _adapted(model: Any, recipe: Recipe) -> Any:
+    if not recipe.lora_rank:
+        return model
+    from peft import LoraConfig, get_peft_model
+
+    rank = recipe.lora_rank
+    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+    return get_peft_model(model, config)
+
+
+def _export(
+    source: Source, recipe: Recipe, weights: dict[str, Tensor], target: Path, notes: dict[str, Any]
+) -> None:
+    model = _adapted(load_model(source.model, source.revision, None, source.dtype), recipe)
+    model.load_state_dict(weights)
+    logging.disable_progress_bar()
+    partial = target.with_name(f".{target.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    (model.merge_and_unload() if recipe.lora_rank else model).save_pretrained(partial)
+    load_tokenizer(source.model, source.revision).save_pretrained(partial)
+    write_json(partial / NOTES, notes)
+    partial.rename(target)
