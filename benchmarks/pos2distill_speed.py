@@ -12,6 +12,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
 import typer
 from torch import Tensor
@@ -99,6 +100,8 @@ def main(
             f"{way:6}{median(seconds):6.1f} s{median(peaks):7.0f} MB; losses",
             *(f"{x:.5f}" for x in losses[0]),
         )
+    if not np.allclose(found["plain"][0][2], found["ours"][0][2], rtol=1e-2):
+        raise SystemExit("the losses differ")
     ratios = [plain[0] / ours[0] for plain, ours in zip(*found.values(), strict=True)]
     print(f"speed ratio {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
 

@@ -159,3 +159,13 @@ def test_a_linearly_scaled_model_may_state_its_longer_limit_apart():
     for stated, limit in ((None, 8192), (32768, 32768)):
         config = tiny_config("llama", rope_parameters=rope, max_sequence_length=stated)
         assert PromptEncoder.for_model(TOKENIZER, config, chat=False).limit == limit
+
+
+def test_a_reply_follows_a_space_only_if_the_chat_template_puts_one_there():
+    tokenizer = tiny_tokenizer()
+    assert PromptEncoder(tokenizer, True, None).separator == ""
+    tokenizer.chat_template = (
+        "{% for t in messages %}{{ '[I] ' + t.content + '[/I]' if t.role == 'user' "
+        "else ' ' + t.content }}{% endfor %}"
+    )
+    assert PromptEncoder(tokenizer, True, None).separator == " "

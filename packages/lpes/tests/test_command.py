@@ -84,7 +84,7 @@ def test_a_second_run_scores_nothing_and_other_weights_are_scored_anew(search):
     save("model", seed=1)
     search("--task", "kv")
     assert rows("out/history.csv")[0]["fitness"] != history[0]["fitness"]
-    assert Path("out/earlier/scales.json").read_text() == scales
+    assert Path("out/earlier/2/scales.json").read_text() == scales
 
 
 def questions(splits):

@@ -165,3 +165,14 @@ def test_wrong_answers_are_replaced_and_a_poor_teacher_is_refused():
     assert ([question for question, _ in ask(3).kept], ask(3).asked) == (list(range(0, 60, 3)), 58)
     with pytest.raises(InputError, match="only 10 of 100 training questions"):
         ask(10)
+
+
+@torch.no_grad()
+def test_the_response_is_the_teachers_own_tokens_where_its_text_would_give_others(tmp_path):
+    examples, _ = prepare_r1(lesson(), tmp_path, 0, CPU)
+    model, tokenizer, lossy = tiny_model("llama"), tiny_tokenizer(), 0
+    for anchor in examples[::4]:
+        logits = model(torch.tensor([anchor.prompt + anchor.response])).logits[0]
+        assert logits[len(anchor.prompt) - 1 : -1].argmax(-1).tolist() == anchor.response
+        lossy += tokenizer.encode(tokenizer.decode(anchor.response))[1:] != anchor.response
+    assert lossy

@@ -38,7 +38,9 @@ def train(command):
         }
         for n in range(1, 40)
     )
-    Path("questions.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    text = "\n".join(map(json.dumps, rows))
+    Path("questions.jsonl").write_text(text)
+    Path("wrong.jsonl").write_text(text.replace(json.dumps(answers), '["never"]'))
     return lambda *more: command(main, "train", *SHORT, "--out", "out", *more)
 
 
@@ -53,9 +55,10 @@ def test_a_model_is_trained_once_and_never_lost(train):
     assert len(Path("out/loss.csv").read_text().splitlines()) == 1 + 3
     first = logits("out/model")
     assert "Training" not in train(*FIRST, "--limit", 3, "--micro-batch", 2)[1]
+    assert "too few to learn" in train(*FIRST, "--data", "wrong.jsonl")[1]
+    assert torch.equal(logits("out/model"), first)
     assert "Training" in train(*FIRST, "--seed", 1)[1]
-    (earlier,) = Path("out/earlier").glob("model-*")
-    assert torch.equal(logits(earlier), first)
+    assert torch.equal(logits("out/earlier/1/model"), first)
     assert not torch.equal(logits("out/model"), first)
 
 
@@ -80,12 +83,6 @@ def test_the_teacher_is_the_position_measured_best(train, monkeypatch):
     ],
 )
 def test_it_says_what_is_wrong_before_it_trains(train, options, message):
-    text = Path("questions.jsonl").read_text()
-    Path("wrong.jsonl").write_text(
-        "\n".join(
-            json.dumps(json.loads(line) | {"answers": ["never"]}) for line in text.splitlines()
-        )
-    )
     code, output = train(*options)
     assert (code, message in output) == (1, True), output
     assert not Path("out/model").exists()

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -73,12 +74,15 @@ def exclusive(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def set_aside(folder: Path, names: Iterable[str]) -> None:
-    """Move those files that exist to `folder`/earlier."""
-    for name in names:
-        if (folder / name).exists():
-            (folder / "earlier").mkdir(exist_ok=True)
-            (folder / name).replace(folder / "earlier" / name)
+def set_aside(folder: Path, names: Iterable[str]) -> Path | None:
+    """Move those that exist into a new folder `earlier/N`, and give that."""
+    if not (found := [name for name in names if os.path.lexists(folder / name)]):
+        return None
+    earlier = next(p for n in count(1) if not (p := folder / "earlier" / str(n)).exists())
+    earlier.mkdir(parents=True)
+    for name in found:
+        (folder / name).rename(earlier / name)
+    return earlier
 
 
 def digest(content: Any) -> str:

@@ -5,11 +5,11 @@ from math import exp
 from typing import Any
 
 import torch
+from torch.nn.functional import cross_entropy
 
 from pos2distill.r1.loss import token_divergences
 from posbias.backends.attention import last_attention
 from posbias.backends.encoding import shared_length
-from posbias.backends.transformers_backend import TransformersBackend
 from posbias.data.questions import Question
 from posbias.probe.trials import Trials
 from posbias.training.forward import response_logits
@@ -20,11 +20,11 @@ TOP_TOKENS = 5
 
 @torch.no_grad()
 def divergence_by_token(
-    model: Any, trials: Trials, question: Question, response: str, bad_position: int
+    model: Any, trials: Trials, question: Question, response: list[int], bad_position: int
 ) -> dict[str, Any]:
     """The KL between the first and a bad position, and both top logits where it is largest."""
     prompts = (trials.trial(question, position).prompt for position in (1, bad_position))
-    examples = [Example(*trials.encoder.encode_pair(prompt, response)) for prompt in prompts]
+    examples = [Example(trials.encoder.encode(prompt), response) for prompt in prompts]
     good, bad = response_logits(model, model.get_output_embeddings(), examples)
     divergences = token_divergences(good, bad)
     token = int(divergences.argmax())
@@ -56,10 +56,7 @@ def attention_by_item(model: Any, trials: Trials, question: Question, position: 
     return (shares / shares.sum()).tolist()
 
 
-def perplexities(
-    backend: TransformersBackend, trials: Trials, question: Question, response: str
-) -> list[float]:
-    """Of one response, with the gold item at each position."""
-    prompts = (trials.trial(question, position + 1).prompt for position in range(trials.items))
-    scored = backend.score((prompt, response) for prompt in prompts)
-    return [exp(-found.log_probability / found.tokens) for found in scored]
+@torch.no_grad()
+def perplexity(model: Any, example: Example) -> float:
+    (logits,) = response_logits(model, model.get_output_embeddings(), [example])
+    return exp(cross_entropy(logits, torch.tensor(example.response, device=logits.device)))

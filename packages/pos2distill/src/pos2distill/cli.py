@@ -45,7 +45,9 @@ def train(
         Literal["code", "paper"],
         Option(help="Of the weights: the authors' code's, or their paper's."),
     ] = "code",
-    seed: Annotated[int, Option(min=0, help="Of the training, and of generated lists.")] = 0,
+    seed: Annotated[
+        int, Option(min=0, max=2**31, help="Of the training, and of generated lists.")
+    ] = 0,
     kv_form: options.KeyFormOption = "short",
     template: options.TemplateOption = None,
     chat: options.ChatOption = None,

@@ -5,8 +5,8 @@ from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pos2distill.lessons import Teaching
-from posbias.backends.encoding import PromptEncoder
-from posbias.backends.interface import Completion, Decoding
+from posbias.backends.interface import Completion
+from posbias.console import say
 from posbias.errors import InputError
 
 MOST_TRIES = 5  # questions asked for each one wanted
@@ -45,13 +45,6 @@ def ask_teacher(
             f"the model answers only {len(kept)} of {asked} training questions right at its best "
             "position, which is too few to learn from; give more questions, or fewer items"
         )
+    if len(kept) < wanted:
+        say(f"Only {len(kept)} of the {wanted} questions wanted can be trained on")
     return Answered(kept, asked)
-
-
-def response_ids(
-    encoder: PromptEncoder, prompt: str, completion: Completion, decoding: Decoding
-) -> list[int]:
-    """With the end token if that is what ended it, so that the student stops there too."""
-    ended = not completion.ran_out and not decoding.is_finished(completion.text)
-    end = [encoder.tokenizer.eos_token_id] * ended
-    return encoder.encode_pair(prompt, completion.text)[1] + end

@@ -1,13 +1,12 @@
 """`pos2distill train`: measure the bias, train, and test on held-out questions."""
 
-import os
 import time
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModelForCausalLM
 
 from pos2distill.lessons import PAPER_RECIPE, R1, R1Teaching
 from pos2distill.r1.prepare import training_trials
@@ -55,12 +54,17 @@ def train_and_test(given: dict[str, Any]) -> None:
             teaching=lesson.teaching.changed(teacher_position=ranks.from_first(best))
         )
         key = _key(lesson, seed)
-        if ranks.from_first(_make_room(target, key) if first else None):
+        fresh = out / "work" / f"{key}-model"  # the old model stays until this one is whole
+        if ranks.from_first(first and not any(_is_made_by(key, m) for m in (target, fresh))):
             say(f"Training, with position {lesson.teaching.teacher_position} as the teacher")
-            learn(lesson, out / "work" / key, target, seed=seed, device=device, key=key)
+            learn(lesson, out / "work" / key, fresh, seed=seed, device=device, key=key)
         ranks.leave_ranks()
         if not first:
             return
+        if not _is_made_by(key, target):
+            if earlier := set_aside(out, [target.name, *FILES]):
+                say(f"The results of other settings were moved to {earlier}")
+            fresh.rename(target)
 
         say("Testing the base model, and then the trained one")
         before = run_sweep(task, out / "before", seed=seed, device=device)
@@ -76,6 +80,8 @@ def _fields(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
 
 def _recipe(given: dict[str, Any], config: Any) -> Recipe:
     """The paper's, but its rate and batch would hardly move a small model."""
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise InputError(f"{given['model']}: {config.model_type} is not a causal language model")
     with torch.device("meta"):
         small = AutoModelForCausalLM.from_config(config).num_parameters() < SMALL_MODEL
     defaults = dict(PAPER_RECIPE) | ({"learning_rate": 5e-5, "batch_size": 8} if small else {})
@@ -112,18 +118,5 @@ def _key(lesson: R1, seed: int) -> str:
     return digest([model, method, vars(trials.decoding), [vars(trial) for trial in trials]])
 
 
-def _make_room(target: Path, key: str) -> bool:
-    """Whether there is training to do. A model of other settings is moved aside, never removed."""
-    notes = training_notes(target)
-    if notes and notes.get("key") == key:
-        return False
-    set_aside(target.parent, FILES)
-    if os.path.lexists(target):
-        earlier = (
-            target.parent
-            / "earlier"
-            / f"model-{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**6}"
-        )
-        earlier.parent.mkdir(exist_ok=True)
-        say(f"A model of other settings was moved to {target.rename(earlier)}")
-    return True
+def _is_made_by(key: str, model: Path) -> bool:
+    return (training_notes(model) or {}).get("key") == key

@@ -37,6 +37,15 @@ class PromptEncoder:
             turn, tokenize=False, add_generation_prompt=True, enable_thinking=False
         )
 
+    @cached_property
+    def separator(self) -> str:
+        """What stands between a prompt and a reply's first word."""
+        if not self.chat:
+            return " "
+        turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "\0"}]
+        before_reply = self.tokenizer.apply_chat_template(turns, tokenize=False).partition("\0")[0]
+        return " " if before_reply == self.render("?") + " " else ""
+
     def encode(self, prompt: str, new_tokens: int = 0) -> list[int]:
         """Refuses a prompt that leaves no room for `new_tokens`."""
         ids = self._ids(prompt, "")

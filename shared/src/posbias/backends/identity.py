@@ -9,7 +9,7 @@ from posbias.files import digest, file_sha256
 
 TINY = "tiny:"  # tiny:llama and the like are built on the spot
 MODEL_FILES = (".safetensors", ".json", ".jinja", ".model", ".txt")
-OUR_FILES = ("probe.json", "scales.json")  # a user may keep results beside the weights
+OUR_FILES = ("probe.json", "result.json", "scales.json")  # results may lie beside the weights
 
 
 def model_fingerprint(model: str, revision: str | None) -> str:

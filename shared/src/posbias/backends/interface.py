@@ -22,6 +22,8 @@ class Completion:
     index: int  # of its prompt
     text: str
     ran_out: bool  # cut by `max_new_tokens`
+    # As generated, with any end token. Tokenising `text` again can give others.
+    ids: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ def generate_once(
     missing = [n for n, key in enumerate(keys) if journal.get(key) is None]
     with progress("answers", len(keys), len(keys) - len(missing)) as count:
         for done in backend().generate((prompts[n] for n in missing), decoding) if missing else ():
-            journal.add(keys[missing[done.index]], [done.text, done.ran_out])
+            journal.add(keys[missing[done.index]], [done.text, done.ran_out, done.ids])
             count(1)
-    return [Completion(n, *journal.get(key)) for n, key in enumerate(keys)]
+    stored = enumerate(map(journal.get, keys))
+    return [Completion(n, text, ran_out, tuple(ids)) for n, (text, ran_out, ids) in stored]

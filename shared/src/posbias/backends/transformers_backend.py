@@ -76,12 +76,12 @@ class TransformersBackend:
             tokens, going = logits.argmax(dim=-1), []
             for row, (index, token) in enumerate(zip(list(active), tokens.tolist(), strict=True)):
                 ended = token in self._ends
-                active[index] += [] if ended else [token]
-                text = self._encoder.tokenizer.decode(active[index], skip_special_tokens=True)
+                active[index].append(token)
+                spoken = active[index][:-1] if ended else active[index]
+                text = self._encoder.tokenizer.decode(spoken, skip_special_tokens=True)
                 ended = ended or decoding.is_finished(text)
                 if ended or len(active[index]) >= decoding.max_new_tokens:
-                    del active[index]
-                    yield Completion(index, text, ran_out=not ended)
+                    yield Completion(index, text, not ended, tuple(active.pop(index)))
                 else:
                     going.append(row)
             if not going:

@@ -35,7 +35,10 @@ def _train(task: Task, device: torch.device) -> dict[str, Any]:
         encoder = PromptEncoder.for_model(tokenizer, model.config, chat=chat)
         exchanges = list(read_exchanges(locate(training.conversations, task.data)))
         random.shuffle(exchanges)
-        spaced = ((prompt, ("" if chat else "\n") + response) for prompt, response in exchanges)
+        spaced = (
+            (prompt, (encoder.separator if chat else "\n") + response)
+            for prompt, response in exchanges
+        )
         fitting = (p for p in spaced if encoder.length("".join(p)) < (encoder.limit or 1e9))
         pairs = list(islice(fitting, wanted))
     else:  # each question once, at a random one of the sweep's positions

@@ -77,7 +77,7 @@ class Trials:
 
     def ideal_response(self, trial: Trial) -> str:
         """The first gold answer, as it would follow the prompt."""
-        return ("" if self.in_quotes or self.encoder.chat else " ") + trial.answers[0]
+        return ("" if self.in_quotes else self.encoder.separator) + trial.answers[0]
 
     def check(self) -> None:
         """Read all questions, and refuse a prompt that does not fit."""

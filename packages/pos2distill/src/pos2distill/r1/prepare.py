@@ -1,6 +1,5 @@
 """R1's examples. The teacher is the starting model, so it is scored once and then let go."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,7 @@ from safetensors.torch import save
 
 from pos2distill.lessons import R1
 from pos2distill.r1.loss import Prompted
-from pos2distill.teacher import MOST_TRIES, ask_teacher, response_ids
+from pos2distill.teacher import MOST_TRIES, ask_teacher
 from posbias.backends.interface import Completion
 from posbias.backends.loading import load_model
 from posbias.backends.remembered import generate_once
@@ -23,7 +22,7 @@ from posbias.errors import InputError
 from posbias.files import atomic
 from posbias.journal import Journal
 from posbias.probe.grading import grade
-from posbias.probe.trials import Trials
+from posbias.probe.trials import Trial, Trials
 from posbias.training.forward import response_logits
 from posbias.training.objective import Example
 
@@ -67,35 +66,45 @@ def prepare_r1(
     answered, examples = ask_teacher(trials.questions(), answer, is_right, teaching), []
     with progress("training questions", len(answered.kept)) as count:
         for number, (question, completion) in enumerate(answered.kept):
-            trial = trials.trial(question, best)
-            if teaching.target == "gold":
-                text = trials.ideal_response(trial) + '"' * trials.in_quotes
-                completion = Completion(0, text, ran_out=False)
-            response = response_ids(encoder, trial.prompt, completion, trials.decoding)
             stored = folder / "teacher" / f"{number}.safetensors"
-
-            def example(prompt: str, position: int) -> Prompted:
-                ids, _ = encoder.encode_pair(prompt, completion.text)  # noqa: B023
-                return Prompted(ids, response, position, position == best, stored)  # noqa: B023
-
-            anchor = example(trial.prompt, best)
+            placed = _placed(trials, question, lesson, Random(f"{seed}/{question.id}"))
+            taught = (
+                gold_example(trials, t)
+                if teaching.target == "gold"
+                else Example(encoder.encode(t.prompt, len(completion.ids)), list(completion.ids))
+                for t in placed
+            )
+            anchor, *rivals = (
+                Prompted(example.prompt, example.response, t.position, t.position == best, stored)
+                for example, t in zip(taught, placed, strict=True)
+            )
             if teaching.target == "distribution" and not stored.exists():
                 store_logits(model(), anchor, stored, task.dtype)
-            rivals = _rival_prompts(trials, question, lesson, Random(f"{seed}/{question.id}"))
-            examples += [anchor] * (teaching.anchor > 0) + [example(*rival) for rival in rivals]
+            examples += [anchor] * (teaching.anchor > 0) + rivals
             count(1)
     model.cache_clear()
     return examples, answered.notes
 
 
-def _rival_prompts(
-    trials: Trials, question: Question, lesson: R1, random: Random
-) -> Iterator[tuple[str, int]]:
-    """At k other positions, each with the distractors in an order of its own."""
-    others = [p for p in range(1, trials.items + 1) if p != lesson.teaching.teacher_position]
-    for position in random.sample(others, lesson.teaching.k):
+def gold_example(trials: Trials, trial: Trial) -> Example:
+    """The gold answer, and what ends it: a quote, or the end token."""
+    text = trials.ideal_response(trial) + '"' * trials.in_quotes
+    prompt, response = trials.encoder.encode_pair(trial.prompt, text)
+    return Example(
+        prompt, response + [trials.encoder.tokenizer.eos_token_id] * (not trials.in_quotes)
+    )
+
+
+def _placed(trials: Trials, question: Question, lesson: R1, random: Random) -> list[Trial]:
+    """The teacher's prompt, then k at other positions with the distractors shuffled anew."""
+    best = lesson.teaching.teacher_position
+    placed = [trials.trial(question, best)]
+    for position in random.sample(
+        [p for p in range(1, trials.items + 1) if p != best], lesson.teaching.k
+    ):
         order = tuple(random.sample(question.distractors, len(question.distractors)))
-        yield trials.trial(replace(question, distractors=order), position).prompt, position
+        placed.append(trials.trial(replace(question, distractors=order), position))
+    return placed
 
 
 @torch.no_grad()

@@ -12,7 +12,7 @@ from pos2distill.r2.prompts import is_right
 from pos2distill.r2.questions import HopQuestion
 from pos2distill.r2.settings import Placement
 from pos2distill.r2.trials import HopTrials
-from pos2distill.teacher import ask_teacher, response_ids
+from pos2distill.teacher import ask_teacher
 from posbias.training.objective import Example
 
 
@@ -28,11 +28,9 @@ def prepare_r2(
         lesson.teaching,
     )
     for question, chain in answered.kept:
-        best = trials.prompt(question, question.best)
-        response = response_ids(trials.encoder, best, chain, trials.decoding)
         for placement in scattered(question, lesson.teaching.k, Random(f"{seed}/{question.id}")):
-            prompt, _ = trials.encoder.encode_pair(trials.prompt(question, placement), chain.text)
-            examples.append(Example(prompt, response))
+            prompt = trials.encoder.encode(trials.prompt(question, placement), len(chain.ids))
+            examples.append(Example(prompt, list(chain.ids)))
     return examples, answered.notes
 
 

@@ -18,6 +18,7 @@ from posbias.backends.remembered import generate_once
 from posbias.backends.transformers_backend import TransformersBackend
 from posbias.data.questions import Split, split_of
 from posbias.errors import InputError
+from posbias.files import digest
 from posbias.journal import Journal
 
 GENERATED_FACTS = 12
@@ -43,7 +44,8 @@ class HopTrials:
             yield from box_questions(facts=task.items or GENERATED_FACTS, split=split, seed=seed)
             return
         path = Path(task.train_data or task.data if split == "train" else task.data)
-        for question in read_hop_questions(path):
+        # A file may be sorted by the number of hops, so its first questions are no fair sample.
+        for question in sorted(read_hop_questions(path), key=lambda q: digest(q and q.text)):
             if question is None:
                 self.skipped["unanswerable"] += 1
             elif split_of(question.text) != split or (task.placements and len(question.hops) != 2):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pos2distill.analysis import attention_by_item, divergence_by_token, perplexities
+from pos2distill.analysis import attention_by_item, divergence_by_token, perplexity
 from pos2distill.runs.settings import MODEL, with_files
 from posbias.backends.loading import load_model
 from posbias.backends.one_by_one import one_by_one
@@ -18,6 +18,7 @@ from posbias.experiments.runs import Outcome, Task
 from posbias.journal import Journal
 from posbias.probe.grading import grade
 from posbias.probe.trials import Trials
+from posbias.training.objective import Example
 
 
 def diverge_all(tasks: Sequence[Task]) -> Iterator[Outcome]:
@@ -42,11 +43,11 @@ class _Subject:
         encoder = self.trials.encoder
         self.backend = TransformersBackend(self.model, encoder.tokenizer, chat=encoder.chat)
 
-    def respond(self, question: Question, position: int) -> tuple[str, bool]:
-        """And whether it is right. An empty response could not be scored, so it is a newline."""
+    def respond(self, question: Question, position: int) -> tuple[list[int], bool]:
+        """And whether it is right."""
         trial, decoding = self.trials.trial(question, position), self.trials.decoding
         (done,) = self.backend.generate([trial.prompt], decoding)
-        return done.text or "\n", grade(trial, done.text, done.ran_out, decoding)["guarded"]
+        return list(done.ids), grade(trial, done.text, done.ran_out, decoding)["guarded"]
 
     def each(self, measure: Any) -> list[Any]:
         questions, found = list(self.trials.questions()), []
@@ -83,12 +84,17 @@ def _surprise(task: Task, device: torch.device) -> dict[str, Any]:
     trials = subject.trials
 
     def measure(question: Question) -> dict[str, list[float]]:
-        responses = {
-            "sink": subject.respond(question, 1)[0],
-            "recent": subject.respond(question, trials.items)[0],
-            "SFT label": trials.ideal_response(trials.trial(question, 1)),
+        placed = [trials.trial(question, position + 1) for position in range(trials.items)]
+        examples = {
+            "SFT label": [
+                Example(*trials.encoder.encode_pair(t.prompt, trials.ideal_response(t)))
+                for t in placed
+            ]
         }
-        return {n: perplexities(subject.backend, trials, question, r) for n, r in responses.items()}
+        for name, position in (("sink", 1), ("recent", trials.items)):
+            response, _ = subject.respond(question, position)
+            examples[name] = [Example(trials.encoder.encode(t.prompt), response) for t in placed]
+        return {name: [perplexity(subject.model, e) for e in row] for name, row in examples.items()}
 
     rows = subject.each(measure)
     return {name: np.round([row[name] for row in rows], 3).tolist() for name in rows[0]}
