@@ -38,7 +38,9 @@ def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], N
         now = time.monotonic()
         if now - last_line >= SECONDS_BETWEEN_LOG_LINES and done_before < done < total:
             left = (now - started) / (done - done_before) * (total - done)
-            say(f"{what}: {done}/{total}, about {timedelta(seconds=round(left))} left")
+            # The first unit may have waited for a whole batch, so it says little of the pace.
+            pace = f", about {timedelta(seconds=round(left))} left" * (last_line > started)
+            say(f"{what}: {done}/{total}{pace}")
             last_line = now
 
     yield advance
