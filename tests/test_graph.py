@@ -92,7 +92,7 @@ def test_a_second_run_does_nothing(smoke):
 
 @pytest.mark.parametrize(
     ("file", "jobs"),
-    [("reports/charts.py", 0), ("reports/templates/base.html", 0), ("training/routers.py", 3)],
+    [("reports/charts.py", 0), ("reports/templates/base.html", 0), ("training/routers.py", 5)],
 )
 def test_an_edit_reruns_just_what_it_touches(smoke, tmp_path, file, jobs):
     shutil.copytree(ROOT / "config", tmp_path / "config")
@@ -100,7 +100,8 @@ def test_an_edit_reruns_just_what_it_touches(smoke, tmp_path, file, jobs):
     (source / file).write_text((source / file).read_text() + "\nEDITED = True\n")
     rules = planned(smoke, "smoke", PYTHONPATH=str(source.parent))
     assert (rules["runs"], rules["report"]) == (jobs, 1)
-    assert (rules["table"] > 20) == (file == "reports/charts.py")
+    tables = sum(len(plan.tables) for plan in load_scale("smoke").plans.values())
+    assert (rules["table"] == tables) == (file == "reports/charts.py")
 
 
 @pytest.mark.parametrize("scale", ["quick", "small", "paper"])

@@ -30,10 +30,12 @@ class Graph:
 
     def pattern(self, kind: str) -> str:
         """A wildcard constraint for "scales", "tables" or "figures"."""
-        plans = [plan for scale in self._scales.values() for plan in scale.plans.values()]
         if kind == "scales":
             return "|".join(self._scales)
-        return "|".join(sorted({o.name for plan in plans for o in getattr(plan, kind)})) or "$^"
+        # One paper's figure7 is a table and another's is not, so a name looks back at its folder.
+        plans = [pair for scale in self._scales.values() for pair in scale.plans.items()]
+        names = {f"(?<=/{name}/){o.name}" for name, plan in plans for o in getattr(plan, kind)}
+        return "|".join(sorted(names)) or "$^"
 
     def options(self, at: Any) -> list[str]:
         scale = self._scales[at.scale]
