@@ -190,7 +190,7 @@ def test_a_bad_row_is_named_by_file_line_and_cause(read, second, message):
     [
         (b"", "holds no question"),
         (gzip.compress(json.dumps(RECORD).encode())[:-9], "cut short"),
-        (json.dumps(RECORD, ensure_ascii=False).encode("cp1252"), "not UTF-8"),
+        (b'{"question": "\x81"}', "neither UTF-8 nor"),
     ],
 )
 def test_a_bad_file_is_named(read, content, message):

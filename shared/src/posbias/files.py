@@ -13,6 +13,8 @@ from typing import IO, Any
 from filelock import FileLock, Timeout
 
 from posbias.errors import InputError
+from posbias.json_text import parse_json
+from posbias.text_files import read_text
 
 
 @contextmanager
@@ -43,12 +45,7 @@ def write_json(path: Path, content: Any, *, indent: int | None = 2) -> None:
 
 
 def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
-    except (UnicodeDecodeError, RecursionError):
-        raise InputError(f"{path}: not a JSON file") from None
+    return parse_json(read_text(path), path)
 
 
 def check_format(where: object, found: object, newest: int) -> None:

@@ -43,12 +43,13 @@ def search(
         str, Option(help="auto is every GPU, or else MPS or the CPU. Or a list: cuda:0,cuda:2.")
     ] = "auto",
     dtype: options.DtypeOption = "auto",
+    column: options.ColumnOption = None,
 ) -> None:
     """Search scales for a model, and test them on held-out questions. Run it again to resume."""
     given = dict(locals())
     options.require_one_source(task, data)
     given |= {"span": span and _numbers("--range", span, 2)}
-    given |= {"weights": _numbers("--weights", weights, 3)}
+    given |= {"weights": _numbers("--weights", weights, 3), "columns": options.column_pairs(column)}
     given |= {"data": data and str(data), "template": template and str(template)}
 
     from lpes.search.settings import Search, Strategy

@@ -55,9 +55,10 @@ def train(
     revision: options.RevisionOption = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = "auto",
     dtype: options.DtypeOption = "auto",
+    column: options.ColumnOption = None,
 ) -> None:
     """Train a model with R1, and test it on held-out questions. Run it again to resume."""
-    given = dict(locals())
+    given = dict(locals(), columns=options.column_pairs(column))
     options.require_one_source(task, data)
 
     from pos2distill.user_training import train_and_test

@@ -18,7 +18,11 @@ OutFolder = Annotated[Path, typer.Option(help="Folder to write to.")]
 ModelOption = Annotated[str, typer.Option(help="A Hugging Face model's name, or its folder.")]
 TaskOption = Annotated[Literal["kv"] | None, typer.Option(help="Generated key-value lists.")]
 QuestionsOption = Annotated[
-    Path | None, typer.Option(help="Your questions: JSONL, JSON, .gz or Parquet.")
+    Path | None, typer.Option(help="Your questions: JSONL, JSON, CSV, TSV or Parquet.")
+]
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option(help="Your name for a field, as in question=Query; may be repeated."),
 ]
 ItemsOption = Annotated[
     int | None,
@@ -52,6 +56,16 @@ def new_app(description: str) -> typer.Typer:
 def require_one_source(task: str | None, data: Path | None) -> None:
     if (task is None) == (data is None):
         raise InputError("give either --task kv or --data FILE")
+
+
+def column_pairs(given: list[str] | None) -> tuple[tuple[str, str], ...]:
+    pairs: dict[str, str] = {}
+    for text in given or ():
+        field, _, column = (part.strip() for part in text.partition("="))
+        if not field or not column or field.lower() in pairs:
+            raise InputError(f"--column takes FIELD=NAME, once for a field, and not {text!r}")
+        pairs[field.lower()] = column
+    return tuple(sorted(pairs.items()))
 
 
 def whole_numbers(option: str, text: str | None) -> tuple[int, ...] | None:

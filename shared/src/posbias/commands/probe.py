@@ -38,6 +38,7 @@ def probe(
     device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
     dtype: options.DtypeOption = "auto",
     batch_size: Annotated[int, Option(min=1, help="The most prompts decoded together.")] = 64,
+    column: options.ColumnOption = None,
 ) -> None:
     """Measure a model's accuracy by the position of the answer. Run it again to resume."""
     from posbias.probe.settings import Sweep
@@ -51,6 +52,7 @@ def probe(
         "revision": revision,
         "rope_scales": scales and scales.scales,
         "data": data and str(data),
+        "columns": options.column_pairs(column),
         "kv_form": kv_form,
         "items": items,
         "positions": options.whole_numbers("--positions", positions),

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from posbias.data.fields import Fields
 from posbias.data.rows import read_rows
 from posbias.errors import InputError
 
 
 def read_exchanges(path: Path) -> Iterator[tuple[str, str]]:
     """Each conversation's last reply by the model, after all that was said before it."""
-    for where, row in read_rows(path):
+    for where, row in read_rows(path, Fields((), ("conversations",))):
         turns = row.get("conversations")
         if not isinstance(turns, list) or not all(map(_is_turn, turns)):
             raise InputError(f"{where}: 'conversations' must be a list of 'from' and 'value'")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from posbias.data.questions import Document, Kind, Question
 from posbias.errors import InputError
+from posbias.text_files import read_text
 
 PLACEHOLDERS: dict[Kind, tuple[str, str]] = {
     "kv": ("{formatted_kv_records}", "{key}"),
@@ -22,10 +23,7 @@ BUILT_IN: dict[Kind, str] = {
 
 
 def read_template(path: Path, kind: Kind) -> str:
-    try:
-        template = re.sub(r"\n\s*\Z", "", path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    template = re.sub(r"\n\s*\Z", "", read_text(path))
     for placeholder in PLACEHOLDERS[kind]:
         if placeholder not in template:
             raise InputError(f"{path}: the template has no {placeholder}")

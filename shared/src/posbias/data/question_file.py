@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from posbias.data.bm25 import BM25
+from posbias.data.fields import Columns
 from posbias.data.questions import Document, Question
 from posbias.data.schemas import lists_its_context, read_questions, reveals
 from posbias.errors import InputError
@@ -17,20 +18,20 @@ DEFAULT_PASSAGES = 10
 class QuestionFile:
     """Can be read again and again, and gives the same questions and distractors each time."""
 
-    def __init__(self, path: Path, items: int | None = None) -> None:
+    def __init__(self, path: Path, items: int | None = None, columns: Columns = ()) -> None:
         """`items` defaults to the first record's own number, or ten if it has none."""
-        self.path = path
-        first = next(filter(None, read_questions(path)), None)
+        self.path, self._columns = path, columns
+        first = next(filter(None, read_questions(path, columns)), None)
         if first is None:
             raise InputError(f"{path}: holds no question with a gold passage")
         self.kind = first.kind
-        own = first.distractors and lists_its_context(path)
+        own = first.distractors and lists_its_context(path, columns)
         self.items = items or (len(first.distractors) + 1 if own else DEFAULT_PASSAGES)
         self._changes: Counter[str] = Counter()
 
     def __iter__(self) -> Iterator[Question]:
         self._changes.clear()
-        for question in read_questions(self.path):
+        for question in read_questions(self.path, self._columns):
             if question is None:
                 self._changes["had no gold passage and were skipped"] += 1
             elif question.kind != self.kind:
@@ -65,5 +66,6 @@ class QuestionFile:
 
     @cached_property
     def _pool(self) -> tuple[list[Document], BM25]:
-        passages = list(dict.fromkeys(q.gold for q in read_questions(self.path) if q))
+        questions = filter(None, read_questions(self.path, self._columns))
+        passages = list(dict.fromkeys(question.gold for question in questions))
         return passages, BM25([f"{passage.title} {passage.text}" for passage in passages])

@@ -1,76 +1,93 @@
-"""The objects in a user's JSONL, JSON or Parquet file, each with where it stands."""
+"""The records of a user's JSONL, JSON, CSV, TSV or Parquet file, each with where it stands."""
 
-import gzip
 import json
-import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any
 
+from posbias.data.fields import Fields, Row, tidy
+from posbias.data.tables import table_rows
 from posbias.errors import InputError
+from posbias.json_text import AS_TYPED, parse_json
+from posbias.text_files import LARGEST_FILE, LARGEST_JSON_LIST, MB, check_size, read_lines, unpacked
 
-# Numbers stay as typed: the answer 1.50 is not the answer 1.5.
-DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
-
-
-def read_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield ("FILE, line N", object). JSONL is streamed, and text may be gzipped."""
-    with path.open("rb") as file:
-        is_parquet = file.read(4) == b"PAR1"
-    yield from _parquet_rows(path) if is_parquet else _json_rows(path)
+Rows = Iterator[tuple[str, Row]]
 
 
-def _parquet_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def read_rows(path: Path, fields: Fields | None = None) -> Rows:
+    """Yield ("FILE, line N", record), with all values as text. Only a JSON list is read whole.
+
+    With `fields`, names are tidied and mapped. Without, CSV and TSV cannot be read.
+    """
+    kind = format_of(path)
+    if kind == "table" and fields:
+        yield from table_rows(path, read_lines(path), fields)
+        return
+    for where, row in _parquet_rows(path) if kind == "parquet" else _json_rows(path):
+        if not isinstance(row, dict):
+            raise InputError(f"{where}: expected an object in braces")
+        try:
+            yield where, _renamed(row, fields) if fields else row
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+
+
+def format_of(path: Path) -> str:
+    """ "parquet", "json" or "table". A file's content counts for more than its name."""
+    with unpacked(path) as file:
+        if file.read(4) == b"PAR1":
+            return "parquet"
+    first = next((line for line in read_lines(path) if line.strip()), "").lstrip()
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if first.startswith(('{"', "[{")) or suffix in (".json", ".jsonl", ".ndjson"):
+        return "json"
+    return "json" if first.startswith(("{", "[")) and suffix not in (".csv", ".tsv") else "table"
+
+
+def _renamed(row: Row, fields: Fields) -> Row:
+    return {field: value for name, value in tidy(row).items() for field in fields.of_column(name)}
+
+
+def _parquet_rows(path: Path) -> Iterator[tuple[str, Any]]:
     from pyarrow import ArrowException, parquet
 
-    try:
-        batches = parquet.ParquetFile(path).iter_batches(batch_size=256)
-        for number, row in enumerate(chain.from_iterable(b.to_pylist() for b in batches), 1):
-            yield f"{path}, row {number}", DECODER.decode(json.dumps(row, default=str))
-    except ArrowException:
-        raise InputError(f"{path}: the Parquet file is cut short or damaged") from None
+    with ExitStack() as stack:
+        file = stack.enter_context(unpacked(path))
+        if hasattr(file, "fileobj"):  # Parquet is read by jumping about, which gzip cannot do
+            file = _copy(path, file, stack.enter_context(TemporaryFile()))
+        try:
+            table = parquet.ParquetFile(file)
+            groups = map(table.metadata.row_group, range(table.num_row_groups))
+            check_size(path, sum(group.total_byte_size for group in groups), LARGEST_FILE)
+            batches = (batch.to_pylist() for batch in table.iter_batches(batch_size=256))
+            for number, row in enumerate(chain.from_iterable(batches), 1):
+                yield f"{path}, row {number}", AS_TYPED.decode(json.dumps(row, default=_spelt))
+        except (ArrowException, OSError, UnicodeError):
+            raise InputError(f"{path}: the Parquet file is cut short or damaged") from None
 
 
-def _json_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    try:
-        with _open(path) as file:
-            for where, row in _values(path, file):
-                if not isinstance(row, dict):
-                    raise InputError(f"{where}: expected an object in braces")
-                yield where, row
-    except UnicodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise InputError(f"{path}: the gzip file is cut short or damaged") from None
+def _spelt(value: object) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def _open(path: Path) -> IO[str]:
-    with path.open("rb") as file:
-        opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
-    with opener(path, "rb") as file:
-        encoding = json.detect_encoding(file.read(4))
-    return opener(path, "rt", encoding=encoding)
+def _copy(path: Path, source: IO[bytes], target: IO[bytes]) -> IO[bytes]:
+    while block := source.read(16 * MB):
+        target.write(block)
+        check_size(path, target.tell(), LARGEST_FILE)
+    return target
 
 
-def _values(path: Path, file: IO[str]) -> Iterator[tuple[str, Any]]:
-    lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+def _json_rows(path: Path) -> Iterator[tuple[str, Any]]:
+    lines = ((number, line) for number, line in enumerate(read_lines(path), 1) if line.strip())
     for number, line in lines:
         if line.lstrip().startswith("[") or line.strip() == "{":  # one JSON value, not JSONL
-            whole = _decode(path, number, line + file.read())
+            text = "".join(read_lines(path, LARGEST_JSON_LIST))
+            whole = parse_json(text, path, decoder=AS_TYPED)
             for index, row in enumerate(whole if isinstance(whole, list) else [whole], 1):
                 yield f"{path}, record {index}", row
-        else:
-            for at, text in chain([(number, line)], lines):
-                yield f"{path}, line {at}", _decode(path, at, text.rstrip())
-
-
-def _decode(path: Path, first_line: int, text: str) -> Any:
-    try:
-        return DECODER.decode(text)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-        raise InputError(f"{path}, line {line}: not valid JSON: {cause}") from None
-    except RecursionError:
-        raise InputError(f"{path}, line {first_line}: nested too deeply") from None
+            return
+        for at, text in chain([(number, line)], lines):
+            yield f"{path}, line {at}", parse_json(text.rstrip(), path, at, AS_TYPED)

@@ -5,38 +5,40 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from posbias.data.fields import Columns, Fields, Row, answers_of, as_text, required, tidy
 from posbias.data.questions import Document, Question
 from posbias.data.rows import read_rows
 from posbias.errors import InputError
 from posbias.metrics.answers import contains_answer
 
-Row = dict[str, Any]
+FIELDS = Fields(
+    texts=("question", "key", "value"),
+    structured=(
+        *("answers", "answer", "gold", "distractors", "ctxs", "ordered_kv_records"),
+        *("positive_ctxs", "hard_negative_ctxs", "negative_ctxs"),
+    ),
+)
 
 
-def read_questions(path: Path) -> Iterator[Question | None]:
+def read_questions(path: Path, columns: Columns = ()) -> Iterator[Question | None]:
     """One item a row, numbered from 1: None where a retriever found no gold passage."""
-    for number, (where, row) in enumerate(read_rows(path), 1):
+    for number, (where, row) in enumerate(read_rows(path, FIELDS.mapped(columns)), 1):
         try:
-            yield _question(str(number), _tidy(row))
+            yield _question(str(number), row)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
 
 
-def lists_its_context(path: Path) -> bool:
+def lists_its_context(path: Path, columns: Columns = ()) -> bool:
     """Whether a row's distractors are meant to be shown whole. DPR's are only candidates."""
-    _, first = next(read_rows(path))
-    return "positive_ctxs" not in _tidy(first)
+    _, first = next(read_rows(path, FIELDS.mapped(columns)))
+    return "positive_ctxs" not in first
 
 
 def _question(number: str, row: Row) -> Question | None:
     if "ordered_kv_records" in row:
         return _key_value_list(number, row)
-    text = _text(_field(row, "question"), "question")
-    given = _field(row, "answers", "answer")
-    answers = tuple(_text(a, "answer") for a in (given if isinstance(given, list) else [given]))
-    if not answers:
-        raise InputError("the list of answers is empty")
-
+    text, answers = as_text(required(row, "question"), "question"), answers_of(row)
     if "positive_ctxs" in row:  # DPR
         if not (positives := _documents(row, "positive_ctxs")):
             return None
@@ -50,7 +52,7 @@ def _question(number: str, row: Row) -> Question | None:
             raise InputError(f"one of 'ctxs' must have 'isgold', and {len(marked)} do")
         gold = others.pop(marked[0])
     else:
-        gold, others = _document(_field(row, "gold"), "gold"), _documents(row, "distractors")
+        gold, others = _document(required(row, "gold"), "gold"), _documents(row, "distractors")
         if "distractors" not in row and (near := get_close_matches("distractors", row, 1, 0.85)):
             raise InputError(f"unknown field {near[0]!r}; did you mean 'distractors'?")
     return Question(number, "qa", text, answers, gold, tuple(others))
@@ -61,11 +63,11 @@ def reveals(document: Document, answers: tuple[str, ...]) -> bool:
 
 
 def _key_value_list(number: str, row: Row) -> Question:
-    key, value = _text(_field(row, "key"), "key"), _text(_field(row, "value"), "value")
+    key, value = as_text(required(row, "key"), "key"), as_text(required(row, "value"), "value")
     records = row["ordered_kv_records"]
     if not isinstance(records, list) or any(type(r) is not list or len(r) != 2 for r in records):
         raise InputError("'ordered_kv_records' must be a list of [key, value] pairs")
-    pairs = [Document(_text(v, "value"), _text(k, "key")) for k, v in records]
+    pairs = [Document(as_text(v, "value"), as_text(k, "key")) for k, v in records]
     gold = Document(value, key)
     if [pair for pair in pairs if pair.title == key] != [gold]:
         raise InputError(f"the key {key!r} must be in the list once, with its value")
@@ -73,45 +75,21 @@ def _key_value_list(number: str, row: Row) -> Question:
     return Question(number, "kv", key, (value,), gold, tuple(pairs))
 
 
-def _tidy(row: Row) -> Row:
-    return {name.strip().lower(): value for name, value in row.items()}
-
-
 def _is_marked_gold(context: Any) -> bool:
-    return isinstance(context, dict) and _tidy(context).get("isgold") is True
-
-
-def _field(row: Row, *names: str) -> Any:
-    for name in names:
-        if row.get(name) is not None:
-            return row[name]
-    near = [name for name in get_close_matches(names[0], row, n=1) if name not in names]
-    raise InputError(f"{names[0]!r} is missing" + (f"; is it {near[0]!r}?" if near else ""))
-
-
-def _text(value: Any, what: str) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if not isinstance(value, str) or not value.strip():
-        raise InputError(f"the {what} must be text, and not empty")
-    try:
-        value.encode()
-    except UnicodeEncodeError:
-        raise InputError(f"the {what} holds half of a Unicode surrogate pair") from None
-    return value
+    return isinstance(context, dict) and tidy(context).get("isgold") is True
 
 
 def _document(value: Any, name: str) -> Document:
     if not isinstance(value, dict):
-        return Document(_text(value, f"passage in {name!r}"))
-    fields = _tidy(value)
+        return Document(as_text(value, f"passage in {name!r}"))
+    fields = tidy(value)
     title = fields.get("title")
-    title = _text(title, f"title in {name!r}") if title and str(title).strip() else ""
-    return Document(_text(fields.get("text"), f"'text' in {name!r}"), title)
+    title = as_text(title, f"title in {name!r}") if title and str(title).strip() else ""
+    return Document(as_text(fields.get("text"), f"'text' in {name!r}"), title)
 
 
 def _documents(row: Row, name: str) -> list[Document]:
     values = row.get(name) or []
     if not isinstance(values, list):
-        raise InputError(f"{name!r} must be a list")
+        raise InputError(f'{name!r} must be a list, as in ["one", "two"]')
     return [_document(value, name) for value in values]

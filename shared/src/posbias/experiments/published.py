@@ -23,7 +23,7 @@ class Published:
         self._procedures = {run.procedure.name: run.procedure for _, run in self._declared.values()}
         self._runs: dict[str, dict[int, tuple[Path, Record]]] = defaultdict(dict)
         for path in sorted(self.folder.glob("runs/*/*.json")):
-            record = read_record(path)
+            record = self._brought_up_to_date(read_record(path))
             if setup := self._setup(record):
                 self._runs[setup][record.seed] = path, record
 
@@ -45,9 +45,16 @@ class Published:
                 if standing.provenance.finished >= record.provenance.finished:
                     continue
             write_record(path, record)
-            self._runs[setup][record.seed] = path, record
+            self._runs[setup][record.seed] = path, self._brought_up_to_date(record)
             added[path] = record
         return list(added.values())
+
+    def _brought_up_to_date(self, record: Record) -> Record:
+        """With the fields that its settings have gained since, so that it pairs with new runs."""
+        if not self._setup(record):
+            return record
+        settings = self._procedures[record.procedure].settings.model_validate(record.settings)
+        return record.model_copy(update={"settings": settings.model_dump(mode="json")})
 
     def _setup(self, record: Record) -> str | None:
         """Read through today's settings class, which fills in fields added since."""

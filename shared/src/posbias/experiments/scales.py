@@ -1,21 +1,20 @@
 """A scale's config file, and the plans that the installed papers make of it."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import create_model
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.declarations import Paper, Plan
 from posbias.experiments.runs import Run
 from posbias.files import check_format
-from posbias.settings import KeyPath, Settings, validate
+from posbias.settings import Settings, validate
+from posbias.yaml_files import read_yaml
 
 FORMAT = 1
 _BUNDLED = Path(__file__).with_name("scale_files")  # a wheel's copy of the checkout's folder
@@ -76,7 +75,7 @@ def load_scale(scale: str, data: Path | None = None) -> Scale:
     if data is not None and not data.is_dir():
         raise InputError(f"{data}: no such data folder")
 
-    content, locate = _read_yaml(path)
+    content, locate = read_yaml(path)
     check_format(path, content.setdefault("format", 1), FORMAT)
     papers = {name: entry.load() for name, entry in paper_entries().items()}
     sections: dict[str, Any] = {name: (p.config | None, None) for name, p in papers.items()}
@@ -89,39 +88,3 @@ def load_scale(scale: str, data: Path | None = None) -> Scale:
         except InputError as error:
             raise InputError(f"{locate((name,))}: {error}") from None
     return Scale(path.stem, path, config.description, config.judge_claims, papers, plans)
-
-
-class _StrictLoader(yaml.SafeLoader):
-    """PyYAML would silently keep the last of two equal keys."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in names[:index]:
-                problem = f"the key {key.value!r} is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-def _read_yaml(path: Path) -> tuple[dict[str, Any], Callable[[KeyPath], str]]:
-    """The file's content, and a function from keys to "FILE, line N"."""
-    text = path.read_bytes()
-    try:
-        content, root = yaml.load(text, _StrictLoader), yaml.compose(text, _StrictLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, RecursionError):
-        raise InputError(f"{path}: not a YAML file in UTF-8") from None
-    if not isinstance(content, dict):
-        raise InputError(f"{path}: expected keys with values")
-
-    def locate(keys: KeyPath) -> str:
-        node, line = root, 0
-        for key in keys:
-            for name, value in node.value if isinstance(node, yaml.MappingNode) else ():
-                if name.value == str(key):
-                    node, line = value, name.start_mark.line
-        return f"{path}, line {line + 1}"
-
-    return content, locate

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from posbias.data.fields import Columns
 from posbias.data.key_values import Form
 from posbias.errors import InputError
 from posbias.settings import Settings
@@ -34,6 +35,7 @@ class Sweep(Settings):
 
     # `data` and `template` are files; in a scale's config, they are names of data sets.
     data: str | None = None  # None: generated key-value lists
+    columns: Columns = ()
     kv_form: Form = "short"
     test_split_only: bool = False
     items: int | None = Field(default=None, ge=2)

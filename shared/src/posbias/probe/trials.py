@@ -29,7 +29,9 @@ class Trials:
 
     def __init__(self, sweep: Sweep, seed: int, split: Split = "test") -> None:
         self._sweep, self._seed, self._split = sweep, seed, split
-        self._file = QuestionFile(Path(sweep.data), sweep.items) if sweep.data else None
+        self._file = (
+            QuestionFile(Path(sweep.data), sweep.items, sweep.columns) if sweep.data else None
+        )
         self._notes: list[str] = []
         kind = self._file.kind if self._file else "kv"
         self.items = self._file.items if self._file else sweep.items or DEFAULT_PAIRS

@@ -6,7 +6,9 @@ from pathlib import Path
 from emergence_theory.masks import Mask, as_mask, make_mask
 from emergence_theory.network.setup import TOKENS
 from posbias.errors import InputError
+from posbias.text_files import MB, read_lines
 
+LARGEST_MASK = 512 * MB
 _BIT = re.compile(r"true|false|[01](\.0*)?(e\+?0+)?")  # NumPy writes 1.000e+00
 
 
@@ -22,12 +24,8 @@ def named_or_read(mask: str, length: int | None) -> Mask:
 
 def read_mask(path: Path) -> Mask:
     """Values may be set apart by commas, semicolons, tabs or spaces."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     rows: list[list[bool]] = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(read_lines(path, LARGEST_MASK), 1):
         fields = re.findall(r'[^\s,;"]+', line.lower())
         if wrong := [field for field in fields if not _BIT.fullmatch(field)]:
             raise InputError(f"{path}, line {number}: {wrong[0]!r} is neither 0 nor 1")

@@ -5,16 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from pos2distill.r2.questions import HopQuestion
+from posbias.data.fields import Fields, Row
 from posbias.data.questions import Document
-from posbias.data.rows import DECODER, read_rows
+from posbias.data.rows import read_rows
 from posbias.errors import InputError
+from posbias.json_text import AS_TYPED, parse_json
 
-Row = dict[str, Any]
+FIELDS = Fields(
+    texts=("question", "answer"),
+    structured=(
+        *("answer_aliases", "paragraphs", "question_decomposition"),
+        *("context", "supporting_facts"),
+    ),
+)
 
 
 def read_hop_questions(path: Path) -> Iterator[HopQuestion | None]:
     """One item a record: None where it is unanswerable, or lacks a supporting document."""
-    for number, (where, row) in enumerate(read_rows(path), 1):
+    for number, (where, row) in enumerate(read_rows(path, FIELDS), 1):
         try:
             question = _question(str(number), row)
         except KeyError as missing:
@@ -45,7 +53,11 @@ def _question(number: str, row: Row) -> HopQuestion | None:
         raise TypeError
     # 2Wiki sometimes lists a document twice. A second copy of a hop would undo its placement.
     documents = dict(named)
-    if row.get("answerable") is False or not pointers or not set(pointers) <= set(documents):
+    if (
+        str(row.get("answerable")).lower() == "false"
+        or not pointers
+        or not set(pointers) <= set(documents)
+    ):
         return None
     hops = list(dict.fromkeys(pointers))
     by_type = row.get("type") and not {"evidences", "paragraphs"} & set(row)  # HotpotQA
@@ -63,7 +75,7 @@ def _question(number: str, row: Row) -> HopQuestion | None:
 def _table(value: Any, *columns: str) -> list[tuple[Any, ...]]:
     """From parallel lists, a list of objects, a list of lists, or any of those as JSON text."""
     if isinstance(value, str):
-        value = DECODER.decode(value)
+        value = parse_json(value, "", decoder=AS_TYPED)
     if isinstance(value, dict):
         return list(zip(*(value[column] for column in columns), strict=True))
     return [
