@@ -32,7 +32,7 @@ def training_arguments(
         bf16=dtype == "bfloat16",
         fp16=dtype == "float16",
         activation_checkpointing=recipe.activation_checkpointing,
-        deepspeed=_zero(recipe.zero) if recipe.zero else None,
+        deepspeed=_zero(recipe.zero, recipe.offload) if recipe.zero else None,
         save_steps=recipe.steps_per_checkpoint,
         logging_steps=1,
         logging_nan_inf_filter=False,
@@ -50,14 +50,18 @@ def training_arguments(
     return arguments
 
 
-def _zero(stage: int) -> dict[str, Any]:
+def _zero(stage: int, offload: bool) -> dict[str, Any]:
     """ "auto" takes the value from the arguments."""
     sizes = "train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps"
+    on_host = ("offload_optimizer", "offload_param")[: stage - 1] if offload else ()
     return {
         **dict.fromkeys((*sizes, "gradient_clipping"), "auto"),
         "bf16": {"enabled": "auto"},
         "fp16": {"enabled": "auto"},
+        # DeepSpeed's own Adam for the host would have to be compiled, against a CUDA toolkit.
+        "zero_force_ds_cpu_optimizer": False,
         "zero_optimization": {
+            **{part: {"device": "cpu"} for part in on_host},
             "stage": stage,
             "reduce_bucket_size": "auto",
             "stage3_gather_16bit_weights_on_model_save": stage == 3,

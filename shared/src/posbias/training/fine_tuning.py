@@ -4,16 +4,18 @@ import gc
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import logging, set_seed
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
+from posbias.backends.interface import Source
 from posbias.backends.loading import load_model, load_tokenizer
 from posbias.files import check_format, read_json, write_json
 from posbias.training.arguments import training_arguments
+from posbias.training.attention import set_attention_dropout, use_flash_if_possible
 from posbias.training.objective import Example, Objective
 from posbias.training.ranks import is_first_rank, wait_for_all
 from posbias.training.recipe import Recipe
@@ -21,15 +23,6 @@ from posbias.training.trainer import StepTrainer
 
 FORMAT = 1
 NOTES = "training.json"
-
-
-class Source(Protocol):
-    @property
-    def model(self) -> str: ...
-    @property
-    def revision(self) -> str | None: ...
-    @property
-    def dtype(self) -> str: ...
 
 
 def training_notes(target: Path) -> dict[str, Any] | None:
@@ -66,13 +59,16 @@ def fine_tune(
     dtype = source.dtype if recipe.zero or recipe.lora_rank else "float32"
     set_seed(seed)
     model = load_model(source.model, source.revision, None, dtype)
-    head = model.get_output_embeddings()
+    use_flash_if_possible(model, device, source.dtype)
+    if objective.attention_dropout:
+        set_attention_dropout(model, objective.attention_dropout)
+    head, attention = model.get_output_embeddings(), model.config._attn_implementation
     model = _adapted(model, recipe)
     trainer = StepTrainer(model, head, objective, examples, arguments)
     losses = trainer.run()
 
     whole = trainer.accelerator.get_state_dict(trainer.model_wrapped) if recipe.zero == 3 else None
-    weights = {name: w.cpu() for name, w in (whole or model.state_dict()).items()}
+    weights = {n: w.cpu() for n, w in (whole or model.state_dict()).items() if is_first_rank()}
     trainer.accelerator.free_memory()
     del trainer, model, head
     unset_hf_deepspeed_config()  # or the next model would be split too
@@ -80,7 +76,8 @@ def fine_tune(
     torch.cuda.empty_cache()
 
     if is_first_rank():
-        _export(source, recipe, weights, target, {"format": FORMAT, **notes, "losses": losses})
+        notes = {"format": FORMAT, **notes, "attention": attention, "losses": losses}
+        _export(source, recipe, weights, target, notes)
         shutil.rmtree(work)
     wait_for_all()
 

@@ -1,8 +1,6 @@
 """The processes of a training: one, or those that `torchrun` started."""
 
 import os
-import subprocess
-import sys
 from datetime import timedelta
 from importlib.util import find_spec
 from typing import Any
@@ -74,19 +72,3 @@ def from_first(value: Any) -> Any:
 def leave_ranks() -> None:
     if distributed.is_initialized():
         distributed.destroy_process_group()
-
-
-def launch(module: str, *arguments: str) -> None:
-    """Run `module` under torchrun on this machine, with a rank on each GPU, or two on the CPU."""
-    ranks = str(torch.cuda.device_count() or 2)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", ranks]
-    meeting = [
-        "--rdzv-backend",
-        "c10d",
-        "--rdzv-endpoint",
-        "127.0.0.1:0",
-        "--local-addr",
-        "127.0.0.1",
-    ]
-    if subprocess.run([*torchrun, *meeting, "-m", module, *arguments]).returncode:
-        raise InputError("the training's ranks failed; their messages are above")

@@ -25,6 +25,7 @@ class Recipe(Settings):
     micro_batch: PositiveInt = 1  # examples a pass
     activation_checkpointing: bool = False
     zero: Literal[0, 2, 3] = 0  # DeepSpeed's stage; 0: without DeepSpeed
+    offload: bool = False  # ZeRO keeps the optimiser, and at stage 3 the weights, in host memory
     steps_per_checkpoint: PositiveInt = 10
 
     @model_validator(mode="after")
@@ -33,6 +34,8 @@ class Recipe(Settings):
             raise ValueError("give either steps or epochs")
         if self.batch_size % self.micro_batch:
             raise ValueError("batch_size must be a multiple of micro_batch")
+        if self.offload and not self.zero:
+            raise ValueError("offload needs a ZeRO stage")
         return self
 
     def total_steps(self, examples: int) -> int:
@@ -43,5 +46,5 @@ class Recipe(Settings):
     def mathematics(self) -> dict[str, object]:
         """All that the trained weights depend on."""
         return self.model_dump(
-            exclude={"micro_batch", "activation_checkpointing", "steps_per_checkpoint"}
+            exclude={"micro_batch", "offload", "activation_checkpointing", "steps_per_checkpoint"}
         )

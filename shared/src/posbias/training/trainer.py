@@ -36,7 +36,9 @@ class StepTrainer(Trainer):
         epochs = (random.permutation(len(examples)) for _ in range(0, places, len(examples)))
         self._order = [examples[n] for epoch in epochs for n in epoch][:places]
         self._head, self._objective = head, objective
+        self._packed_for = student.config if objective.packs else None
         self._weights: Tensor | None = None
+        self._drawn: list[Example] = []  # the whole step's, on every rank
         super().__init__(student, arguments, _collate, range(places))
         self.remove_callback(PrinterCallback)
         self.loss_is_scaled_for_ga = True
@@ -59,6 +61,10 @@ class StepTrainer(Trainer):
         self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
     ) -> tuple[list[Any], None]:
         passes, self._weights = list(islice(epoch_iterator, num_batches)), None
+        step = int(passes[0]["places"][0]) // self._size
+        random = np.random.default_rng([self.args.seed, step])
+        examples = self._order[step * self._size : (step + 1) * self._size]
+        self._drawn = [self._objective.draw(example, random) for example in examples]
         if not self._objective.weights_need_losses:
             self._weights = self._weigh(passes, None)
         elif len(passes) > 1:
@@ -74,8 +80,9 @@ class StepTrainer(Trainer):
         return (weights[inputs["places"] % self._size] * losses).sum() * self.args.world_size
 
     def _losses(self, model: Any, batch: dict[str, Tensor]) -> Tensor:
-        examples = [self._order[place] for place in batch["places"].tolist()]
-        return self._objective.losses(partial(response_logits, model, self._head), examples)
+        examples = [self._drawn[place % self._size] for place in batch["places"].tolist()]
+        forward = partial(response_logits, model, self._head, packed_for=self._packed_for)
+        return self._objective.losses(forward, examples)
 
     def _weigh(self, passes: list[dict[str, Tensor]], own_losses: Tensor | None) -> Tensor:
         places = torch.cat([batch["places"] for batch in passes]).to(self.args.device)
@@ -84,8 +91,7 @@ class StepTrainer(Trainer):
             losses[places % self._size] = own_losses
             if self.args.world_size > 1:
                 distributed.all_reduce(losses)
-        first = int(places[0]) // self._size * self._size
-        return self._objective.weights(self._order[first : first + self._size], losses)
+        return self._objective.weights(self._drawn, losses)
 
 
 def _collate(places: list[int]) -> dict[str, Tensor]:

@@ -1,0 +1,62 @@
+"""What the `train` commands share: a recipe from options, and a model that is never lost."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
+
+from posbias.backends.loading import count_weights
+from posbias.console import say
+from posbias.errors import InputError
+from posbias.experiments.runs import MODEL
+from posbias.files import set_aside
+from posbias.settings import given_fields, validate
+from posbias.training import ranks
+from posbias.training.fine_tuning import training_notes
+from posbias.training.recipe import Recipe
+
+SMALL_MODEL = 1e9  # weights
+LORA_RATE = 1e-4
+
+
+def user_recipe(
+    given: dict[str, Any], config: Any, papers: Recipe, if_small: dict[str, Any]
+) -> Recipe:
+    """A command's options over the paper's recipe, whose rate would hardly move a small model."""
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise InputError(f"{given['model']}: {config.model_type} is not a causal language model")
+    defaults = dict(papers) | (if_small if count_weights(config) < SMALL_MODEL else {})
+    defaults |= {"learning_rate": LORA_RATE} if given.get("lora_rank") else {}
+    return validate(Recipe, defaults | given_fields(Recipe, given))
+
+
+def join_training(model: str, out: Path, recipe: Recipe, device: torch.device) -> torch.device:
+    """The last checks before the ranks meet. Gives this rank's own device."""
+    ranks.check_ranks(recipe.zero, recipe.batch_size, recipe.micro_batch)
+    if Path(model).resolve() == (target := out / MODEL).resolve():
+        raise InputError(f"{target}: would be both the starting model and the result; change --out")
+    return ranks.join_ranks(device, recipe.zero)
+
+
+def train_once(
+    out: Path, key: str, learn: Callable[[Path, Path], None], reports: Sequence[str]
+) -> None:
+    """Make `out/model` by `learn(work, target)`, unless its notes already hold `key`.
+
+    Every rank calls this, and the ranks part after it. A model of other settings stays until the
+    new one is whole, and is then set aside with its `reports`.
+    """
+
+    def is_made(model: Path) -> bool:
+        return (training_notes(model) or {}).get("key") == key
+
+    first, target, fresh = ranks.is_first_rank(), out / MODEL, out / "work" / f"{key}-model"
+    if ranks.from_first(first and not is_made(target) and not is_made(fresh)):
+        learn(out / "work" / key, fresh)
+    ranks.leave_ranks()
+    if first and not is_made(target):
+        if earlier := set_aside(out, [MODEL, *reports]):
+            say(f"The results of other settings were moved to {earlier}")
+        fresh.rename(target)
