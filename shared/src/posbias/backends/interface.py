@@ -4,10 +4,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+from posbias.files import digest
+
+
+class Source(Protocol):
+    """Any settings that name a model."""
+
+    @property
+    def model(self) -> str: ...
+    @property
+    def revision(self) -> str | None: ...
+    @property
+    def dtype(self) -> str: ...
+
 
 @dataclass(frozen=True)
 class Decoding:
-    """Always greedy: the plain argmax, whatever the checkpoint's own defaults."""
+    """Greedy: the plain argmax, whatever the checkpoint's own defaults."""
 
     max_new_tokens: int
     # Generation ends once one of these follows some text. It stays in the response.
@@ -15,6 +28,18 @@ class Decoding:
 
     def is_finished(self, response: str) -> bool:
         return any(stop in response.lstrip() for stop in self.stop)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampled(Decoding):
+    temperature: float
+    top_k: int
+    top_p: float
+    repetition_penalty: float = 1.0  # on the prompt's tokens too
+    seed: int
+
+    def seed_for(self, prompt: object) -> int:
+        return int(digest([self.seed, prompt]), 16) % 2**31
 
 
 @dataclass(frozen=True)

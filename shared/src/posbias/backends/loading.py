@@ -1,15 +1,21 @@
 """Models and tokenizers by name: safetensors only, and never remote code."""
 
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
+from transformers.utils import cached_file
 
-from posbias.backends.identity import TINY, hub_commit
+from posbias.backends.identity import TINY, WEIGHTS, hub_commit, weights_commit
 from posbias.backends.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.errors import InputError
+from posbias.files import read_json
+
+MOST_OF_A_CARD = 0.7  # for weights; the cache needs the rest
 
 
 def load_config(model: str, revision: str | None = None) -> Any:
@@ -31,15 +37,33 @@ def load_model(model: str, revision: str | None, device: torch.device | None, dt
     loaded, report = _pretrained(
         transformers.AutoModelForCausalLM,
         model,
-        revision,
+        revision if Path(model).is_dir() else weights_commit(model, revision),
         dtype=dtype,
-        device_map=device,
+        device_map=_placement(model, revision, device, dtype),
         use_safetensors=True,
         output_loading_info=True,
     )
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{model}: {len(missing)} weights are missing, such as {missing[0]}")
     return loaded.eval()
+
+
+def stored_rows(model: str, revision: str | None, name: str, rows: slice) -> torch.Tensor | None:
+    """Part of one weight, read straight from its file. None if the files have no such name."""
+    if model.startswith(TINY):
+        return None
+    commit = None if Path(model).is_dir() else weights_commit(model, revision)
+    find = partial(cached_file, model, revision=commit, _raise_exceptions_for_missing_entries=False)
+    index = find(WEIGHTS[1])
+    file = find(read_json(Path(index))["weight_map"].get(name, "") if index else WEIGHTS[0])
+    with suppress(SafetensorError, OSError), safe_open(file or "", "pt") as weights:
+        return weights.get_slice(name)[rows]
+    return None
+
+
+def count_weights(config: Any) -> int:
+    with torch.device("meta"):
+        return transformers.AutoModelForCausalLM.from_config(config).num_parameters()
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -60,6 +84,14 @@ def choose_dtype(name: str, device: torch.device) -> str:
         return name
     native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     return "bfloat16" if native else "float32"
+
+
+def _placement(model: str, revision: str | None, device: torch.device | None, dtype: str) -> Any:
+    """A model too large for one card is spread over all, unless one card was named."""
+    if device != torch.device("cuda") or torch.cuda.device_count() < 2:
+        return device
+    size = count_weights(load_config(model, revision)) * getattr(torch, dtype).itemsize
+    return "auto" if size > MOST_OF_A_CARD * torch.cuda.mem_get_info()[1] else device
 
 
 def _pretrained(kind: Any, model: str, revision: str | None, **options: Any) -> Any:

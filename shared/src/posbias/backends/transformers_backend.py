@@ -1,4 +1,4 @@
-"""Greedy generation and scoring on a loaded transformers model."""
+"""Generation and scoring on a loaded transformers model."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from posbias.backends.encoding import PromptEncoder
-from posbias.backends.interface import Completion, Decoding, Likelihood
+from posbias.backends.interface import Completion, Decoding, Likelihood, Sampled
 from posbias.backends.prefill import Batch, padded, plain_prefill
+from posbias.backends.sampling import Sampler
 from posbias.backends.shared_prefill import SharedPrefill, can_share_prefixes
 from posbias.errors import InputError
 from posbias.rope.hooks import demands_of
@@ -49,7 +50,8 @@ class TransformersBackend:
         pairs = ((self._encoder.encode(prompt, room), [0] * room) for prompt in prompts)
         prefill, first = self._prefill(), 0
         for group in self._groups(pairs):
-            yield from self._decode(*prefill(self._model, [p for p, _ in group]), decoding, first)
+            ids = dict(enumerate((prompt for prompt, _ in group), first))
+            yield from self._decode(*prefill(self._model, list(ids.values())), decoding, ids)
             first += len(group)
 
     @torch.inference_mode()
@@ -67,13 +69,19 @@ class TransformersBackend:
                 yield Likelihood(total.item(), len(target), scores.argmax(dim=-1).equal(wanted))
 
     def _decode(
-        self, batch: Batch, logits: Tensor, decoding: Decoding, first: int
+        self, batch: Batch, logits: Tensor, decoding: Decoding, prompts: dict[int, list[int]]
     ) -> Iterator[Completion]:
-        active: dict[int, list[int]] = {first + row: [] for row in range(len(logits))}
+        active: dict[int, list[int]] = {index: [] for index in prompts}
+        samplers = {}
+        if isinstance(decoding, Sampled):
+            samplers = {index: Sampler(decoding, prompt) for index, prompt in prompts.items()}
         while True:
             if logits.isnan().any():
                 raise InputError("the model gave NaN; try float32 or bfloat16")
             tokens, going = logits.argmax(dim=-1), []
+            if samplers:
+                rows = zip(active.items(), logits, strict=True)
+                tokens = tokens.new_tensor([samplers[n].draw(row, ids) for (n, ids), row in rows])
             for row, (index, token) in enumerate(zip(list(active), tokens.tolist(), strict=True)):
                 ended = token in self._ends
                 active[index].append(token)

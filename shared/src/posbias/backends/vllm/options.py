@@ -1,0 +1,51 @@
+"""How vLLM is started, for a batch of prompts or as a server."""
+
+import os
+from importlib.util import find_spec
+from math import gcd
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from posbias.backends.identity import TINY, hub_commit, weights_commit
+from posbias.backends.interface import Source
+from posbias.backends.loading import load_config
+from posbias.errors import InputError
+from posbias.rope.hooks import check_family
+
+WORKER = "posbias.backends.vllm.worker.ScaledWorker"
+
+
+def require_vllm() -> None:
+    if not find_spec("vllm"):
+        raise InputError("vLLM is not installed; install the extra `vllm`")
+    if not torch.cuda.is_available() and os.environ.get("VLLM_TARGET_DEVICE") != "cpu":
+        raise InputError("vLLM needs a CUDA device, and none is visible")
+    os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+
+
+def engine_options(source: Source, *, scaled: bool) -> dict[str, Any]:
+    """Over as many of the visible cards as divide the model's heads."""
+    if source.model.startswith(TINY):
+        raise InputError(f"{source.model}: vLLM loads only folders and models of the Hub")
+    config = load_config(source.model, source.revision)
+    heads, cards = config.get_text_config().num_attention_heads, torch.cuda.device_count()
+    options = {
+        "model": source.model,
+        "dtype": source.dtype,
+        "load_format": "safetensors",
+        "tensor_parallel_size": max(gcd(heads, n) for n in range(1, max(1, cards) + 1)),
+        "enable_prefix_caching": True,
+        "max_model_len": -1,  # the model's own, or as much of it as fits
+    }
+    if not Path(source.model).is_dir():
+        options["revision"] = weights_commit(source.model, source.revision)
+        options["tokenizer_revision"] = hub_commit(source.model, source.revision)
+    if scaled:
+        check_family(config)
+        # Only this implementation hands cos and sin to each layer, where a hook can reach them.
+        options |= {"model_impl": "transformers", "worker_cls": WORKER}
+        # The compile cache ignores the worker, and would serve a graph that has no hooks.
+        options["additional_config"] = {"posbias_rope_scales": True}
+    return options

@@ -1,0 +1,42 @@
+"""The vLLM worker whose model takes a RoPE scale per layer."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+from vllm.v1.worker.gpu_worker import Worker
+
+from posbias.rope.angles import cos_sin
+
+
+class ScaledWorker(Worker):
+    """vLLM compiles the model and captures CUDA graphs after `load_model`.
+
+    So the hooks go in here, and the scales lie in a buffer that is only ever changed in place.
+    """
+
+    def load_model(self, **options: Any) -> None:
+        super().load_model(**options)
+        decoder = self._decoder()
+        ones = torch.ones(len(decoder.layers), dtype=torch.float32, device=self.device)
+        decoder.register_buffer("rope_scales", ones, persistent=False)
+        for number, layer in enumerate(decoder.layers):
+            if hasattr(layer, "self_attn"):  # or it belongs to another stage of a pipeline
+                hook = partial(_swap_tables, decoder, number)
+                layer.self_attn.register_forward_pre_hook(hook, with_kwargs=True)
+
+    @torch.inference_mode()
+    def set_rope_scales(self, scales: list[float]) -> None:
+        """Called by name, through `collective_rpc`. The prefix cache must be reset after it."""
+        self._decoder().rope_scales.copy_(torch.tensor(scales, dtype=torch.float32))
+
+    def _decoder(self) -> Any:
+        model: Any = self.get_model()
+        return model.model.get_decoder()
+
+
+def _swap_tables(decoder: Any, layer: int, _: nn.Module, args: Any, inputs: dict[str, Any]) -> Any:
+    positions = inputs["position_ids"].float() / decoder.rope_scales[layer]
+    tables = cos_sin(decoder.rotary_emb, positions, inputs["position_embeddings"][0].dtype)
+    return args, {**inputs, "position_embeddings": tables}

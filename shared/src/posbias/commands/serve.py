@@ -1,0 +1,33 @@
+"""`posbias serve`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option
+
+from posbias.commands import options
+
+
+def serve(
+    context: Context,
+    model: options.ModelOption,
+    rope_scales: Annotated[Path, Option(help="JSON with one scale a layer.")],
+    host: Annotated[str, Option(help="0.0.0.0 opens it to other machines.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    revision: options.RevisionOption = None,
+    dtype: options.DtypeOption = "auto",
+) -> None:
+    """Serve a model under a scales file, with vLLM. Further options go to `vllm serve`."""
+    from posbias.backends.loading import choose_device, choose_dtype
+    from posbias.backends.vllm.options import require_vllm
+    from posbias.probe.settings import Sweep
+    from posbias.rope.scales_file import read_scales
+
+    scales = read_scales(rope_scales)
+    require_vllm()
+    scales.check_stored(model, revision)
+
+    from posbias.backends.vllm import server
+
+    source = Sweep(model=model, revision=revision, dtype=choose_dtype(dtype, choose_device()))  # type: ignore[arg-type]
+    server.serve(source, scales.scales, [f"--host={host}", f"--port={port}", *context.args])
