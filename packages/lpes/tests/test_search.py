@@ -18,6 +18,7 @@ from lpes.search.settings import Search, Strategy
 from posbias.backends.encoding import PromptEncoder
 from posbias.backends.interface import Decoding
 from posbias.backends.tiny import tiny_model, tiny_tokenizer
+from posbias.backends.transformers_backend import TransformersBackend
 from posbias.errors import InputError
 from posbias.journal import Journal
 from posbias.probe.settings import Sweep
@@ -133,6 +134,11 @@ def healthy_answers(count, seed):
     return Examples(trials[:count], responses, (1.0,), False, Decoding(1), True)
 
 
+def judge_of(model, examples, mode):
+    backend = TransformersBackend(model, TOKENIZER)
+    return Judge(backend, lambda scales: patch_rope(model, scales=scales), examples, mode)
+
+
 def sharp_model():
     """It is sure of its answers, and they come from the layers that get scaled."""
     model = tiny_model("llama:6")
@@ -145,10 +151,10 @@ def sharp_model():
 
 def test_a_planted_distortion_is_undone(tmp_path):
     model = distort(sharp_model(), PLANTED)
-    judge = Judge(model, TOKENIZER, healthy_answers(96, seed=0), "fast")
+    judge = judge_of(model, healthy_answers(96, seed=0), "fast")
     scales = search(lambda jobs: map(judge, jobs), tmp_path, 6, examples=96).scales
 
-    held_out = Judge(model, TOKENIZER, healthy_answers(50, seed=1), "faithful")
+    held_out = judge_of(model, healthy_answers(50, seed=1), "faithful")
     accuracy = {
         s: np.mean(held_out(Job(s, range(50))).by_question) for s in ((1,) * 6, PLANTED, scales)
     }
@@ -179,7 +185,7 @@ def test_fast_marks_are_the_weighted_probability_of_the_answer():
             ids = torch.tensor(TOKENIZER(trial.prompt + trial.answers[0])["input_ids"])
             logs = model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])
             chances.append(exp(logs[-4:].sum()))
-    marks = Judge(model, TOKENIZER, examples, "fast")(Job(scales, (1,))).by_question
+    marks = judge_of(model, examples, "fast")(Job(scales, (1,))).by_question
     assert marks == pytest.approx([0.25 * chances[0] + 0.75 * chances[1]], rel=1e-3, abs=0)
 
 

@@ -8,6 +8,12 @@ class InputError(ValueError):
     """Something the user can mend. The message names the file, line and cause where known."""
 
 
+def raise_together(causes: Iterable[str]) -> None:
+    """One line for each distinct cause, if there is any."""
+    if distinct := list(dict.fromkeys(line for cause in causes for line in cause.splitlines())):
+        raise InputError("\n".join(distinct))
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is not among `known`, and which one was probably meant."""
     choices = list(known)

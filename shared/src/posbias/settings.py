@@ -36,6 +36,11 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
+def given_fields(kind: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's options that are fields of `kind`, and are set."""
+    return {name: given[name] for name in kind.model_fields if given.get(name) is not None}
+
+
 def validate(kind: type[S], given: Any, locate: Callable[[KeyPath], str] | None = None) -> S:
     """Build settings from plain values. `locate` says where a bad key stands in its file."""
     try:

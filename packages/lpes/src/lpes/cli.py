@@ -44,6 +44,7 @@ def search(
     ] = "auto",
     dtype: options.DtypeOption = "auto",
     column: options.ColumnOption = None,
+    backend: options.BackendOption = "transformers",
 ) -> None:
     """Search scales for a model, and test them on held-out questions. Run it again to resume."""
     given = dict(locals())
@@ -60,13 +61,12 @@ def search(
 
     from lpes.search.panel import all_devices
     from lpes.user_search import search_and_test
-    from posbias.backends.loading import choose_device, choose_dtype
+    from posbias.backends.loading import choose_dtype
 
-    names = device.split(",")
-    devices = all_devices() if device == "auto" else [choose_device(n.strip()) for n in names]
+    devices = all_devices(device)
     given |= {"dtype": choose_dtype(dtype, devices[0]), "test_split_only": True}
     sweep = validate(Sweep, {name: given[name] for name in Sweep.model_fields if name in given})
-    print(search_and_test(Search(task=sweep, strategy=strategy), out, seed, devices))
+    print(search_and_test(Search(task=sweep, strategy=strategy), out, seed, devices, backend))
 
 
 def _numbers(option: str, text: str, count: int) -> tuple[float, ...]:

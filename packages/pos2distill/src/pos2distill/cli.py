@@ -38,9 +38,10 @@ def train(
         int | None, Option(min=1, help="Prompts a step. Default: 32; 8 below a billion weights.")
     ] = None,
     micro_batch: Annotated[int, Option(min=1, help="Prompts a pass, on each rank.")] = 1,
-    lora_rank: Annotated[int | None, Option(min=1, help="Default: train all weights.")] = None,
-    activation_checkpointing: Annotated[bool, Option(help="Saves memory, costs time.")] = False,
-    zero: Annotated[int, Option(help="DeepSpeed's stage 2 or 3, under torchrun.")] = 0,
+    lora_rank: options.LoraOption = None,
+    activation_checkpointing: options.CheckpointingOption = False,
+    zero: options.ZeroOption = 0,
+    offload: options.OffloadOption = False,
     normalisation: Annotated[
         Literal["code", "paper"],
         Option(help="Of the weights: the authors' code's, or their paper's."),
@@ -53,7 +54,7 @@ def train(
     chat: options.ChatOption = None,
     max_new_tokens: options.NewTokensOption = None,
     revision: options.RevisionOption = None,
-    device: Annotated[str, Option(help="auto, cpu, cuda or mps.")] = "auto",
+    device: options.DeviceOption = "auto",
     dtype: options.DtypeOption = "auto",
     column: options.ColumnOption = None,
 ) -> None:

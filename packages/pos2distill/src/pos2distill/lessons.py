@@ -18,6 +18,7 @@ PAPER_RECIPE = Recipe(
     beta2=0.95,
     weight_decay=0.01,
 )
+SMALL_MODELS = {"learning_rate": 5e-5, "batch_size": 8}  # for commands, below a billion weights
 
 
 class Teaching(Settings):

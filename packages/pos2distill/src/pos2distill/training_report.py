@@ -1,16 +1,15 @@
 """What `pos2distill train` leaves beside its model."""
 
 from pathlib import Path
-from typing import Any
 
 from pos2distill.lessons import R1
 from posbias.experiments.provenance import Provenance
-from posbias.files import write_json, write_text
+from posbias.files import write_json
 from posbias.probe.scores import Scores
 from posbias.reports.before_after import BeforeAfter
-from posbias.reports.canvas import inline
+from posbias.reports.losses import report_losses
 from posbias.reports.pages import write_page
-from posbias.reports.text_tables import to_csv
+from posbias.reports.text_tables import write_csv
 from posbias.training.fine_tuning import training_notes
 
 FORMAT = 1
@@ -22,16 +21,7 @@ def write_training_report(
 ) -> str:
     """Returns a summary for the terminal."""
     change, notes = BeforeAfter("trained", before, after), training_notes(out / "model") or {}
-    losses = [{"step": step, "loss": loss} for step, loss in enumerate(notes["losses"], 1)]
-    for name, rows in (("summary", change.rows()), ("loss", losses)):
-        write_text(out / f"{name}.csv", to_csv(list(rows[0]), rows))
-
-    def draw_losses(figure: Any) -> None:
-        axes = figure.subplots()
-        axes.plot(range(1, len(losses) + 1), notes["losses"], ".-")
-        axes.set(xlabel="step", ylabel="loss")
-        axes.locator_params(axis="x", integer=True)
-
+    write_csv(out / "summary.csv", change.rows())
     write_page(
         out / "report.html",
         "training.html",
@@ -41,7 +31,7 @@ def write_training_report(
         notes=notes,
         change=change,
         words=change.words,
-        loss_image=inline(draw_losses),
+        loss_image=report_losses(out, notes["losses"]),
         origin=origin,
     )
     settings = {**lesson.model_dump(mode="json"), "seed": seed}

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModelForCausalLM
 
-from pos2distill.lessons import PAPER_RECIPE, R1, R1Teaching
+from pos2distill.lessons import PAPER_RECIPE, R1, SMALL_MODELS, R1Teaching
 from pos2distill.r1.prepare import training_trials
 from pos2distill.training import learn
 from pos2distill.training_report import FILES, write_training_report
@@ -17,18 +16,16 @@ from posbias.backends.loading import choose_device, choose_dtype, device_name
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.experiments.provenance import provenance
-from posbias.files import digest, exclusive, set_aside
+from posbias.files import digest, exclusive
 from posbias.probe.settings import Sweep
 from posbias.probe.shape import describe
 from posbias.probe.sweep import run_sweep
 from posbias.probe.trials import Trials
-from posbias.settings import validate
+from posbias.settings import given_fields, validate
 from posbias.training import ranks
-from posbias.training.fine_tuning import training_notes
-from posbias.training.recipe import Recipe
+from posbias.training.user_model import join_training, train_once, user_recipe
 
 MEASURED_QUESTIONS = 48
-SMALL_MODEL = 1e9  # weights
 
 
 def train_and_test(given: dict[str, Any]) -> None:
@@ -36,57 +33,35 @@ def train_and_test(given: dict[str, Any]) -> None:
     out, seed, started = given["out"], given["seed"], time.monotonic()
     device = choose_device(given["device"])
     given = given | {"dtype": choose_dtype(given["dtype"], device), "test_split_only": True}
-    task = validate(Sweep, _fields(Sweep, given))
+    task = validate(Sweep, given_fields(Sweep, given))
     held_out, target = Trials(task, seed), out / "model"
     held_out.check()
-    recipe = _recipe(given, held_out.config)
-    ranks.check_ranks(recipe.zero, recipe.batch_size, recipe.micro_batch)
-    teaching = {"k": min(4, held_out.items - 1), **_fields(R1Teaching, given), "recipe": recipe}
+    recipe = user_recipe(given, held_out.config, PAPER_RECIPE, SMALL_MODELS)
+    k = min(4, held_out.items - 1)
+    teaching = {"k": k, **given_fields(R1Teaching, given), "recipe": recipe}
     lesson = R1(task=task, teaching=validate(R1Teaching, teaching))
     training_trials(lesson, seed).check()
-    if Path(task.model).resolve() == target.resolve():
-        raise InputError(f"{target}: would be both the starting model and the result; change --out")
 
-    device, first = ranks.join_ranks(device, recipe.zero), ranks.is_first_rank()
+    device, first = join_training(task.model, out, recipe, device), ranks.is_first_rank()
     with exclusive(out) if first else nullcontext():
-        best = _best_position(task, given, device) if first else None
-        lesson = lesson.changed(
-            teaching=lesson.teaching.changed(teacher_position=ranks.from_first(best))
-        )
+        best = ranks.from_first(_best_position(task, given, device) if first else None)
+        lesson = lesson.changed(teaching=lesson.teaching.changed(teacher_position=best))
         key = _key(lesson, seed)
-        fresh = out / "work" / f"{key}-model"  # the old model stays until this one is whole
-        if ranks.from_first(first and not any(_is_made_by(key, m) for m in (target, fresh))):
-            say(f"Training, with position {lesson.teaching.teacher_position} as the teacher")
-            learn(lesson, out / "work" / key, fresh, seed=seed, device=device, key=key)
-        ranks.leave_ranks()
+
+        def train(work: Path, fresh: Path) -> None:
+            say(f"Training, with position {best} as the teacher")
+            learn(lesson, work, fresh, seed=seed, device=device, key=key)
+
+        train_once(out, key, train, FILES)
         if not first:
             return
-        if not _is_made_by(key, target):
-            if earlier := set_aside(out, [target.name, *FILES]):
-                say(f"The results of other settings were moved to {earlier}")
-            fresh.rename(target)
 
         say("Testing the base model, and then the trained one")
         before = run_sweep(task, out / "before", seed=seed, device=device)
         trained = task.changed(model=str(target), revision=None)
         after = run_sweep(trained, out / "after", seed=seed, device=device)
-        origin = provenance(device_name(device), time.monotonic() - started)
+        origin = provenance(device_name(device), time.monotonic() - started, "transformers")
         print(write_training_report(out, lesson, seed, before, after, origin))
-
-
-def _fields(kind: Any, given: dict[str, Any]) -> dict[str, Any]:
-    return {name: given[name] for name in kind.model_fields if given.get(name) is not None}
-
-
-def _recipe(given: dict[str, Any], config: Any) -> Recipe:
-    """The paper's, but its rate and batch would hardly move a small model."""
-    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
-        raise InputError(f"{given['model']}: {config.model_type} is not a causal language model")
-    with torch.device("meta"):
-        small = AutoModelForCausalLM.from_config(config).num_parameters() < SMALL_MODEL
-    defaults = dict(PAPER_RECIPE) | ({"learning_rate": 5e-5, "batch_size": 8} if small else {})
-    defaults |= {"learning_rate": 1e-4} if given["lora_rank"] else {}
-    return validate(Recipe, defaults | _fields(Recipe, given))
 
 
 def _best_position(task: Sweep, given: dict[str, Any], device: torch.device) -> int:
@@ -116,7 +91,3 @@ def _key(lesson: R1, seed: int) -> str:
     model = [model_fingerprint(task.model, task.revision), task.dtype, trials.encoder.chat]
     method = [teaching.model_dump(exclude={"recipe"}), teaching.recipe.mathematics, seed]
     return digest([model, method, vars(trials.decoding), [vars(trial) for trial in trials]])
-
-
-def _is_made_by(key: str, model: Path) -> bool:
-    return (training_notes(model) or {}).get("key") == key

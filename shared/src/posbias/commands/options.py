@@ -1,11 +1,14 @@
 """Options and habits that the commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from posbias.errors import InputError
+
+if TYPE_CHECKING:
+    from posbias.backends.http_backend import Server
 
 ScaleOption = Annotated[str, typer.Option(help="smoke, quick, small, paper, or a YAML file.")]
 DataFolder = Annotated[
@@ -44,6 +47,26 @@ DtypeOption = Annotated[
     typer.Option(help="auto is bfloat16 on CUDA, else float32."),
 ]
 
+DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
+
+BackendOption = Annotated[
+    Literal["transformers", "vllm"], typer.Option(help="vllm needs its extra, and a GPU.")
+]
+
+# Of every command that can ask a server.
+UrlOption = Annotated[
+    str | None, typer.Option(help="Ask an OpenAI-compatible server: http://127.0.0.1:8000/v1.")
+]
+ConcurrencyOption = Annotated[int, typer.Option(min=1, max=1024, help="Requests at once.")]
+TimeoutOption = Annotated[float, typer.Option(min=0.01, help="Seconds to wait for the server.")]
+KeyVariableOption = Annotated[str, typer.Option(help="The variable that holds the server's key.")]
+
+# Of every command that trains.
+LoraOption = Annotated[int | None, typer.Option(min=1, help="Default: train all weights.")]
+CheckpointingOption = Annotated[bool, typer.Option(help="Saves memory, costs time.")]
+ZeroOption = Annotated[int, typer.Option(help="DeepSpeed's stage 2 or 3, under torchrun.")]
+OffloadOption = Annotated[bool, typer.Option(help="With --zero: keep its state in host memory.")]
+
 RESULTS = Path("results")
 
 
@@ -56,6 +79,16 @@ def new_app(description: str) -> typer.Typer:
 def require_one_source(task: str | None, data: Path | None) -> None:
     if (task is None) == (data is None):
         raise InputError("give either --task kv or --data FILE")
+
+
+def backend_or_server(
+    backend: str, url: str | None, concurrency: int, timeout: float, key_variable: str
+) -> "str | Server":
+    from posbias.backends.http_backend import Server
+
+    if url is not None and backend != "transformers":
+        raise InputError("give either --backend or --url")
+    return backend if url is None else Server(url, concurrency, timeout, key_variable)
 
 
 def column_pairs(given: list[str] | None) -> tuple[tuple[str, str], ...]:

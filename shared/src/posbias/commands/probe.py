@@ -11,8 +11,8 @@ from posbias.commands import options
 from posbias.errors import InputError
 
 if TYPE_CHECKING:
+    from posbias.backends.http_backend import Server
     from posbias.probe.settings import Sweep
-    from posbias.rope.scales_file import ScalesFile
 
 
 def probe(
@@ -39,6 +39,11 @@ def probe(
     dtype: options.DtypeOption = "auto",
     batch_size: Annotated[int, Option(min=1, help="The most prompts decoded together.")] = 64,
     column: options.ColumnOption = None,
+    backend: options.BackendOption = "transformers",
+    url: options.UrlOption = None,
+    concurrency: options.ConcurrencyOption = 8,
+    timeout: options.TimeoutOption = 120,
+    api_key_env: options.KeyVariableOption = "OPENAI_API_KEY",
 ) -> None:
     """Measure a model's accuracy by the position of the answer. Run it again to resume."""
     from posbias.probe.settings import Sweep
@@ -65,7 +70,10 @@ def probe(
     if dry_run:
         _write_prompts(sweep, seed, out)
     else:
-        _measure(sweep, scales, seed, out, device, dtype, batch_size)
+        chosen = options.backend_or_server(backend, url, concurrency, timeout, api_key_env)
+        if scales and not url:
+            scales.check_stored(model, revision)
+        _measure(sweep, chosen, seed, out, device, dtype, batch_size)
 
 
 def _write_prompts(sweep: "Sweep", seed: int, out: Path) -> None:
@@ -75,7 +83,7 @@ def _write_prompts(sweep: "Sweep", seed: int, out: Path) -> None:
     trials, lengths = Trials(sweep, seed), []
     with atomic(out / "prompts.jsonl") as file:
         for trial in trials:
-            lengths.append(trials.prompt_tokens(trial))
+            lengths.append(trials.prompt_tokens(trial) or 0)
             prompt = trials.encoder.render(trial.prompt)
             row = {**vars(trial), "prompt": prompt, "prompt_tokens": lengths[-1]}
             file.write(json.dumps(row).encode() + b"\n")
@@ -85,7 +93,7 @@ def _write_prompts(sweep: "Sweep", seed: int, out: Path) -> None:
 
 def _measure(
     sweep: "Sweep",
-    scales: "ScalesFile | None",
+    backend: "str | Server",
     seed: int,
     out: Path,
     device: str,
@@ -93,6 +101,7 @@ def _measure(
     batch_size: int,
 ) -> None:
     from posbias.backends.loading import choose_device, choose_dtype, device_name
+    from posbias.backends.opening import backend_for
     from posbias.experiments.provenance import provenance
     from posbias.files import exclusive
     from posbias.probe.sweep import run_sweep
@@ -113,9 +122,13 @@ def _measure(
             seed=seed,
             device=chosen,
             batch_size=batch_size,
-            check_model=scales.check_model if scales and scales.made_for else None,
+            backend=backend,
             before_writing=drop_old_report,
         )
-        origin = provenance(device_name(chosen), time.monotonic() - started)
+        seconds = time.monotonic() - started
+        if isinstance(backend, str):
+            origin = provenance(device_name(chosen), seconds, backend_for(sweep, backend))
+        else:
+            origin = provenance("a server", seconds, "http")
         print(write_probe_report(out, sweep, seed, scores, origin))
     print(f"Report: {out / 'report.html'}")

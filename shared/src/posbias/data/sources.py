@@ -6,6 +6,7 @@ from pathlib import Path
 
 from posbias.errors import InputError, unknown
 from posbias.files import file_sha256
+from posbias.settings import S, Settings
 
 LOST_IN_THE_MIDDLE = (
     "https://raw.githubusercontent.com/nelson-liu/lost-in-the-middle/"
@@ -25,6 +26,7 @@ class Source:
     path: str  # inside a data folder
     url: str
     sha256: str | None = None
+    other_name: str = ""  # that the file may have instead
 
 
 def _benchmark(path: str, sha256: str | None = None, upstream: str = "") -> Source:
@@ -90,6 +92,27 @@ SOURCES = {
         "multihop/2wiki_eval.jsonl.gz",
         f"{HUB}/framolfese/2WikiMultihopQA/resolve/main/data/validation-00000-of-00001.parquet",
     ),
+    **{
+        f"wiki2023-{name}": Source(
+            f"wiki2023_plus/film_{file}.jsonl",
+            f"{HUB}/omron-sinicx/wiki2023_plus/resolve/main/film_{file}.jsonl",
+            other_name="film_doc_all.jsonl" * (name == "documents"),
+        )
+        for name, file in [
+            ("documents", "all"),
+            *((s, f"qa_{s}") for s in ("train", "val", "test")),
+        ]
+    },
+    **{
+        f"synthlang-{name}": Source(
+            f"synthetic_language/synth_language5{file}.jsonl",
+            f"{HUB}/omron-sinicx/synthetic_language/resolve/main/synth_language5{file}.jsonl",
+        )
+        for name, file in [
+            *(("documents", ""), ("train", "_train_qa"), ("val", "_val_qa")),
+            *((f"test-{n}", f"_test_qa_{n}") for n in range(5)),
+        ]
+    },
     "openhermes": Source(
         "openhermes/openhermes2_5.json",
         f"{HUB}/teknium/OpenHermes-2.5/resolve/b82037821055c377bed0d495e72e46de3bc72e84"
@@ -107,14 +130,26 @@ def locate(name: str, folder: Path | None) -> Path:
     source = SOURCES[name]
     target = Path(os.environ.get("POSBIAS_CACHE") or pooch.os_cache("posbias"), source.path)
     advice = f"Fetch {source.url} yourself, and put it at {source.path} in your data folder"
-    try:
-        # pooch downloads beside the target, and moves the file in only once it is checked.
-        known = source.sha256 and f"sha256:{source.sha256}"
-        return Path(pooch.retrieve(source.url, known, fname=target.name, path=target.parent))
-    except ValueError:
-        raise InputError(f"{name}: the download fails its checksum. {advice}") from None
-    except OSError as error:
-        raise InputError(f"{name}: cannot download ({type(error).__name__}). {advice}") from None
+    known = source.sha256 and f"sha256:{source.sha256}"
+    other = source.other_name and f"{source.url.rpartition('/')[0]}/{source.other_name}"
+    for url in filter(None, (source.url, other)):
+        try:  # pooch downloads beside the target, and moves the file in only once it is checked
+            return Path(pooch.retrieve(url, known, fname=target.name, path=target.parent))
+        except ValueError:
+            raise InputError(f"{name}: the download fails its checksum. {advice}") from None
+        except OSError as error:
+            cause = type(error).__name__
+    raise InputError(f"{name}: cannot download ({cause}). {advice}")
+
+
+def data_sets(task: Settings) -> dict[str, str]:
+    """The fields of a task that name one."""
+    return task.model_dump(include={"data", "train_data", "template"}, exclude_none=True)
+
+
+def with_files(task: S, folder: Path | None) -> S:
+    """Paths in place of the names of data sets."""
+    return task.changed(**{field: str(locate(n, folder)) for field, n in data_sets(task).items()})
 
 
 def fingerprint(name: str, folder: Path | None) -> str:
@@ -126,10 +161,12 @@ def fingerprint(name: str, folder: Path | None) -> str:
 
 def _own_copy(name: str, folder: Path | None) -> Path | None:
     if name not in SOURCES:
-        raise InputError(unknown("data set", name, SOURCES))
+        if Path(name).is_file():  # the user's own, in place of a public set
+            return Path(name)
+        raise InputError(unknown("data set or file", name, SOURCES))
     if folder is None:
         return None
     if not folder.is_dir():
         raise InputError(f"{folder}: no such data folder")
     path = folder / SOURCES[name].path
-    return path if path.is_file() else None
+    return next((p for p in (path, path.parent / SOURCES[name].other_name) if p.is_file()), None)

@@ -16,6 +16,7 @@ PLUMBING = {
     "posbias.journal",
     "posbias.settings",
     "posbias.experiments.runs",
+    "posbias.experiments.work",
 }
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-LIBRARIES = ("jax", "numpy", "optax", "torch", "transformers")
+LIBRARIES = ("jax", "numpy", "optax", "torch", "transformers", "vllm")
 
 
 class Provenance(BaseModel):
@@ -21,11 +21,12 @@ class Provenance(BaseModel):
     versions: dict[str, str]
     hardware: str
     device: str
+    backend: str | None = None  # what ran a language model
     finished: str
     seconds: float
 
 
-def provenance(device: str, seconds: float) -> Provenance:
+def provenance(device: str, seconds: float, backend: str | None = None) -> Provenance:
     commit, changed = checkout_state()
     versions = {name: version(name) for name in LIBRARIES if name in sys.modules}
     return Provenance(
@@ -34,6 +35,7 @@ def provenance(device: str, seconds: float) -> Provenance:
         versions={"python": platform.python_version(), **versions},
         hardware=hardware(),
         device=device,
+        backend=backend,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         seconds=round(seconds, 1),
     )

@@ -11,10 +11,12 @@ from pydantic import BaseModel
 from posbias.errors import InputError
 from posbias.experiments.code_digest import code_digest
 from posbias.experiments.provenance import Provenance
+from posbias.experiments.work import Work
 from posbias.files import digest
 from posbias.settings import Settings
 
 RECORD_FORMAT = 1
+MODEL = "model"  # in the folder of a run that trains one
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class Procedure:
     settings: type[Settings]
     # Fingerprints of what the settings only point to: weights and data files.
     inputs: Callable[[Any, Path | None], dict[str, str]] = lambda settings, data: {}
+    work: Callable[[Any], Work] = lambda settings: Work()
+    # "module:name" of a function of the settings and the data folder. It loads no weights, and
+    # raises `InputError` if the run would fail on its data, its context length or its method.
+    check: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,10 @@ class Run:
         return self.procedure.inputs(self.settings, self.data)
 
     @cached_property
+    def work(self) -> Work:
+        return self.procedure.work(self.settings)
+
+    @cached_property
     def key(self) -> str:
         """Changes whenever the result could."""
         module = self.procedure.function.partition(":")[0]
@@ -79,6 +89,15 @@ class Finished(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Means:
+    """What a run is made with. Like the hardware, this is in its provenance and not in its key."""
+
+    backend: str = "transformers"  # or "vllm", wherever that can serve
+    device: str = "auto"
+    nodes: int = 1
+
+
+@dataclass(frozen=True)
 class Task:
     """A run as its worker sees it. `folder` survives a kill, and holds what resuming needs."""
 
@@ -87,6 +106,7 @@ class Task:
     folder: Path
     data: Path | None = None
     needs: tuple[Finished, ...] = ()
+    means: Means = Means()
 
 
 @dataclass(frozen=True)
@@ -95,6 +115,7 @@ class Outcome:
     result: dict[str, Any]  # small, but enough to judge the claims again
     seconds: float  # of all attempts together
     device: str
+    backend: str | None = None
 
 
 # A worker gets all its tasks at once, so that it can load a model once or train side by side.

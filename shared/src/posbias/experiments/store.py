@@ -1,17 +1,27 @@
 """Finished runs on disk, and the making of those that are missing."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 
 from pydantic import ValidationError
 
 from posbias.console import say
-from posbias.errors import InputError
+from posbias.errors import InputError, raise_together
 from posbias.experiments.provenance import checkout_state, provenance
-from posbias.experiments.runs import RECORD_FORMAT, Finished, Record, Run, Task, Worker
+from posbias.experiments.runs import (
+    MODEL,
+    RECORD_FORMAT,
+    Finished,
+    Means,
+    Record,
+    Run,
+    Task,
+    Worker,
+)
 from posbias.files import check_format, exclusive, read_json, write_json
 
 # Each waiting run holds a lock, and macOS allows a process 256 open files.
@@ -36,8 +46,8 @@ def write_record(path: Path, record: Record) -> None:
 class RunStore:
     """`RESULTS/runs/KEY/`, shared by all scales and unknown to Snakemake, which would wipe it."""
 
-    def __init__(self, results: Path) -> None:
-        self.root = results / "runs"
+    def __init__(self, results: Path, means: Means | None = None) -> None:
+        self.root, self._means = results / "runs", means or Means()
 
     def record(self, run: Run) -> Record | None:
         path = self.root / run.key / "record.json"
@@ -50,24 +60,55 @@ class RunStore:
     def records(self) -> list[Record]:
         return [read_record(path) for path in sorted(self.root.glob("*/record.json"))]
 
-    def complete(self, runs: Iterable[Run]) -> None:
-        """Make every run that has no record yet, storing each as it finishes."""
+    def complete(self, runs: Iterable[Run], with_models: Iterable[Run] = ()) -> None:
+        """Make every run that has no record yet, storing each as it finishes.
+
+        Those `with_models` are also made again if their model was removed. Bad input stops only
+        its own run and those that need it, and is raised at the end.
+        """
         checkout_state()
-        missing: dict[str, list[Run]] = defaultdict(list)
-        for run in {run.key: run for run in runs}.values():
-            if self.record(run) is None:
-                missing[run.procedure.function].append(run)
-        for function, alike in missing.items():
-            self.complete(need for run in alike for need in run.needs)
-            if not (alike := [run for run in alike if self.record(run) is None]):
-                continue  # other runs needed them
-            say(f"{alike[0].procedure.name}: {len(alike)} to run")
-            for start in range(0, len(alike), RUNS_AT_ONCE):
-                self._work(resolve_name(function), alike[start : start + RUNS_AT_ONCE])
+        failures: dict[str, str] = {}
+        self._complete(list(runs), list(with_models), failures)
+        raise_together(failures.values())
+
+    def remove_model(self, run: Run) -> None:
+        """Its record stays. Renamed first, so that a kill leaves no half model in its place."""
+        going = self.root / run.key / f".{MODEL}.removed"
+        shutil.rmtree(going, ignore_errors=True)
+        with suppress(FileNotFoundError):
+            going.with_name(MODEL).rename(going)
+        shutil.rmtree(going, ignore_errors=True)
+
+    def _is_whole(self, run: Run) -> bool:
+        has_model = not run.work.recipe or (self.root / run.key / MODEL).is_dir()
+        return has_model and self.record(run) is not None
+
+    def _complete(self, runs: list[Run], with_models: list[Run], failures: dict[str, str]) -> None:
+        """`failures` gains the cause for each run that fails, by its key or else its setup."""
+        missing: dict[str, dict[str, Run]] = defaultdict(dict)
+        for run, whole in [(r, False) for r in runs] + [(r, True) for r in with_models]:
+            try:
+                if not (self._is_whole(run) if whole else self.record(run)):
+                    missing[run.procedure.function][run.key] = run
+            except InputError as error:
+                failures[run.setup] = str(error)
+        for function, by_key in missing.items():
+            self._complete([], [need for run in by_key.values() for need in run.needs], failures)
+            ready = [run for run in by_key.values() if all(map(self._is_whole, run.needs))]
+            # Other runs may have needed some of them meanwhile.
+            ready = [run for run in ready if run.key not in failures and not self._is_whole(run)]
+            if ready:
+                say(f"{ready[0].procedure.name}: {len(ready)} to run")
+            for start in range(0, len(ready), RUNS_AT_ONCE):
+                part = ready[start : start + RUNS_AT_ONCE]
+                try:
+                    self._work(resolve_name(function), part)
+                except InputError as error:
+                    failures |= {run.key: str(error) for run in part if not self._is_whole(run)}
 
     def _task(self, run: Run) -> Task:
-        needs = (Finished(self.root / r.key, r.result) for r in self.lookup(run.needs))
-        return Task(run.settings, run.seed, self.root / run.key, run.data, tuple(needs))
+        needs = tuple(Finished(self.root / r.key, r.result) for r in self.lookup(run.needs))
+        return Task(run.settings, run.seed, self.root / run.key, run.data, needs, self._means)
 
     def _work(self, worker: Worker, runs: list[Run]) -> None:
         by_folder = {self.root / run.key: run for run in runs}
@@ -82,7 +123,7 @@ class RunStore:
                     seed=run.seed,
                     key=run.key,
                     inputs=run.inputs,
-                    provenance=provenance(outcome.device, outcome.seconds),
+                    provenance=provenance(outcome.device, outcome.seconds, outcome.backend),
                     result=outcome.result,
                 )
                 write_record(outcome.task.folder / "record.json", record)

@@ -1,5 +1,6 @@
 """95% intervals. They are seeded, so the same scores always give the same interval."""
 
+from collections.abc import Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -40,6 +41,17 @@ def over_questions(scores: ArrayLike) -> Estimate:
     return Estimate(float(values.mean()), *_bootstrap(values))
 
 
+def over_groups(groups: Sequence[ArrayLike], weights: Sequence[float]) -> Estimate:
+    """A weighted sum of the groups' means, with a bootstrap over the questions of each."""
+    terms = [weight * np.asarray(g, float) for g, weight in zip(groups, weights, strict=True)]
+    value = float(sum(term.mean() for term in terms))
+    if min(map(len, terms)) < FEWEST_QUESTIONS:
+        return Estimate(value)
+    random = np.random.default_rng(0)
+    sums = np.sum([_resampled_means(term, random) for term in terms], axis=0)
+    return Estimate(value, *map(float, np.quantile(sums, [0.025, 0.975])))
+
+
 def over_seeds(scores: ArrayLike) -> Estimate:
     """The mean of one score per seed.
 
@@ -58,8 +70,11 @@ def over_seeds(scores: ArrayLike) -> Estimate:
 
 
 def _bootstrap(values: np.ndarray) -> tuple[float, float]:
+    low, high = np.quantile(_resampled_means(values, np.random.default_rng(0)), [0.025, 0.975])
+    return float(low), float(high)
+
+
+def _resampled_means(values: np.ndarray, random: np.random.Generator) -> np.ndarray:
     # Scores take few distinct values, so drawing how often each occurs needs little memory.
     distinct, counts = np.unique(values, return_counts=True)
-    draws = np.random.default_rng(0).multinomial(len(values), counts / len(values), RESAMPLES)
-    low, high = np.quantile(draws @ distinct / len(values), [0.025, 0.975])
-    return float(low), float(high)
+    return random.multinomial(len(values), counts / len(values), RESAMPLES) @ distinct / len(values)

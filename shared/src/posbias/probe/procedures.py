@@ -1,31 +1,43 @@
 """Sweeps, and the training of MoICE's routers, as runs that any package can declare."""
 
 from pathlib import Path
+from typing import Any
 
 from posbias.backends.identity import model_fingerprint
-from posbias.data.sources import fingerprint, locate
-from posbias.experiments.runs import Procedure, Run
+from posbias.data.sources import fingerprint, with_files
+from posbias.experiments.runs import MODEL, Procedure, Run, Task
 from posbias.files import digest
+from posbias.probe.costs import named_data, routers_work, sweep_work
 from posbias.probe.settings import DEFAULT_QUESTIONS, Sweep
 
 ROUTERS_FILE = "routers.safetensors"
+CHECK = "posbias.probe.checking:check_sweep"
 
 
-def sweep_inputs(sweep: Sweep, data: Path | None) -> dict[str, str]:
-    conversations = sweep.routers.conversations if sweep.routers else None
-    names = filter(None, (sweep.data, sweep.template, conversations))
-    files = {name: fingerprint(name, data) for name in names}
-    return {"model": model_fingerprint(sweep.model, sweep.revision), **files}
+def sweep_inputs(task: Any, data: Path | None) -> dict[str, str]:
+    """Of a `Sweep`, or of any task with its fields for the model and the data."""
+    files = {name: fingerprint(name, data) for name in named_data(task)}
+    return {"model": model_fingerprint(task.model, task.revision), **files}
 
 
-def with_files(sweep: Sweep, data: Path | None) -> Sweep:
-    """Paths in place of the names of data sets."""
-    named = {"data": sweep.data, "template": sweep.template}
-    return sweep.changed(**{field: str(locate(n, data)) for field, n in named.items() if n})
+def sweep_of(task: Task) -> Any:
+    """The `task` of a run's settings, with its files, and on the model that a need has trained."""
+    sweep = with_files(task.settings.task, task.data)
+    trained = [need.folder / MODEL for need in task.needs if (need.folder / MODEL).is_dir()]
+    return sweep.changed(model=str(trained[0]), revision=None) if trained else sweep
 
 
-SWEEP = Procedure("posbias.sweep", "posbias.probe.worker:sweep_all", Sweep, sweep_inputs)
-ROUTERS = Procedure("posbias.routers", "posbias.probe.router_worker:train_all", Sweep, sweep_inputs)
+SWEEP = Procedure(
+    "posbias.sweep", "posbias.probe.worker:sweep_all", Sweep, sweep_inputs, sweep_work, CHECK
+)
+ROUTERS = Procedure(
+    "posbias.routers",
+    "posbias.probe.router_worker:train_all",
+    Sweep,
+    sweep_inputs,
+    routers_work,
+    CHECK,
+)
 
 
 def sweep_run(sweep: Sweep, job: str, data: Path | None, routers_job: str | None = None) -> Run:

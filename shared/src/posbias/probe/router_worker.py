@@ -11,9 +11,9 @@ from posbias.backends.encoding import PromptEncoder
 from posbias.backends.loading import load_model, load_tokenizer
 from posbias.backends.one_by_one import one_by_one
 from posbias.data.conversations import read_exchanges
-from posbias.data.sources import locate
+from posbias.data.sources import locate, with_files
 from posbias.experiments.runs import Outcome, Task
-from posbias.probe.procedures import ROUTERS_FILE, with_files
+from posbias.probe.procedures import ROUTERS_FILE
 from posbias.probe.trials import Trials
 from posbias.rope.moice import save_routers
 from posbias.training.objective import response_examples

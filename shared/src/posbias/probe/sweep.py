@@ -8,11 +8,12 @@ from typing import Any
 
 import torch
 
-from posbias.backends.identity import model_fingerprint
-from posbias.backends.loading import load_model
-from posbias.backends.transformers_backend import TransformersBackend
+from posbias.backends.http_backend import HttpBackend, Server
+from posbias.backends.interface import Backend
+from posbias.backends.opening import answerer, open_backend
 from posbias.console import progress, say
 from posbias.data.questions import Split
+from posbias.errors import InputError
 from posbias.files import digest
 from posbias.probe.grading import grade
 from posbias.probe.sample_log import Sample, SampleLog
@@ -40,19 +41,20 @@ def run_sweep(
     split: Split = "test",
     batch_size: int = 64,
     routers: Path | None = None,
-    check_model: Callable[[Any], None] | None = None,
+    backend: str | Server = "transformers",
     before_writing: Callable[[], None] = lambda: None,
 ) -> Scores:
     """Answer whatever `folder` lacks. Every input is checked before the folder is changed."""
-    trials = Trials(sweep, seed, split)
-    method = method_of(sweep, routers)
+    served, method = isinstance(backend, Server), method_of(sweep, routers)
+    if served and method:
+        raise InputError("RoPE scales cannot be applied through a server; see `posbias serve`")
+    trials = Trials(sweep, seed, split, served=served)
     if method:
         check_patchable(
             trials.config, torch.tensor(sweep.rope_scales) if sweep.rope_scales else None
         )
-    model = model_fingerprint(sweep.model, sweep.revision)
-    rope = method and method.identity
-    context = [model, sweep.dtype, rope, trials.encoder.chat, asdict(trials.decoding)]
+    rope, chat = method and method.identity, trials.encoder.chat
+    context = [*answerer(sweep, backend), rope, chat, asdict(trials.decoding)]
 
     def key(trial: Trial) -> str:
         return digest([context, trial.id, trial.position, trial.prompt])
@@ -81,20 +83,17 @@ def run_sweep(
             yield trial.prompt
 
     with ExitStack() as stack:
-        backend = None
-        if len(responses) < len(tokens) or check_model:
-            loaded = load_model(sweep.model, sweep.revision, device, sweep.dtype)
-            if check_model:
-                check_model(loaded)
-            if method:
-                stack.enter_context(method.install(loaded))
-            tokenizer, chat = trials.encoder.tokenizer, trials.encoder.chat
-            backend = TransformersBackend(loaded, tokenizer, chat=chat, batch_size=batch_size)
+        opened: Backend | None = None
+        if isinstance(backend, Server):
+            opened = HttpBackend(backend, sweep.model, chat=chat)
+        elif len(responses) < len(tokens):
+            options: dict[str, Any] = {"chat": chat, "method": method, "batch_size": batch_size}
+            opened = stack.enter_context(open_backend(sweep, backend, device, **options))
         before_writing()
         if moved := log.begin(tokens):
             say(f"{moved} samples of other settings were moved to earlier-samples.jsonl")
         count = stack.enter_context(progress("answers", len(tokens), len(responses)))
-        for completion in backend.generate(unanswered(), trials.decoding) if backend else ():
+        for completion in opened.generate(unanswered(), trials.decoding) if opened else ():
             trial = in_flight.pop(completion.index)
             responses[key(trial)] = completion.text, completion.ran_out
             log.append(sample(trial))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Any
 
 from posbias.backends.encoding import PromptEncoder
 from posbias.backends.interface import Decoding
@@ -25,9 +26,11 @@ class Trial:
 
 
 class Trials:
-    """Loads a model's tokenizer and config, but not its weights."""
+    """Loads a model's tokenizer and config, but not its weights. If it is `served`, neither."""
 
-    def __init__(self, sweep: Sweep, seed: int, split: Split = "test") -> None:
+    def __init__(
+        self, sweep: Sweep, seed: int, split: Split = "test", served: bool = False
+    ) -> None:
         self._sweep, self._seed, self._split = sweep, seed, split
         self._file = (
             QuestionFile(Path(sweep.data), sweep.items, sweep.columns) if sweep.data else None
@@ -39,10 +42,14 @@ class Trials:
         own = sweep.template
         self._template = read_template(Path(own), kind) if own else BUILT_IN[kind]
 
-        tokenizer = load_tokenizer(sweep.model, sweep.revision)
-        self.config = load_config(sweep.model, sweep.revision)
-        chat = kind == "qa" and bool(tokenizer.chat_template) if sweep.chat is None else sweep.chat
-        self.encoder = PromptEncoder.for_model(tokenizer, self.config, chat=chat)
+        self.config: Any = None
+        chat = kind == "qa" if sweep.chat is None else sweep.chat
+        self.encoder = PromptEncoder(None, chat, None)
+        if not served:
+            tokenizer = load_tokenizer(sweep.model, sweep.revision)
+            self.config = load_config(sweep.model, sweep.revision)
+            chat = chat and (bool(tokenizer.chat_template) or sweep.chat is not None)
+            self.encoder = PromptEncoder.for_model(tokenizer, self.config, chat=chat)
 
         # Then the response can only start with the answer.
         self.in_quotes = self._template.endswith('"') and not chat
@@ -90,8 +97,10 @@ class Trials:
         """What the reader should know about the data. Complete after one pass."""
         return self._notes
 
-    def prompt_tokens(self, trial: Trial) -> int:
-        """Also refuses a prompt that does not fit."""
+    def prompt_tokens(self, trial: Trial) -> int | None:
+        """Also refuses a prompt that does not fit. Unknown for a served model."""
+        if self.encoder.tokenizer is None:
+            return None
         try:
             return len(self.encoder.encode(trial.prompt, self.decoding.max_new_tokens))
         except InputError as error:

@@ -48,7 +48,7 @@ def draw_curve(
 def _curves(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
     panels: dict[str, dict[str, dict[int, JudgedCell]]] = {}
     for cell in cells:
-        if x := re.fullmatch(r"(?:\w=)?(\d+)%?", cell.column):
+        if x := re.fullmatch(r"(?:\w=|[a-z]+ )?(\d+)[%+]?", cell.column):
             panel, curve = _place(chart, cell)
             panels.setdefault(panel, {}).setdefault(curve, {})[int(x[1])] = cell
     run = {_place(chart, cell)[0] for cell in cells if cell.ours}
@@ -75,7 +75,7 @@ def _curves(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
 def _place(chart: Chart, cell: JudgedCell) -> tuple[str, str]:
     """Its panel and its curve."""
     found = re.fullmatch(chart.rows, cell.row) if chart.kind == "rivals" else None
-    return (found["panel"], found["curve"] or "base") if found else (cell.row, cell.metric)
+    return (found["panel"] or "", found["curve"] or "base") if found else (cell.row, cell.metric)
 
 
 def _draw_points(

@@ -5,7 +5,10 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
+
+from posbias.files import write_text
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -21,6 +24,11 @@ def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
     writer.writerow(columns)
     writer.writerows([_csv_field(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
+    """By default the first row names the columns."""
+    write_text(path, to_csv(columns or list(rows[0]), rows))
 
 
 def to_markdown(title: str, grid: Sequence[Sequence[str]]) -> str:

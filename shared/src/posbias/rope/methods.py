@@ -17,6 +17,8 @@ INTERPOLATION = 1.5  # as in Ms-PoE's comparison
 class Method(NamedTuple):
     identity: Any  # plain values that differ whenever the answers could
     install: Callable[[Any], RopePatch]
+    # From the number of layers to their scales, if that is all there is to it.
+    by_layer: Callable[[int], Sequence[float]] | None = None
 
 
 def _interpolate(model: Any) -> RopePatch:
@@ -25,13 +27,14 @@ def _interpolate(model: Any) -> RopePatch:
 
 # Those that need no search and no training, at their published settings.
 READY_MADE = {
-    name: Method(name, install)
-    for name, install in (("pi", _interpolate), ("buckets", attention_buckets), ("ms-poe", ms_poe))
+    "pi": Method("pi", _interpolate, lambda layers: [INTERPOLATION] * layers),
+    "buckets": Method("buckets", attention_buckets),
+    "ms-poe": Method("ms-poe", ms_poe),
 }
 
 
 def layer_scales(scales: Sequence[float]) -> Method:
-    return Method(list(scales), lambda model: patch_rope(model, scales=scales))
+    return Method(list(scales), lambda model: patch_rope(model, scales=scales), lambda _: scales)
 
 
 def trained_moice(routers: Path) -> Method:

@@ -1,6 +1,7 @@
 """A scales file: `{"format": 1, "scales": [one number a layer]}`. Other keys are left alone."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -27,7 +28,17 @@ class ScalesFile:
 
     def check_model(self, model: Any) -> None:
         self.check_layers(model.config)
-        if self.made_for and self.made_for["signature"] != model_signature(model):
+        self._check_signature(lambda: model_signature(model))
+
+    def check_stored(self, model: str, revision: str | None) -> None:
+        """The same, without loading the model."""
+        from posbias.backends.loading import load_config
+
+        self.check_layers(load_config(model, revision))
+        self._check_signature(lambda: stored_signature(model, revision))
+
+    def _check_signature(self, signature: Callable[[], str]) -> None:
+        if self.made_for and self.made_for["signature"] != signature():
             raise InputError(
                 f"{self.path}: made for another model, {self.made_for['name']}. "
                 "To try it here all the same, remove its key 'made_for'"
@@ -68,8 +79,26 @@ def model_signature(model: Any) -> str:
     the first tokens are often unused, so rows from a quarter of the way down are taken.
     """
     embeddings = model.get_input_embeddings().weight.detach()
-    first = model.config.get_text_config().vocab_size // 4
-    signs = embeddings[first : first + SIGNED_TOKENS].signbit().cpu().numpy().tobytes()
-    rope = getattr(model.config, "rope_parameters", None) or {}
+    return _signature(model.config, embeddings[_signed_rows(model.config)])
+
+
+def stored_signature(model: str, revision: str | None) -> str:
+    from posbias.backends.loading import load_config, load_model, stored_rows
+
+    config = load_config(model, revision)
+    rows = stored_rows(model, revision, "model.embed_tokens.weight", _signed_rows(config))
+    if rows is None:
+        return model_signature(load_model(model, revision, None, "float32"))
+    return _signature(config, rows)
+
+
+def _signed_rows(config: Any) -> slice:
+    size = config.get_text_config().vocab_size
+    return slice(size // 4, min(size, size // 4 + SIGNED_TOKENS))
+
+
+def _signature(config: Any, rows: Any) -> str:
+    signs = rows.signbit().cpu().numpy().tobytes()
+    rope = getattr(config, "rope_parameters", None) or {}
     own_rope = [float(rope.get(name) or 1) for name in ("rope_theta", "factor")]
-    return digest([model.config.model_type, own_rope, hashlib.sha256(signs).hexdigest()])
+    return digest([config.model_type, own_rope, hashlib.sha256(signs).hexdigest()])

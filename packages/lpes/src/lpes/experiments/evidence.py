@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from posbias.experiments.declarations import Noise
+from posbias.experiments.pairing import shared_seeds
 from posbias.experiments.runs import Record
 from posbias.metrics.intervals import Estimate, paired_bootstrap
 from posbias.probe.scores import Scores
@@ -61,9 +62,7 @@ def paired(
     first: Sequence[Record], second: Sequence[Record], read: Reading
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """On the seeds that both have. Runs on other weights or another data file do not pair."""
-    seeds = {record.seed for record in first} & {record.seed for record in second}
-    inputs = {pair for record in (*first, *second) for pair in record.inputs.items()}
-    if not seeds or len(dict(inputs)) < len(inputs):
+    if not (seeds := shared_seeds(first, second)):
         return None
     a, b = (over_seeds([r for r in side if r.seed in seeds], read) for side in (first, second))
     return a, b

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lpes.experiments import costs
 from lpes.experiments.config import Config
 from lpes.runs.settings import Analysis, Benchmark, Scaled, Timing
 from lpes.search.settings import Search
@@ -36,13 +37,19 @@ def _benchmark_inputs(settings: Benchmark, data: Path | None) -> dict[str, str]:
     return inputs
 
 
-SEARCH = Procedure("lpes.search", "lpes.runs.searching:search_all", Search, _task_inputs)
-HELD_OUT = Procedure("lpes.sweep", "lpes.runs.held_out:sweep_all", Scaled, _task_inputs)
-TIMING = Procedure("lpes.timing", "lpes.runs.analysing:time_all", Timing, _task_inputs)
-SIMILARITY = Procedure("lpes.similarity", "lpes.runs.analysing:compare_all", Analysis, _task_inputs)
-ATTENTION = Procedure("lpes.attention", "lpes.runs.analysing:look_all", Analysis, _task_inputs)
-LONG_TASK = Procedure("lpes.long", "lpes.runs.long_tasks:answer_all", Benchmark, _benchmark_inputs)
-GENERAL = Procedure("lpes.general", "lpes.runs.general:examine_all", Benchmark, _benchmark_inputs)
+def _procedure(name: str, function: str, settings: type[Settings], work: Any) -> Procedure:
+    inputs: Any = _benchmark_inputs if settings is Benchmark else _task_inputs
+    check = "lpes.runs.checking:check"
+    return Procedure(f"lpes.{name}", f"lpes.runs.{function}", settings, inputs, work, check)
+
+
+SEARCH = _procedure("search", "searching:search_all", Search, costs.of_search)
+HELD_OUT = _procedure("sweep", "held_out:sweep_all", Scaled, costs.of_sweep)
+TIMING = _procedure("timing", "analysing:time_all", Timing, costs.of_timing)
+SIMILARITY = _procedure("similarity", "analysing:compare_all", Analysis, costs.of_analysis)
+ATTENTION = _procedure("attention", "analysing:look_all", Analysis, costs.of_analysis)
+LONG_TASK = _procedure("long", "long_tasks:answer_all", Benchmark, costs.of_benchmark)
+GENERAL = _procedure("general", "general:examine_all", Benchmark, costs.of_benchmark)
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,10 @@ from lpes.search.found import Found
 from posbias.backends.loading import load_model
 from posbias.backends.one_by_one import one_by_one
 from posbias.console import progress
+from posbias.data.sources import with_files
 from posbias.experiments.runs import Outcome, Task
 from posbias.journal import Journal
-from posbias.probe.procedures import ROUTERS_FILE, with_files
+from posbias.probe.procedures import ROUTERS_FILE
 from posbias.probe.trials import Trials
 from posbias.rope.methods import READY_MADE, Method, layer_scales, trained_moice
 from posbias.rope.patch import patch_rope

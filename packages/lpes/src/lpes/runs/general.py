@@ -9,13 +9,15 @@ from lm_eval.evaluator import evaluate
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
-from lpes.runs.scaled_model import scaled_model
+from lpes.runs.settings import Benchmark
 from lpes.tasks.stand_ins import choice_task
+from posbias.backends.loading import load_model, load_tokenizer
 from posbias.backends.one_by_one import one_by_one
 from posbias.console import progress
 from posbias.errors import InputError
 from posbias.experiments.runs import Outcome, Task
 from posbias.journal import Journal
+from posbias.rope.patch import patch_rope
 
 BATCH_SIZE = 8
 
@@ -24,18 +26,25 @@ def examine_all(tasks: Sequence[Task]) -> Iterator[Outcome]:
     return one_by_one(tasks, _examine)
 
 
-def _examine(task: Task, device: torch.device) -> dict[str, Any]:
-    """A "1" or "0" for each question, subject after subject."""
-    settings = task.settings
+def load_subjects(settings: Benchmark) -> dict[str, Any]:
     try:
         wanted = choice_task(settings.task) if settings.stand_in else settings.task
-        subjects = TaskManager(include_defaults=not settings.stand_in).load(wanted)["tasks"]
+        return TaskManager(include_defaults=not settings.stand_in).load(wanted)["tasks"]
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"{settings.task}: lm-evaluation-harness cannot load it: {cause}"
         ) from None
-    model, tokenizer = scaled_model(task, device)
+
+
+def _examine(task: Task, device: torch.device) -> dict[str, Any]:
+    """A "1" or "0" for each question, subject after subject."""
+    settings = task.settings
+    subjects = load_subjects(settings)
+    model = load_model(settings.model, settings.revision, device, settings.dtype)
+    if settings.search:
+        patch_rope(model, scales=task.needs[0].result["scales"])
+    tokenizer = load_tokenizer(settings.model, settings.revision)
     harness = HFLM(model, tokenizer=tokenizer, batch_size=BATCH_SIZE)
 
     def marks(name: str) -> str:

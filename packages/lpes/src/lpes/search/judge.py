@@ -2,16 +2,16 @@
 
 import time
 from math import exp, isnan
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from lpes.curves import Scales
 from lpes.search.examples import Examples
-from posbias.backends.transformers_backend import TransformersBackend
+from posbias.backends.interface import Backend
+from posbias.backends.opening import Rescale
 from posbias.errors import InputError
 from posbias.probe.grading import grade
-from posbias.rope.patch import patch_rope
 
 
 class Job(NamedTuple):
@@ -26,14 +26,13 @@ class Marks(NamedTuple):
 
 
 class Judge:
-    def __init__(self, model: Any, tokenizer: Any, examples: Examples, mode: str) -> None:
-        self._model, self._examples = model, examples
-        self._backend = TransformersBackend(model, tokenizer, chat=examples.chat)
+    def __init__(self, backend: Backend, rescale: Rescale, examples: Examples, mode: str) -> None:
+        self._backend, self._rescale, self._examples = backend, rescale, examples
         self._mark = self._chances if mode == "fast" else self._matches
 
     def __call__(self, job: Job) -> Marks:
         started, weights = time.monotonic(), self._examples.weights
-        with patch_rope(self._model, scales=job.scales):
+        with self._rescale(job.scales):
             marks = np.reshape(self._mark(job.questions), (-1, len(weights)))
         return Marks(job, (marks @ weights).tolist(), time.monotonic() - started)
 

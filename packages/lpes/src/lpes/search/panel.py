@@ -4,7 +4,7 @@ import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from threading import Thread
 from typing import Any
@@ -14,27 +14,32 @@ import torch
 from lpes.search.examples import Examples
 from lpes.search.judge import Job, Judge, Marks
 from lpes.search.settings import Search
-from posbias.backends.loading import choose_device, load_model, load_tokenizer
+from posbias.backends.loading import choose_device
+from posbias.backends.opening import backend_for, open_rescalable
 
 Panel = Callable[[Sequence[Job]], Iterator[Marks]]  # yields in the order of finishing
 
 _own_judge: Callable[[], Judge]  # of a worker process
 
 
-def all_devices() -> list[torch.device]:
+def all_devices(names: str = "auto") -> list[torch.device]:
+    """ "auto" is every GPU, or else the one device that there is."""
+    if names != "auto":
+        return [choose_device(name.strip()) for name in names.split(",")]
     gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
     return gpus or [choose_device()]
 
 
 @contextmanager
-def open_panel(search: Search, examples: Examples, devices: list[torch.device]) -> Iterator[Panel]:
-    """No model is loaded before there is something to score."""
-    if len(devices) == 1:
-        judge = cache(partial(_load_judge, search, examples, devices[0]))
-        try:
+def open_panel(
+    search: Search, examples: Examples, devices: list[torch.device], backend: str = "transformers"
+) -> Iterator[Panel]:
+    """No model is loaded before there is something to score. vLLM spreads one over all cards."""
+    if len(devices) == 1 or backend_for(search.task, backend) == "vllm":
+        with ExitStack() as stack:
+            judge = cache(partial(_load_judge, search, examples, devices[0], backend, stack))
+            stack.callback(judge.cache_clear)  # or the model stays until cycles are collected
             yield lambda jobs: (judge()(job) for job in jobs)
-        finally:
-            judge.cache_clear()  # or the model stays on the card until cycles are collected
         return
 
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
@@ -49,16 +54,19 @@ def open_panel(search: Search, examples: Examples, devices: list[torch.device]) 
         pool.shutdown(cancel_futures=True)
 
 
-def _load_judge(search: Search, examples: Examples, device: torch.device) -> Judge:
-    task = search.task
-    model = load_model(task.model, task.revision, device, task.dtype)
-    return Judge(model, load_tokenizer(task.model, task.revision), examples, search.strategy.mode)
+def _load_judge(
+    search: Search, examples: Examples, device: torch.device, backend: str, stack: ExitStack
+) -> Judge:
+    opened = stack.enter_context(open_rescalable(search.task, backend, device, chat=examples.chat))
+    return Judge(*opened, examples, search.strategy.mode)
 
 
 def _start(search: Search, examples: Examples, free: Any, threads: int) -> None:
     global _own_judge
     torch.set_num_threads(threads)
-    _own_judge = cache(partial(_load_judge, search, examples, free.get()))
+    _own_judge = cache(
+        partial(_load_judge, search, examples, free.get(), "transformers", ExitStack())
+    )
     Thread(target=_end_with_parent, daemon=True).start()
 
 

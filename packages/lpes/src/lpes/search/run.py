@@ -20,8 +20,8 @@ from lpes.search.settings import Search, Strategy
 from lpes.search.space import Space
 from lpes.search.usable_range import DOWNWARD, UPWARD, UsableRange, usable_range
 from posbias.backends.encoding import PromptEncoder
-from posbias.backends.identity import model_fingerprint
 from posbias.backends.loading import load_config, load_model, load_tokenizer
+from posbias.backends.opening import answerer
 from posbias.console import progress
 from posbias.errors import InputError
 from posbias.files import digest
@@ -37,6 +37,7 @@ def run_search(
     *,
     seed: int,
     devices: list[torch.device],
+    backend: str = "transformers",
 ) -> Found:
     task, strategy = search.task, search.strategy
     config = load_config(task.model, task.revision)
@@ -45,8 +46,7 @@ def run_search(
     if (scaled := max(0, layers - strategy.plain_layers)) < (points := strategy.points or 2):
         raise InputError(f"{points} control points need as many scaled layers; there are {scaled}")
     examples, journal = search_examples(search, seed), Journal(folder / JOURNAL)
-    model = model_fingerprint(task.model, task.revision)
-    context = digest([model, task.dtype, strategy.mode, asdict(examples)])
+    context = digest([*answerer(task, backend), strategy.mode, asdict(examples)])
 
     stages, genetic = (
         Stages.of(len(examples.trials), strategy.mode),
@@ -58,7 +58,7 @@ def run_search(
     most = stages.cost(new) * genetic
     most += 0 if strategy.span else (1 + len(UPWARD + DOWNWARD)) * stages.screening
     with (
-        open_panel(search, examples, devices) as panel,
+        open_panel(search, examples, devices, backend) as panel,
         progress("questions scored", most) as count,
     ):
         ledger = Ledger(panel, journal, context, count)

@@ -63,7 +63,7 @@ def mean_cells(evidence: Evidence, columns: dict[str, Columns], metric: str = ""
     """A column for each test of a row."""
     for row, column, test in _named_tests(evidence, columns):
         own = "exact_match" if "groups" in test[0].result else "accuracy"
-        yield cell(row, column, metric or own, test, mean)
+        yield cell(row, column, metric or own, test, mean, any_size=column.isdecimal())
 
 
 def group_cells(evidence: Evidence, columns: dict[str, Columns]) -> Iterator[Cell]:

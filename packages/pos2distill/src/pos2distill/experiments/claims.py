@@ -18,6 +18,7 @@ from pos2distill.experiments.evidence import (
     tests_of,
 )
 from posbias.experiments.declarations import Claim, Evidence, Part
+from posbias.experiments.pairing import same_inputs
 from posbias.experiments.runs import Record
 from posbias.metrics.intervals import Estimate, over_questions, paired_bootstrap
 
@@ -27,7 +28,7 @@ OURS = " +Pos2Distill"
 
 
 def _lead(first: Records, second: Records, read: Reading = mean) -> Estimate | None:
-    if not (first and second):
+    if not same_inputs(first, second):
         return None
     a, b = read(marks(first)), read(marks(second))
     return paired_bootstrap(a, b) if a.shape == b.shape else None
@@ -114,16 +115,16 @@ def _r2_evens_out(tables: Tables) -> Iterator[Part]:
 def _each_helps_the_other(tables: Tables) -> Iterator[Part]:
     rows = tables.get("table6", {})
 
-    def pooled(row: str, reasoning: bool) -> dict[str, np.ndarray]:
-        tests = (t for t in tests_of(rows.get(row, ())) if ("groups" in t[0].result) == reasoning)
-        return {str(t[0].settings.get("task", t[0].settings)): mean(marks(t)) for t in tests}
+    def tests(row: str, reasoning: bool) -> dict[str, Records]:
+        found = (t for t in tests_of(rows.get(row, ())) if ("groups" in t[0].result) == reasoning)
+        return {str(t[0].settings.get("task", t[0].settings)): t for t in found}
 
     for row, kind in (("R1", "reasoning"), ("R2", "retrieval")):
-        ours, base = (pooled(name, kind == "reasoning") for name in (row, "Base"))
-        whole = ours and ours.keys() == base.keys()
-        effect = (
-            over_questions(np.concatenate([ours[t] - base[t] for t in ours])) if whole else None
-        )
+        ours, base = (tests(name, kind == "reasoning") for name in (row, "Base"))
+        effect = None
+        if ours and all(same_inputs(ours.get(t, ()), base.get(t, ())) for t in ours | base):
+            gains = [mean(marks(ours[test])) - mean(marks(base[test])) for test in ours]
+            effect = over_questions(np.concatenate(gains))
         yield Part(f"{row} − base, on {kind}", effect)
 
 

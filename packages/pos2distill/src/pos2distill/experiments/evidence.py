@@ -14,6 +14,7 @@ from posbias.metrics.intervals import Estimate, over_questions, proportion
 PAPER_FAMILIES = ("Mistral-7B", "Qwen1.5-7B", "Llama-3", "Qwen2.5-", "Llama-2-7b")
 PAPER_QUESTIONS = 500
 FEWEST_QUESTIONS = 300  # MuSiQue has fewer than 500 two-hop questions in our test split
+FEWEST_TAUGHT = 300  # questions to train on
 WIDEST_POINTS = 10.0
 PLOT_ERROR = 0.3
 
@@ -55,14 +56,24 @@ def kinds_of_placement(record: Record) -> dict[str, list[int]]:
     return {kind: numbers for kind, numbers in kinds.items() if numbers}
 
 
-def cell(row: str, column: str, metric: str, records: Sequence[Record], read: Reading) -> Cell:
-    """The interval is over questions. The tolerance also has the spread over trainings."""
+def cell(
+    row: str,
+    column: str,
+    metric: str,
+    records: Sequence[Record],
+    read: Reading,
+    any_size: bool = False,
+) -> Cell:
+    """The interval is over questions. The tolerance also has the spread over trainings.
+
+    `any_size`: the amount of training is what the table varies.
+    """
     records, values = _same_questions(records), read(marks(records))
     estimate: Estimate = over_questions(values)
     if set(values) <= {0, 100} and column != "Gap":
         estimate = proportion(values.sum() / 100, len(values))
     noise = None
-    if all(map(follows_the_paper, records)):
+    if all(follows_the_paper(record, any_size) for record in records):
         by_seed = [read(_marks(record)).mean() for record in records]
         trained = records[0].settings.get("r1") or records[0].settings.get("r2")
         spread = float(np.var(by_seed, ddof=1)) if len(records) > 1 else None if trained else 0.0
@@ -74,7 +85,7 @@ def cell(row: str, column: str, metric: str, records: Sequence[Record], read: Re
     return Cell(row, column, metric, estimate, len(values), len(records), noise)
 
 
-def follows_the_paper(record: Record) -> bool:
+def follows_the_paper(record: Record, any_size: bool = False) -> bool:
     """A model of its kinds, on the published data at full length, trained by its recipe."""
     settings = record.settings
     task, lesson = settings.get("task", settings), settings.get("r1") or settings.get("r2")
@@ -89,6 +100,7 @@ def follows_the_paper(record: Record) -> bool:
         _is_the_papers(task)
         and (not lesson or _is_the_papers(lesson["task"]))
         and by_the_recipe
+        and (not lesson or any_size or lesson["teaching"]["questions"] >= FEWEST_TAUGHT)
         and not built_here
         and task["limit"] >= PAPER_QUESTIONS
         and asked >= FEWEST_QUESTIONS

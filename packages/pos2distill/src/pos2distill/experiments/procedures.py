@@ -1,19 +1,20 @@
 """The kinds of run, and how each test is tied to the training before it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pos2distill.experiments import costs
 from pos2distill.experiments.config import Config, Fields, Scope
 from pos2distill.lessons import R1, R2
 from pos2distill.r2.settings import HopSweep
-from pos2distill.runs.settings import Analysis, Reasoning, Retrieval, data_sets
-from posbias.backends.identity import model_fingerprint
-from posbias.data.sources import fingerprint
+from pos2distill.runs.settings import Analysis, Reasoning, Retrieval
 from posbias.errors import InputError, unknown
 from posbias.experiments.runs import Procedure, Run
+from posbias.experiments.work import Work
 from posbias.files import digest
-from posbias.probe.procedures import sweep_run
+from posbias.probe.procedures import sweep_inputs, sweep_run
 from posbias.probe.settings import DEFAULT_QUESTIONS, Sweep
 from posbias.settings import Settings, validate
 
@@ -28,23 +29,26 @@ TRAINED: dict[str, dict[str, Any]] = {
 ROPE = {"PI": "pi", "Ms-PoE": "ms-poe", "Attention Buckets": "buckets", "MoICE": "moice"}
 
 
-def _inputs(settings: Any, data: Path | None) -> dict[str, str]:
-    task = settings.task
-    files = {name: fingerprint(name, data) for name in data_sets(task).values()}
-    return {"model": model_fingerprint(task.model, task.revision), **files}
+def _procedure(
+    name: str, function: str, settings: type[Settings], work: Callable[[Any], Work]
+) -> Procedure:
+    return Procedure(
+        f"pos2distill.{name}",
+        f"pos2distill.runs.{function}",
+        settings,
+        lambda settings, data: sweep_inputs(settings.task, data),
+        work,
+        "pos2distill.runs.checking:check",
+    )
 
 
-def _procedure(name: str, function: str, settings: type[Settings]) -> Procedure:
-    return Procedure(f"pos2distill.{name}", f"pos2distill.runs.{function}", settings, _inputs)
-
-
-LEARN_R1 = _procedure("r1", "learning:learn_all", R1)
-LEARN_R2 = _procedure("r2", "learning:learn_all", R2)
-RETRIEVE = _procedure("retrieval", "testing:retrieve_all", Retrieval)
-REASON = _procedure("reasoning", "testing:reason_all", Reasoning)
-DIVERGENCE = _procedure("divergence", "analysing:diverge_all", Analysis)
-ATTENTION = _procedure("attention", "analysing:look_all", Analysis)
-PERPLEXITY = _procedure("perplexity", "analysing:surprise_all", Analysis)
+LEARN_R1 = _procedure("r1", "learning:learn_all", R1, costs.of_lesson)
+LEARN_R2 = _procedure("r2", "learning:learn_all", R2, costs.of_lesson)
+RETRIEVE = _procedure("retrieval", "testing:retrieve_all", Retrieval, costs.of_test)
+REASON = _procedure("reasoning", "testing:reason_all", Reasoning, costs.of_test)
+DIVERGENCE = _procedure("divergence", "analysing:diverge_all", Analysis, costs.of_analysis)
+ATTENTION = _procedure("attention", "analysing:look_all", Analysis, costs.of_analysis)
+PERPLEXITY = _procedure("perplexity", "analysing:surprise_all", Analysis, costs.of_perplexity)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from pos2distill.r2.questions import HopQuestion
 from pos2distill.r2.settings import Placement
 from pos2distill.r2.trials import HopTrials
 from pos2distill.teacher import ask_teacher
+from posbias.backends.opening import on_demand
 from posbias.training.objective import Example
 
 
@@ -20,13 +21,14 @@ def prepare_r2(
     lesson: R2, folder: Path, seed: int, device: torch.device
 ) -> tuple[list[Example], dict[str, Any]]:
     """`folder` must belong to this lesson. Once it is filled, no model is loaded."""
-    trials, examples = HopTrials(lesson.task, folder, device), []
-    answered = ask_teacher(
-        trials.questions("train", seed),
-        lambda questions: trials.answer([(question, question.best) for question in questions]),
-        lambda question, chain: is_right(question, chain.text),
-        lesson.teaching,
-    )
+    trials, examples = HopTrials(lesson.task, folder), []
+    with on_demand(lesson.task, "transformers", device, chat=trials.encoder.chat) as backend:
+        answered = ask_teacher(
+            trials.questions("train", seed),
+            lambda questions: trials.answer([(q, q.best) for q in questions], backend),
+            lambda question, chain: is_right(question, chain.text),
+            lesson.teaching,
+        )
     for question, chain in answered.kept:
         for placement in scattered(question, lesson.teaching.k, Random(f"{seed}/{question.id}")):
             prompt = trials.encoder.encode(trials.prompt(question, placement), len(chain.ids))

@@ -1,21 +1,17 @@
 """A multi-hop task on one model: its questions by split, and its answers to them."""
 
 from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
 from pathlib import Path
-
-import torch
 
 from pos2distill.r2.prompts import hop_prompt
 from pos2distill.r2.questions import HopQuestion, box_questions
 from pos2distill.r2.readers import read_hop_questions
 from pos2distill.r2.settings import HopSweep, Placement
 from posbias.backends.encoding import PromptEncoder
-from posbias.backends.interface import Completion, Decoding
-from posbias.backends.loading import load_config, load_model, load_tokenizer
+from posbias.backends.interface import Backend, Completion, Decoding
+from posbias.backends.loading import load_config, load_tokenizer
 from posbias.backends.remembered import generate_once
-from posbias.backends.transformers_backend import TransformersBackend
 from posbias.data.questions import Split, split_of
 from posbias.errors import InputError
 from posbias.files import digest
@@ -25,9 +21,9 @@ GENERATED_FACTS = 12
 
 
 class HopTrials:
-    def __init__(self, task: HopSweep, folder: Path, device: torch.device) -> None:
+    def __init__(self, task: HopSweep, folder: Path) -> None:
         """Answers are kept in `folder`, which must belong to this model."""
-        self._task, self._device, self._journal = task, device, Journal(folder / "chains.jsonl")
+        self._task, self._journal = task, Journal(folder / "chains.jsonl")
         self._style = task.style if task.data else "boxes"
         tokenizer = load_tokenizer(task.model, task.revision)
         chat = bool(task.data and tokenizer.chat_template)
@@ -58,17 +54,13 @@ class HopTrials:
     def prompt(self, question: HopQuestion, placement: Placement | None) -> str:
         return hop_prompt(self._style, question, placement)
 
-    def answer(self, asked: list[tuple[HopQuestion, Placement | None]]) -> list[Completion]:
+    def answer(
+        self, asked: list[tuple[HopQuestion, Placement | None]], backend: Callable[[], Backend]
+    ) -> list[Completion]:
         prompts = [self.prompt(*pair) for pair in asked]
         for (question, _), prompt in zip(asked, prompts, strict=True):
             try:
                 self.encoder.encode(prompt, self.decoding.max_new_tokens)
             except InputError as error:
                 raise InputError(f"question {question.id}: {error}; ask for fewer items") from None
-        return generate_once(lambda: self._backend, prompts, self.decoding, self._journal, None)
-
-    @cached_property
-    def _backend(self) -> TransformersBackend:
-        task = self._task
-        model = load_model(task.model, task.revision, self._device, task.dtype)
-        return TransformersBackend(model, self.encoder.tokenizer, chat=self.encoder.chat)
+        return generate_once(backend, prompts, self.decoding, self._journal, None)

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from pos2distill.analysis import attention_by_item, divergence_by_token, perplexity
-from pos2distill.runs.settings import MODEL, with_files
 from posbias.backends.loading import load_model
 from posbias.backends.one_by_one import one_by_one
 from posbias.backends.transformers_backend import TransformersBackend
@@ -17,6 +16,7 @@ from posbias.data.questions import Question
 from posbias.experiments.runs import Outcome, Task
 from posbias.journal import Journal
 from posbias.probe.grading import grade
+from posbias.probe.procedures import sweep_of
 from posbias.probe.trials import Trials
 from posbias.training.objective import Example
 
@@ -35,9 +35,7 @@ def surprise_all(tasks: Sequence[Task]) -> Iterator[Outcome]:
 
 class _Subject:
     def __init__(self, task: Task, device: torch.device) -> None:
-        sweep = with_files(task.settings.task, task.data).changed(limit=task.settings.questions)
-        if task.needs:
-            sweep = sweep.changed(model=str(task.needs[0].folder / MODEL), revision=None)
+        sweep = sweep_of(task).changed(limit=task.settings.questions)
         self.trials, self._journal = Trials(sweep, seed=0), Journal(task.folder / "questions.jsonl")
         self.model = load_model(sweep.model, sweep.revision, device, sweep.dtype)
         encoder = self.trials.encoder

@@ -6,26 +6,27 @@ from typing import Any
 import torch
 
 from pos2distill.r2.sweep import run_hop_sweep
-from pos2distill.runs.settings import MODEL, with_files
 from posbias.backends.one_by_one import one_by_one
+from posbias.backends.opening import task_backend
 from posbias.experiments.runs import Outcome, Task
+from posbias.probe.procedures import sweep_of
 from posbias.probe.sweep import run_sweep
 
 
 def retrieve_all(tasks: Sequence[Task]) -> Iterator[Outcome]:
-    return one_by_one(tasks, _retrieve)
+    return one_by_one(tasks, _retrieve, task_backend)
 
 
 def reason_all(tasks: Sequence[Task]) -> Iterator[Outcome]:
-    return one_by_one(tasks, lambda task, device: run_hop_sweep(_test(task), task.folder, device))
+    return one_by_one(tasks, _reason, task_backend)
 
 
 def _retrieve(task: Task, device: torch.device) -> dict[str, Any]:
-    return run_sweep(_test(task), task.folder, seed=0, device=device).model_dump(mode="json")
-
-
-def _test(task: Task) -> Any:
-    test = with_files(task.settings.task, task.data)
-    return (
-        test.changed(model=str(task.needs[0].folder / MODEL), revision=None) if task.needs else test
+    scores = run_sweep(
+        sweep_of(task), task.folder, seed=0, device=device, backend=task.means.backend
     )
+    return scores.model_dump(mode="json")
+
+
+def _reason(task: Task, device: torch.device) -> dict[str, Any]:
+    return run_hop_sweep(sweep_of(task), task.folder, device, task.means.backend)
