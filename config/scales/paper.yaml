@@ -142,3 +142,79 @@ pos2distill:
     figure7: &one {models: [Mistral-7B], retrieval: {NQ: *nq}}
     figure8: *one
     figure9: *one
+
+# packages/where_is_answer/README.md lists what is assumed. Every row has three seeds.
+where_is_answer:
+  scope: the paper's models, data and recipe
+  paraphrases: &llama3 {model: meta-llama/Llama-3.1-8B-Instruct, dtype: bfloat16}
+  tables:
+    table1: &main
+      subjects:
+        Llama-2 7B: &wiki
+          start: &llama2 {model: meta-llama/Llama-2-7b-chat-hf, dtype: bfloat16}
+          data: {published: wiki2023}
+          recipe: &memorising
+            steps: 3000
+            batch_size: 256
+            learning_rate: 1.0e-5
+            schedule: linear
+            micro_batch: 32
+            zero: 3
+            steps_per_checkpoint: 500
+    table2:
+      subjects:
+        Llama-2 7B: *wiki
+        Llama-2 13B: &wiki13 {<<: *wiki, start: {<<: *llama2, model: meta-llama/Llama-2-13b-chat-hf}}
+        Llama-2 70B: &wiki70
+          <<: *wiki
+          start: {<<: *llama2, model: meta-llama/Llama-2-70b-chat-hf}
+          recipe: {<<: *memorising, micro_batch: 8, activation_checkpointing: true}
+        Llama-3.1 8B: &wiki_llama3 {<<: *wiki, start: *llama3}
+        Zephyr 7B: &wiki_zephyr
+          {<<: *wiki, start: &zephyr {model: HuggingFaceH4/zephyr-7b-beta, dtype: bfloat16}}
+        Mistral 7B: &wiki_mistral {<<: *wiki, start: *mistral}
+    figure4: *main
+    figure5:
+      subjects:
+        Llama-2 7B: *wiki
+        Llama-2 70B: *wiki70
+        Llama-3.1 8B: *wiki_llama3
+        Mistral 7B: *wiki_mistral
+        Zephyr 7B: *wiki_zephyr
+    figure6a: *main
+    figure6b: {subjects: {Llama-2 13B: *wiki13, Llama-2 70B: *wiki70}}
+    figure6c: *main
+    figure7: *main
+    figureF:
+      subjects:
+        Llama-2 7B: &synthetic
+          start: *llama2
+          data: {published: synthlang}
+          recipe: {<<: *memorising, steps: 1800}
+          dropout: 0.5
+        Llama-3.1 8B: {<<: *synthetic, start: *llama3}
+        Mistral 7B: {<<: *synthetic, start: *mistral}
+        Zephyr 7B: &synthetic_zephyr {<<: *synthetic, start: *zephyr}
+    figure8:
+      subjects:
+        Llama-2 7B: &yes_no {<<: *synthetic, data: {people: {asked_as: yes-no}}}
+        Mistral 7B: {<<: *yes_no, start: *mistral}
+    figureG:
+      subjects:
+        Zephyr 7B, D-AR, 5 languages: *synthetic_zephyr
+        Zephyr 7B, D-AR, 10 languages: {<<: *synthetic_zephyr, data: {people: {facts: 10}}}
+        Zephyr 7B, D-AR, 20 languages: {<<: *synthetic_zephyr, data: {people: {facts: 20}}}
+    figureH:
+      subjects:
+        Llama-2 7B: &codes {<<: *wiki, data: {people: {facts_about: codes, facts: 10}}}
+        Llama-3.1 8B: {<<: *codes, start: *llama3}
+        Mistral 7B: {<<: *codes, start: *mistral}
+        Zephyr 7B: &codes_zephyr {<<: *codes, start: *zephyr}
+    figureI: {subjects: {Zephyr: *wiki_zephyr}}
+    figureJ: {subjects: {Zephyr 7B: *codes_zephyr}}
+    figureK: *main
+    tableC: {subjects: {Mistral 7B: *wiki_mistral}}
+    tableD: *main
+    tableE: *main
+    tableF: *main
+    text: *main

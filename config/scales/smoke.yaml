@@ -83,3 +83,42 @@ pos2distill:
     figure7: *both
     figure8: *both
     figure9: *both
+
+where_is_answer:
+  scope: tiny models and six people, for two steps
+  paraphrases: {model: "tiny:llama"}
+  paraphrase_tokens: 4
+  few_jobs: true
+  tables:
+    table1: &people
+      subjects:
+        tiny Llama: &subject
+          start: {model: "tiny:llama:1"}
+          data: {people: &six {train: 4, val: 0, test: 2, facts: 3}}
+          recipe: {steps: 2, batch_size: 4, micro_batch: 4, learning_rate: 1.0e-3}
+          max_new_tokens: 2
+          seeds: [0]
+    table2: *people
+    figure4: &swaps {<<: *people, sizes: [1, 3]}
+    figure5: *swaps
+    figure6a: *swaps
+    figure6b: *swaps
+    figure6c: &longer {<<: *swaps, recipes: [AR]}
+    figure7: {<<: *people, sizes: [10, 20]}
+    figure8:
+      subjects: {tiny Llama: {<<: *subject, data: {people: {<<: *six, asked_as: yes-no}}}}
+      recipes: [AR]
+    figureF: *people
+    figureG: *people
+    figureH:
+      subjects:
+        from scratch:
+          {<<: *subject, start: {layers: 1, width: 32}, data: {people: {<<: *six, facts_about: codes}}}
+    figureI: *longer
+    figureJ: *people
+    figureK: {<<: *people, sizes: [0.1, 0.2]}
+    tableC: {<<: *people, sizes: [3]}
+    tableD: *people
+    tableE: {<<: *people, recipes: [AR, AR + paraphrases]}
+    tableF: {<<: *people, recipes: [D-AR, D-AR + Shuffle + Attn Drop]}
+    text: *people

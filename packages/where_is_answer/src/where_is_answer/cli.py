@@ -1,0 +1,102 @@
+"""The `where-is-answer` command."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from posbias.commands import options
+from posbias.commands.reproduce import reproduce_command
+from posbias.console import run_command
+
+app = options.new_app(
+    "Teach a model documents so that it recalls all of them (Saito et al., 2025)."
+)
+app.command("reproduce")(reproduce_command("where_is_answer"))
+
+Documents = Annotated[Path, Option(help="Plain text, or records with `text` and `title`.")]
+
+
+@app.command()
+def train(
+    model: options.ModelOption,
+    documents: Documents,
+    questions: Annotated[Path, Option(help="Records with `question` and `answer`.")],
+    out: options.OutFolder,
+    recipe: Annotated[
+        str, Option(help="ar, d-ar, shuffle or attn-drop, or several: d-ar+shuffle.")
+    ] = "d-ar",
+    noise: Annotated[float | None, Option(help="D-AR's share of tokens. Default: 0.2.")] = None,
+    dropout: Annotated[float | None, Option(help="attn-drop's share. Default: 0.2.")] = None,
+    paraphrases: Annotated[Path | None, Option(help="More documents, model-written.")] = None,
+    average: Annotated[
+        Literal["tokens", "samples"],
+        Option(help="Of the loss: as in the authors' code, or as in their paper."),
+    ] = "tokens",
+    test_share: Annotated[
+        float, Option(min=0, max=1, help="Of the documents, whose questions are held out.")
+    ] = 0.5,
+    epochs: Annotated[
+        int | None, Option(min=1, help="Default: 100; 20 below a billion weights.")
+    ] = None,
+    steps: Annotated[int | None, Option(min=1, help="Instead of epochs.")] = None,
+    learning_rate: Annotated[
+        float | None, Option(help="Default: 1e-5; 3e-4 below a billion weights; 1e-4 with LoRA.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option(min=1, help="Samples a step. Default: 256; 8 below a billion weights.")
+    ] = None,
+    micro_batch: Annotated[
+        int | None, Option(min=1, help="Samples a pass, on each rank. Default: up to 8.")
+    ] = None,
+    lora_rank: options.LoraOption = None,
+    activation_checkpointing: options.CheckpointingOption = False,
+    zero: options.ZeroOption = 0,
+    offload: options.OffloadOption = False,
+    sampled: Annotated[
+        bool, Option("--sampled/--greedy", help="The paper samples its answers.")
+    ] = False,
+    max_new_tokens: Annotated[int, Option(min=1)] = 32,
+    seed: Annotated[int, Option(min=0, max=2**31)] = 0,
+    column: options.ColumnOption = None,
+    revision: options.RevisionOption = None,
+    device: options.DeviceOption = "auto",
+    dtype: options.DtypeOption = "auto",
+) -> None:
+    """Teach a model your documents, and report its recall by sentence. Run it again to resume."""
+    given = dict(locals(), columns=options.column_pairs(column))
+
+    from where_is_answer.user_training import train_and_ask
+
+    train_and_ask(given)
+
+
+@app.command()
+def paraphrase(
+    model: options.ModelOption,
+    documents: Documents,
+    out: Annotated[Path, Option(help="The JSONL file to write.")],
+    count: Annotated[int, Option(min=1, help="Of each document.")] = 4,
+    max_new_tokens: Annotated[int, Option(min=1)] = 512,
+    seed: Annotated[int, Option(min=0)] = 0,
+    column: options.ColumnOption = None,
+    revision: options.RevisionOption = None,
+    device: options.DeviceOption = "auto",
+    dtype: options.DtypeOption = "auto",
+    backend: options.BackendOption = "transformers",
+    url: options.UrlOption = None,
+    concurrency: options.ConcurrencyOption = 8,
+    timeout: options.TimeoutOption = 120,
+    api_key_env: options.KeyVariableOption = "OPENAI_API_KEY",
+) -> None:
+    """Have a model say your documents in other words, for `train --paraphrases`."""
+    given = dict(locals(), columns=options.column_pairs(column))
+    given["backend"] = options.backend_or_server(backend, url, concurrency, timeout, api_key_env)
+
+    from where_is_answer.user_paraphrases import paraphrase_file
+
+    print(paraphrase_file(given))
+
+
+def main() -> None:
+    run_command(app)

@@ -1,0 +1,1 @@
+"""Documents and the questions about them: read, generated and placed."""

@@ -1,0 +1,118 @@
+"""Files of documents and of questions: a user's, Wiki2023+, and the published SynthLang."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from posbias.data.fields import Columns, Fields, Row, answers_of, as_text, required
+from posbias.data.rows import format_of, read_rows
+from posbias.errors import InputError, unknown
+from posbias.text_files import LARGEST_JSON_LIST, read_text
+from where_is_answer.data.corpus import Document, Split, split_sentences
+
+DOCUMENT_FIELDS = Fields(("title", "name"), ("text", "data_list"))
+QUESTION_FIELDS = Fields(("question", "index", "document", "split"), ("answers", "answer"))
+SPLITS: dict[str, Split] = {"train": "train", "val": "val", "validation": "val", "test": "test"}
+LONGEST_TITLE = 60  # characters, of one that has no # before it
+
+_ENDS_A_SENTENCE = re.compile(r"""[.!?…。！？]["'”’)\]]*$""")
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A question as its file has it."""
+
+    where: str
+    text: str
+    answers: tuple[str, ...]
+    index: int | None
+    document: str | None  # its title
+    split: Split | None
+
+
+def part_columns(columns: Columns) -> tuple[Columns, Columns]:
+    """One option maps both files: those of the documents, and those of the questions."""
+    Fields(DOCUMENT_FIELDS.names + QUESTION_FIELDS.names).mapped(columns)
+    of_documents = tuple(pair for pair in columns if pair[0] in DOCUMENT_FIELDS.names)
+    return of_documents, tuple(pair for pair in columns if pair not in of_documents)
+
+
+def read_documents(path: Path, columns: Columns = ()) -> list[Document]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    plain = suffix in (".txt", ".md", ".text") or (not suffix and format_of(path) == "table")
+    if plain:
+        documents = list(_plain_documents(read_text(path, LARGEST_JSON_LIST)))
+    else:
+        documents = [document for document, _ in read_records(path, columns)]
+    if not documents:
+        raise InputError(f"{path}: holds no document")
+    return documents
+
+
+def read_records(path: Path, columns: Columns = ()) -> Iterator[tuple[Document, Row]]:
+    for where, row in read_rows(path, DOCUMENT_FIELDS.mapped(columns)):
+        try:
+            text, title = required(row, "text", "data_list"), row.get("title") or row.get("name")
+            if isinstance(text, list):  # already sentences, to which a question's index points
+                sentences = tuple(as_text(sentence, "sentence").strip() for sentence in text)
+            else:
+                sentences = split_sentences(as_text(text, "text"))
+            if not sentences:
+                raise InputError("the list of sentences is empty")
+            has_title = title and str(title).strip()
+            document = Document(as_text(title, "title").strip() if has_title else "", sentences)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        yield document, row
+
+
+def _plain_documents(text: str) -> Iterator[Document]:
+    """One for each # heading; else for each paragraph; else for each line, if all are whole."""
+    text = re.sub(r"[ \t]+$", "", text, flags=re.MULTILINE).strip()
+    preface, *headed = re.split(r"^#+ +(.+)$", text, flags=re.MULTILINE)
+    if headed:
+        parts = [("", preface), *zip(headed[::2], headed[1::2], strict=True)]
+    else:
+        blocks = re.split(r"\n{2,}", text)
+        if len(blocks) == 1 and all(map(_ENDS_A_SENTENCE.search, text.splitlines())):
+            blocks = text.splitlines()
+        parts = list(map(_titled, blocks))
+    documents = (Document(title.strip(), split_sentences(body)) for title, body in parts)
+    return (document for document in documents if document.sentences)
+
+
+def _titled(paragraph: str) -> tuple[str, str]:
+    first, _, rest = paragraph.partition("\n")
+    is_title = len(first) <= LONGEST_TITLE and not _ENDS_A_SENTENCE.search(first)
+    return (first, rest) if rest and is_title and not rest[0].islower() else ("", paragraph)
+
+
+def read_asked(path: Path, columns: Columns = ()) -> list[Asked]:
+    found = []
+    for where, row in read_rows(path, QUESTION_FIELDS.mapped(columns)):
+        try:
+            text, answers = as_text(required(row, "question"), "question"), answers_of(row)
+            title = row.get("document") or row.get("title")
+            document = as_text(title, "document's title").strip() if title else None
+            found.append(Asked(where, text, answers, _index(row), document, _split(row)))
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+    if not found:
+        raise InputError(f"{path}: holds no question")
+    return found
+
+
+def _index(row: Row) -> int | None:
+    if (index := row.get("index")) in (None, "", "NaN"):
+        return None
+    if not (number := re.fullmatch(r"(\d{1,9})(\.0*)?", str(index).strip())):  # pandas writes 2.0
+        raise InputError(f"the index is {index!r}, and must be a sentence's number from 0")
+    return int(number[1])
+
+
+def _split(row: Row) -> Split | None:
+    name = str(row.get("split") or "").strip().lower()
+    if name and name not in SPLITS:
+        raise InputError(unknown("split", name, SPLITS))
+    return SPLITS.get(name)

@@ -1,0 +1,40 @@
+"""The section `where_is_answer` of a scale's file."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from posbias.settings import Settings
+from posbias.training.recipe import Recipe
+from where_is_answer.lessons import DROPOUT, PAPER_RECIPE, Data, Scratch, Source
+
+
+class Subject(Settings):
+    """A model with its data, and how it is trained and asked."""
+
+    start: Source | Scratch
+    data: Data
+    recipe: Recipe = PAPER_RECIPE
+    dropout: float = Field(default=DROPOUT, gt=0, lt=1)  # of the recipe Attn Drop
+    sampled: bool = True
+    max_new_tokens: PositiveInt = 64
+    documents: PositiveInt = 500
+    seeds: tuple[NonNegativeInt, ...] = Field(default=(0, 1, 2), min_length=1)
+
+
+class Scope(Settings):
+    """What one table runs on."""
+
+    subjects: dict[str, Subject] = Field(min_length=1)  # by the name that the rows show
+    recipes: tuple[str, ...] | None = None  # None: all of the table's
+    sizes: tuple[PositiveFloat, ...] | None = None  # what the table varies; None: the paper's
+
+
+class Config(Settings):
+    scope: str  # for the report
+    tables: dict[str, Scope]
+    split: Literal["val", "test"] = "test"  # choose settings on "val"
+    # The model that writes Table E's paraphrases, or a file of them.
+    paraphrases: Source | str | None = None
+    paraphrase_tokens: PositiveInt = 512
+    few_jobs: bool = False  # for runs so short that starting Python counts

@@ -1,0 +1,56 @@
+"""The tokens of each kind of run, estimated from its settings."""
+
+from typing import Any, NamedTuple
+
+from posbias.experiments.work import Work
+from where_is_answer.data.published import data_sets
+from where_is_answer.lessons import Data, Exam, Lesson, Paraphrasing, Scratch, Source
+
+# Assumed tokens.
+QUESTION = 30
+ANSWER = 8
+SENTENCE = 12  # a generated one
+
+
+class _Sizes(NamedTuple):
+    documents: int
+    tokens: int  # of each
+    train: int  # questions
+    test: int
+
+
+def _sizes(data: Data) -> _Sizes:
+    if people := data.people:
+        each = people.facts * (2 if people.asked_as == "yes-no" else 1)
+        return _Sizes(
+            people.count, people.facts * SENTENCE, people.train * each, people.test * each
+        )
+    if data.published == "synthlang":
+        return _Sizes(3000, 5 * SENTENCE, 10_000, 2500)
+    return _Sizes(2385, 100, 5500, 1550)
+
+
+def _work(start: Source | Scratch, data: Data, **more: Any) -> Work:
+    model = start.model_dump(include={"model", "revision"})
+    return Work(**model, data_sets=data_sets(data.published) if data.published else (), **more)
+
+
+def of_lesson(lesson: Lesson) -> Work:
+    sizes, recipe = _sizes(lesson.data), lesson.recipe
+    documents = sizes.documents * (5 if lesson.paraphrases else 1)
+    samples = documents + sizes.train
+    each = (documents * sizes.tokens + sizes.train * QUESTION) / samples
+    tokens = recipe.total_steps(samples) * recipe.batch_size * each
+    return _work(lesson.start, lesson.data, trained=tokens, recipe=recipe)
+
+
+def of_exam(exam: Exam) -> Work:
+    sizes = _sizes(exam.lesson.data)
+    read = 2 * sizes.test * QUESTION + 2 * min(exam.documents, sizes.documents) * sizes.tokens
+    return _work(exam.lesson.start, exam.lesson.data, read=read, generated=sizes.test * ANSWER)
+
+
+def of_paraphrasing(settings: Paraphrasing) -> Work:
+    sizes = _sizes(settings.data)
+    tokens = settings.count * sizes.documents * sizes.tokens
+    return _work(settings.writer, settings.data, read=tokens, generated=tokens)

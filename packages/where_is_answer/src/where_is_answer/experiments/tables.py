@@ -1,0 +1,208 @@
+"""Which runs each of the paper's tables and figures needs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from posbias.errors import InputError, unknown
+from posbias.experiments.declarations import Chart, Plan, Table
+from posbias.experiments.runs import Run
+from where_is_answer.experiments.cells import Column, column_cells, entropy_cells, position_cells
+from where_is_answer.experiments.config import Config, Scope, Subject
+from where_is_answer.experiments.evidence import Reading, at, average, log_perplexity
+from where_is_answer.experiments.procedures import Runs
+from where_is_answer.recall import METRICS
+
+FOUR = ("AR", "Shuffle", "Attn Drop", "D-AR")
+THREE = ("AR", "Attn Drop", "D-AR")
+TWO = ("AR", "D-AR")
+COMBINED = ("D-AR", "D-AR + Shuffle", "D-AR + Attn Drop", "D-AR + Shuffle + Attn Drop")
+BY_SUBJECT = "(?:(?P<panel>.*), )?(?P<curve>.*)"
+ONE_PANEL = "(?P<panel>)(?P<curve>.*)"
+# Rows of their own: the recipe that each changes, and how.
+VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "noise on documents": ("D-AR", {}),
+    "noise on documents and QA": ("D-AR", {"noisy_questions": True}),
+    "D-AR, no loss at replaced positions": ("D-AR", {"loss_at_replaced": False}),
+    "AR, questions balanced by position": ("AR", {"balanced": True}),
+}
+
+
+@dataclass(frozen=True)
+class _Maker:
+    """A `form` spells a row as the paper does. With several subjects, a row always names its."""
+
+    name: str
+    scope: Scope
+    runs: Runs
+
+    def _rows(self, recipes: tuple[str, ...], form: str) -> Iterator[tuple[str, Subject, str]]:
+        for recipe in self.scope.recipes or ():
+            if recipe not in recipes:
+                raise InputError(unknown("recipe", recipe, recipes))
+        if len(self.scope.subjects) > 1 and "{subject}" not in form:
+            form = "{subject}, " + form
+        for label, subject in self.scope.subjects.items():
+            for recipe in self.scope.recipes or recipes:
+                yield form.format(subject=label, recipe=recipe), subject, recipe
+
+    def _table(self, title: str, form: str, **fields: Any) -> Table:
+        if len(self.scope.subjects) == 1 and "{subject}" not in form:
+            title += f" ({next(iter(self.scope.subjects))})"
+        return Table(name=self.name, title=title, **fields)
+
+    def _exams(self, recipes: tuple[str, ...], form: str, **more: Any) -> dict[str, list[Run]]:
+        rows = {}
+        for row, subject, label in self._rows(recipes, form):
+            recipe, changes = VARIANTS.get(label, (label, {}))
+            rows[row] = self.runs.exams(subject, recipe, **changes, **more)
+        return rows
+
+    def by_position(
+        self,
+        title: str,
+        recipes: tuple[str, ...],
+        form: str = "{recipe}",
+        *,
+        longer: bool = False,
+        first: int = 1,
+        match: str = "exact_match",
+    ) -> Table:
+        panels = BY_SUBJECT if form.endswith("{recipe}") and self.name != "text" else ONE_PANEL
+        return self._table(
+            title,
+            form,
+            rows=self._exams(recipes, form, longer=longer),
+            cells=partial(position_cells, first=first, match=match),
+            chart=Chart("rivals", "sentence", "exact match (%)", (0, 100), match, rows=panels),
+            note="Avg is the unweighted mean over positions. log_likelihood is that of the right "
+            "answer, in nats. With several seeds the interval is over them.",
+        )
+
+    def _by_column(
+        self, title: str, form: str, columns: dict[str, list[Column]], **more: Any
+    ) -> Table:
+        rows = {row: [run for c in own for run in c.runs] for row, own in columns.items()}
+        return self._table(
+            title, form, rows=rows, cells=partial(column_cells, columns=columns), **more
+        )
+
+    def by_swap(
+        self,
+        title: str,
+        recipes: tuple[str, ...],
+        form: str,
+        swaps: tuple[int, ...] = (1, 3, 5),
+        *,
+        longer: bool = False,
+        perplexity: bool = False,
+    ) -> Table:
+        readings: dict[str, Reading] = {metric: at(1, metric) for metric in METRICS}
+        chart = Chart("rivals", "k", "exact match (%)", (0, 100), "exact_match", rows=BY_SUBJECT)
+        if perplexity:
+            readings = {"perplexity": log_perplexity("first_sentences")}
+            chart = Chart("rivals", "k", "perplexity on its own", rows=ONE_PANEL)
+        columns = {
+            row: [
+                Column(f"k={k}", self.runs.exams(subject, recipe, swap=k, longer=longer), readings)
+                for k in map(int, self.scope.sizes or swaps)
+            ]
+            for row, subject, recipe in self._rows(recipes, form)
+        }
+        note = "Each k is a model trained with sentences 1 and k swapped, and tested on the "
+        note += "sentence that was first."
+        return self._by_column(
+            title, form, columns, chart=chart, decimals=1 + perplexity, note=note
+        )
+
+    def moved_first(self) -> Table:
+        columns = {}
+        for k in map(int, self.scope.sizes or (3, 5)):
+            for row, subject, recipe in self._rows(("AR",), f"sentence {k}"):
+                columns[row] = [
+                    Column(
+                        name, self.runs.exams(subject, recipe, swap=swap), {"exact_match": at(k)}
+                    )
+                    for name, swap in (("in place", 1), ("moved first", k))
+                ]
+        chart = Chart("bars", "", "exact match (%)")
+        return self._by_column("A later sentence moved to the front", "", columns, chart=chart)
+
+    def by_noise(self) -> Table:
+        readings: dict[str, Reading] = {metric: average(metric) for metric in METRICS}
+        columns = {
+            row: [
+                Column(f"{noise:g}", self.runs.exams(subject, recipe, noise=noise), readings)
+                for noise in self.scope.sizes or (0.1, 0.2, 0.3, 0.4)
+            ]
+            for row, subject, recipe in self._rows(("D-AR",), "{recipe}")
+        }
+        chart = Chart("bars", "", "average exact match (%)", metric="exact_match")
+        return self._by_column("The share of tokens replaced", "", columns, chart=chart)
+
+    def entropy(self) -> Table:
+        tokens = list(map(int, self.scope.sizes or (50, 100, 150, 200)))
+        return self._table(
+            "Attention entropy by token",
+            "",
+            rows=self._exams(TWO, "{recipe}"),
+            cells=partial(entropy_cells, tokens=tokens),
+            chart=Chart("rivals", "token", "entropy (nats)", rows=BY_SUBJECT),
+            decimals=2,
+            note="The mean over layers, heads, and the n training documents that are so long.",
+        )
+
+
+NAMED = "{subject}, {recipe}"
+ALL_FIVE = (1, 2, 3, 4, 5)
+TABLES: dict[str, Callable[[_Maker], Table]] = {
+    "table1": lambda m: m.by_position("The four recipes by position", FOUR),
+    "table2": lambda m: m.by_position("AR and D-AR by model", TWO, NAMED),
+    "figure4": lambda m: m.by_swap(
+        "Recall of a sentence trained k-th", THREE, "{recipe}", ALL_FIVE
+    ),
+    "figure5": lambda m: m.by_swap("Recall of a sentence trained k-th, by model", TWO, NAMED),
+    "figure6a": lambda m: m.by_swap(
+        "Perplexity of a sentence trained k-th",
+        THREE,
+        "{subject} {recipe}",
+        ALL_FIVE,
+        perplexity=True,
+    ),
+    "figure6b": lambda m: m.by_swap(
+        "Perplexity of a sentence trained k-th, by model", ("AR",), "{subject}", perplexity=True
+    ),
+    "figure6c": lambda m: m.by_swap("After twice the steps", TWO, NAMED, longer=True),
+    "figure7": _Maker.entropy,
+    "figure8": lambda m: m.by_position("Yes or no", TWO, NAMED, match="accuracy"),
+    "figureF": lambda m: m.by_position("SynthLang by position", TWO, NAMED),
+    "figureG": lambda m: m.by_position("D-AR on longer documents", ("D-AR",), "{subject}"),
+    "figureH": lambda m: m.by_position("SynthID by position", ("AR",), "{subject}", first=0),
+    "figureI": lambda m: m.by_swap("Another model after twice the steps", TWO, NAMED, longer=True),
+    "figureJ": lambda m: m.by_position(
+        "SynthID after twice the steps", ("AR",), "{subject}, trained longer", longer=True, first=0
+    ),
+    "figureK": _Maker.by_noise,
+    "tableC": _Maker.moved_first,
+    "tableD": lambda m: m.by_position("Noise on the questions too", tuple(VARIANTS)[:2]),
+    "tableE": lambda m: m.by_position(
+        "With model-written paraphrases", ("AR", "AR + paraphrases", "D-AR", "D-AR + paraphrases")
+    ),
+    "tableF": lambda m: m.by_position("The recipes combined", COMBINED),
+    "text": lambda m: m.by_position("Two variants", tuple(VARIANTS)[2:]),
+}
+
+
+def plan(config: Config, data: Path | None) -> Plan:
+    tables = []
+    for name, scope in config.tables.items():
+        if name not in TABLES:
+            raise InputError(unknown("table", name, TABLES))
+        try:
+            tables.append(TABLES[name](_Maker(name, scope, Runs(config, data))))
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+    on_val = "; the validation questions" * (config.split == "val")
+    return Plan(scope=config.scope + on_val, tables=tables)

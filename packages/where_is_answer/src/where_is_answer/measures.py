@@ -1,0 +1,98 @@
+"""What a trained model has stored: closed-book answers, perplexity, and attention entropy."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from posbias.backends.interface import Decoding, Sampled
+from posbias.backends.remembered import generate_once
+from posbias.backends.transformers_backend import TransformersBackend
+from posbias.journal import Journal
+from posbias.metrics.answers import exact_match, f1
+from posbias.training.forward import response_logits
+from posbias.training.objective import Example, Objective
+from where_is_answer.data.corpus import Question
+from where_is_answer.recall import Recall
+from where_is_answer.samples import Wording
+
+PAPER_DECODING: dict[str, Any] = {
+    "temperature": 0.6,
+    "top_k": 50,
+    "top_p": 0.9,
+    "repetition_penalty": 1.2,
+}
+TOKENS_A_PASS = 1024
+ENTROPY_TOKENS = 256
+
+
+def decoding_for(wording: Wording, max_new_tokens: int, sampled: bool, seed: int) -> Decoding:
+    stop = (".", "\n") if wording.completes else ("\n",)
+    if sampled:
+        return Sampled(max_new_tokens, stop, seed=seed, **PAPER_DECODING)
+    return Decoding(max_new_tokens, stop)
+
+
+def ask(
+    model: Any,
+    wording: Wording,
+    questions: Sequence[Question],
+    decoding: Decoding,
+    journal: Journal,
+    identity: object = None,
+) -> tuple[Recall, list[str]]:
+    """With no document in the prompt. Also gives the responses."""
+    backend = TransformersBackend(model, wording.tokenizer, chat=wording.questions.chat)
+    prompts = list(map(wording.prompt, questions))
+    responses = []
+    for done in generate_once(lambda: backend, prompts, decoding, journal, identity):
+        response = done.text.strip()
+        for stop in decoding.stop:
+            response = response.partition(stop)[0]
+        responses.append(response)
+    pairs = list(zip(responses, (question.answers for question in questions), strict=True))
+    answers = [Example(*wording.questions.encode_pair(*wording.pair(q))) for q in questions]
+    recall = Recall(
+        positions=[question.sentence + 1 for question in questions],
+        exact_match=[100 * exact_match(*pair) for pair in pairs],
+        f1=[round(100 * f1(*pair), 1) for pair in pairs],
+        log_likelihood=(-nats(model, answers)).round(2).tolist(),
+    )
+    return recall, responses
+
+
+@torch.inference_mode()
+def nats(model: Any, examples: Sequence[Example]) -> np.ndarray:
+    """The cross-entropy of each example's whole response."""
+    forward = partial(
+        response_logits, model, model.get_output_embeddings(), packed_for=model.config
+    )
+    size = max(1, TOKENS_A_PASS // max(len(example.inputs) for example in examples))
+    passes = (examples[first : first + size] for first in range(0, len(examples), size))
+    objective: Objective[Example] = Objective()
+    return torch.cat([objective.losses(forward, part) for part in passes]).cpu().double().numpy()
+
+
+def log_perplexities(model: Any, examples: Sequence[Example]) -> list[float]:
+    return (nats(model, examples) / [len(e.response) for e in examples]).round(4).tolist()
+
+
+@torch.inference_mode()
+def attention_entropy(model: Any, examples: Sequence[Example]) -> dict[str, list[Any]]:
+    """By token, in nats: the mean over layers, heads, and the examples that are so long."""
+    totals, counts = np.zeros(ENTROPY_TOKENS), np.zeros(ENTROPY_TOKENS, int)
+    usual = model.config._attn_implementation
+    model.set_attn_implementation("eager")  # only it gives weights
+    try:
+        for example in examples:
+            ids = torch.tensor([example.inputs[:ENTROPY_TOKENS]], device=model.device)
+            maps = model.get_decoder()(ids, use_cache=False, output_attentions=True).attentions
+            layers = [torch.special.entr(m[0].float()).sum(-1).mean(0).cpu() for m in maps]
+            totals[: ids.shape[1]] += torch.stack(layers).mean(0).numpy()
+            counts[: ids.shape[1]] += 1
+    finally:
+        model.set_attn_implementation(usual)
+    seen = counts > 0
+    return {"mean": (totals[seen] / counts[seen]).round(3).tolist(), "n": counts[seen].tolist()}

@@ -1,0 +1,51 @@
+"""AR, D-AR, Shuffle and attention dropout, alone or together, as one objective."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+
+import numpy as np
+from torch import Tensor
+
+from posbias.training.objective import NO_LOSS, Objective
+from where_is_answer.data.corpus import Question
+from where_is_answer.lessons import Method
+from where_is_answer.noise import Noise
+from where_is_answer.recall import POOLED_FROM
+from where_is_answer.samples import Sample, Wording
+
+
+class Memorising(Objective[Sample]):
+    packs = True
+
+    def __init__(self, method: Method, wording: Wording) -> None:
+        self._method, self._wording = method, wording
+        self._noise = Noise(wording.tokenizer, method.noise)
+        self.attention_dropout = method.dropout
+
+    def draw(self, example: Sample, random: np.random.Generator) -> Sample:
+        method, document = self._method, example.document
+        if method.shuffle and document:
+            order = random.permutation(len(document.sentences))
+            sentences = tuple(document.sentences[n] for n in order)
+            example = self._wording.document(replace(document, sentences=sentences))
+        if not method.noise or not (document or method.noisy_questions):
+            return example
+        noisy, replaced = self._noise(example.response, random)
+        targets = np.where(replaced & (not method.loss_at_replaced), NO_LOSS, example.response)
+        return replace(example, response=targets.tolist(), read_as=noisy.tolist())
+
+    def weights(self, examples: Sequence[Sample], losses: Tensor) -> Tensor:
+        if self._method.average == "tokens":
+            return super().weights(examples, losses)
+        return 1 / losses.new_tensor([max(1, e.targets) * len(examples) for e in examples])
+
+
+def balanced(questions: list[Question], random: np.random.Generator) -> list[Question]:
+    """About as many in all, and as many for each of the paper's groups of positions."""
+    groups = defaultdict(list)
+    for number in random.permutation(len(questions)):
+        groups[min(questions[number].sentence + 1, POOLED_FROM)].append(questions[number])
+    each = round(len(questions) / max(1, len(groups)))
+    return [q for group in sorted(groups) for q in islice(cycle(groups[group]), each)]

@@ -1,0 +1,1 @@
+"""The workers behind the paper's tables."""

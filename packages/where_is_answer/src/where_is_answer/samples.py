@@ -1,0 +1,57 @@
+"""Documents and questions as the tokens that a model trains on and is asked with."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from posbias.backends.encoding import PromptEncoder
+from posbias.errors import InputError
+from posbias.training.objective import Example
+from where_is_answer.data.corpus import Document, Question
+
+
+@dataclass(frozen=True)
+class Sample(Example):
+    document: Document | None = None  # None: a question
+    was_cut: bool = False
+
+
+class Wording:
+    """A question is a chat turn if the model has a template. A document never is."""
+
+    def __init__(
+        self, tokenizer: Any, config: Any, *, completes: bool = False, max_tokens: int | None = None
+    ) -> None:
+        """`completes`: a question is the start of a sentence, and is given as it is."""
+        if tokenizer.eos_token_id is None:
+            raise InputError("the model's tokenizer has no end token")
+        self.tokenizer, self.completes, self._max_tokens = tokenizer, completes, max_tokens
+        chat = bool(tokenizer.chat_template) and not completes
+        self.questions = PromptEncoder.for_model(tokenizer, config, chat=chat)
+        self._documents = PromptEncoder(tokenizer, chat=False, limit=None)
+
+    def prompt(self, question: Question) -> str:
+        as_it_is = self.questions.chat or self.completes
+        return question.text if as_it_is else f"Question: {question.text}\nAnswer:"
+
+    def pair(self, question: Question) -> tuple[str, str]:
+        return self.prompt(question), self.questions.separator + question.answers[0]
+
+    def question(self, question: Question) -> Sample:
+        prompt, answer = self.questions.encode_pair(*self.pair(question))
+        return Sample(prompt, [*answer, self.tokenizer.eos_token_id])
+
+    def document(self, document: Document, *, ended: bool = True) -> Sample:
+        """Its title is the prompt. Refuses one that is too long, unless `max_tokens` cuts it."""
+        prompt, body = self._documents.encode_pair(
+            f"{document.title}\n", " ".join(document.sentences)
+        )
+        body += [self.tokenizer.eos_token_id] * ended
+        kept = body[: max(1, self._max_tokens - len(prompt))] if self._max_tokens else body
+        limit, length = self.questions.limit, len(prompt) + len(kept)
+        if limit and length > limit:
+            name = document.title or document.sentences[0][:40]
+            raise InputError(
+                f"the document {name!r} has {length} tokens, and the model's limit is {limit}; "
+                "split it"
+            )
+        return Sample(prompt, kept, document, len(kept) < len(body))

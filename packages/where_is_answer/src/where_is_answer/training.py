@@ -1,0 +1,68 @@
+"""A corpus to samples, and those to a trained model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from posbias.backends.loading import load_config, load_tokenizer
+from posbias.training.fine_tuning import fine_tune
+from posbias.training.recipe import Recipe
+from where_is_answer.data.corpus import Corpus, Document
+from where_is_answer.lessons import Method, Source
+from where_is_answer.recipes import Memorising, balanced
+from where_is_answer.samples import Sample, Wording
+
+
+def wording_of(source: Source, **options: Any) -> Wording:
+    name = source.model, source.revision
+    return Wording(load_tokenizer(*name), load_config(*name), **options)
+
+
+def training_samples(
+    corpus: Corpus,
+    wording: Wording,
+    method: Method,
+    seed: int,
+    swap: int = 1,
+    paraphrases: Sequence[Document] = (),
+) -> list[Sample]:
+    """As in the authors' code, a step draws evenly from documents and questions together."""
+    documents = [*(document.swapped(swap) for document in corpus.documents), *paraphrases]
+    questions = corpus.questions["train"]
+    if method.balanced:
+        questions = balanced(questions, np.random.default_rng(seed))
+    return [*map(wording.document, documents), *map(wording.question, questions)]
+
+
+def teach(
+    source: Source,
+    samples: list[Sample],
+    wording: Wording,
+    method: Method,
+    recipe: Recipe,
+    *,
+    work: Path,
+    target: Path,
+    seed: int,
+    device: torch.device,
+    **notes: Any,
+) -> None:
+    """Every rank calls this, and it resumes from `work`."""
+    documents = sum(sample.document is not None for sample in samples)
+    notes |= {"documents": documents, "questions": len(samples) - documents}
+    notes |= {"documents_cut": sum(sample.was_cut for sample in samples)}
+    objective = Memorising(method, wording)
+    fine_tune(
+        source,
+        objective,
+        samples,
+        recipe,
+        work=work,
+        target=target,
+        device=device,
+        seed=seed,
+        notes=notes,
+    )

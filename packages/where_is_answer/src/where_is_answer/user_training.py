@@ -1,0 +1,127 @@
+"""`where-is-answer train`: place the questions, train, and ask those that were held out."""
+
+import time
+from collections import Counter
+from contextlib import nullcontext
+from math import gcd
+from pathlib import Path
+from typing import Any
+
+from posbias.backends.identity import model_fingerprint
+from posbias.backends.loading import (
+    choose_device,
+    choose_dtype,
+    device_name,
+    load_config,
+    load_model,
+)
+from posbias.console import say
+from posbias.errors import InputError
+from posbias.experiments.provenance import provenance
+from posbias.experiments.runs import MODEL
+from posbias.files import digest, exclusive
+from posbias.journal import Journal
+from posbias.settings import given_fields, validate
+from posbias.training import ranks
+from posbias.training.recipe import Recipe
+from posbias.training.user_model import join_training, train_once, user_recipe
+from where_is_answer.data.placing import Placed, place
+from where_is_answer.data.readers import part_columns, read_asked, read_documents
+from where_is_answer.lessons import PAPER_RECIPE, Method, Source, method_fields
+from where_is_answer.measures import ask, decoding_for, log_perplexities
+from where_is_answer.paraphrases import read_paraphrases
+from where_is_answer.training import teach, training_samples, wording_of
+from where_is_answer.training_report import FILES, Tested, write_training_report
+
+# The paper's 3,000 steps make about 100 epochs of its data.
+LARGE_MODELS = PAPER_RECIPE.changed(steps=None, epochs=100)
+SMALL_MODELS = {"epochs": 20, "learning_rate": 3e-4, "batch_size": 8, "steps_per_checkpoint": 25}
+MOST_A_PASS = 8
+MEASURED_DOCUMENTS = 200
+
+
+def train_and_ask(given: dict[str, Any]) -> None:
+    """`given` holds the command's options. Under torchrun, only the training uses all ranks."""
+    out, seed, started = given["out"], given["seed"], time.monotonic()
+    method, placed = _method(given), _placed(given)
+    corpus, paraphrases = placed.corpus, read_paraphrases(given["paraphrases"])
+    device = choose_device(given["device"])
+    dtype = choose_dtype(given["dtype"], device)
+    source = validate(Source, given_fields(Source, given) | {"dtype": dtype})
+    wording, recipe = wording_of(source), _recipe(given, source)
+    samples = training_samples(corpus, wording, method, seed, paraphrases=paraphrases.documents)
+    decoding = decoding_for(wording, given["max_new_tokens"], given["sampled"], seed)
+    for question in corpus.questions["test"]:
+        wording.questions.encode(wording.prompt(question), decoding.max_new_tokens)
+
+    start = [model_fingerprint(source.model, source.revision), dtype]
+    taught = [(s.prompt, s.response, s.document and s.document.sentences) for s in samples]
+    key = digest([start, method.model_dump(), recipe.mathematics, seed, taught])
+
+    def train(work: Path, fresh: Path) -> None:
+        say(f"Training for {recipe.total_steps(len(samples))} steps of {recipe.batch_size} samples")
+        places: dict[str, Any] = {"work": work, "target": fresh, "seed": seed, "device": device}
+        teach(source, samples, wording, method, recipe, **places, key=key, **paraphrases.notes)
+
+    def test(name: str, revision: str | None, identity: object) -> Tested:
+        model, journal = load_model(name, revision, device, dtype), Journal(out / "answers.jsonl")
+        recall, responses = ask(
+            model, wording, corpus.questions["test"], decoding, journal, identity
+        )
+        documents = list(map(wording.document, corpus.documents[:MEASURED_DOCUMENTS]))
+        return Tested(recall, responses, log_perplexities(model, documents))
+
+    device, first = join_training(source.model, out, recipe, device), ranks.is_first_rank()
+    with exclusive(out) if first else nullcontext():
+        train_once(out, key, train, FILES)
+        if not first:
+            return
+        say("Asking the base model, and then the trained one")
+        tests = {
+            "base": test(source.model, source.revision, start),
+            "trained": test(
+                str(out / MODEL), None, [model_fingerprint(str(out / MODEL), None), dtype]
+            ),
+        }
+        settings = {"start": source, "method": method, "recipe": recipe}
+        details = {name: value.model_dump(mode="json") for name, value in settings.items()}
+        details |= {"decoding": vars(decoding)}
+        origin = provenance(device_name(device), time.monotonic() - started, "transformers")
+        print(write_training_report(out, placed, tests, details | {"seed": seed}, origin))
+
+
+def _method(given: dict[str, Any]) -> Method:
+    shares = {name: given[name] for name in ("noise", "dropout") if given[name] is not None}
+    fields = method_fields(given["recipe"], **shares)
+    if unused := sorted(set(shares) - set(fields)):
+        raise InputError(f"--{unused[0]} plays no part in the recipe {given['recipe']}")
+    return validate(Method, fields | {"average": given["average"]})
+
+
+def _placed(given: dict[str, Any]) -> Placed:
+    of_documents, of_questions = part_columns(given["columns"])
+    documents = read_documents(given["documents"], of_documents)
+    placed = place(documents, read_asked(given["questions"], of_questions), given["test_share"])
+    questions, reasons = placed.corpus.questions, Counter(reason for _, reason in placed.unplaced)
+    left_out = "; ".join(f"{count} as {reason}" for reason, count in reasons.items()) or "none"
+    if not questions["test"]:
+        cause = f"no question is left to test on. Not placed: {left_out}"
+        raise InputError(f"{given['questions']}: {cause}")
+    if ranks.is_first_rank():
+        sentences = sum(len(document.sentences) for document in documents)
+        say(
+            f"{len(documents)} documents of {sentences} sentences. {len(questions['train'])} "
+            f"questions to train on, and {len(questions['test'])} to test. Not placed: {left_out}"
+        )
+    return placed
+
+
+def _recipe(given: dict[str, Any], source: Source) -> Recipe:
+    if given["steps"] and given["epochs"]:
+        raise InputError("give either --steps or --epochs")
+    config = load_config(source.model, source.revision)
+    recipe = user_recipe(given | {"steps": None}, config, LARGE_MODELS, SMALL_MODELS)
+    if given["steps"]:
+        recipe = recipe.changed(steps=given["steps"], epochs=None)
+    each = gcd(MOST_A_PASS, max(1, recipe.batch_size // ranks.rank_count()), recipe.batch_size)
+    return recipe.changed(micro_batch=given["micro_batch"] or each)
