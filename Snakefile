@@ -1,5 +1,5 @@
 # Every table and figure of a scale, and their comparison with the papers:
-#     snakemake results/all [--config scale=smoke|quick|small|paper data=DIR]
+#     snakemake results/all [--config scale=smoke|quick|small|paper data=DIR] [--profile gpu|slurm]
 
 from posbias.errors import InputError
 from posbias.experiments.graph import Graph
@@ -8,6 +8,9 @@ try:
     graph = Graph(config)
 except (InputError, OSError) as error:
     sys.exit(f"error: {error}")
+
+if graph.local_cards:  # `gpu` limits nothing until it has a total
+    workflow.register_resource("gpu", graph.local_cards)
 
 
 wildcard_constraints:
@@ -18,6 +21,11 @@ wildcard_constraints:
 include: "workflow/report.smk"
 include: "workflow/outputs.smk"
 include: "workflow/runs.smk"
+
+
+onerror:
+    options = graph.options()
+    shell("posbias graph-salvage {options:q}")
 
 
 onsuccess:

@@ -7,6 +7,7 @@ rule table:
         "results/{scale}/logs/{package}/{name}.log",
     wildcard_constraints:
         name=graph.pattern("tables"),
+    localrule: True
     params:
         options=graph.options,
         recipe=graph.output_recipe,

@@ -1,7 +1,9 @@
 rule all:
     default_target: True
     input:
-        f"results/{graph.scale.name}/summary.txt",
+        # A failed graph leaves a summary too, so that alone would not ask for what is missing.
+        tables=graph.outputs(),
+        summary=f"results/{graph.scale.name}/summary.txt",
     output:
         "results/all",
     log:
@@ -10,7 +12,7 @@ rule all:
     params:
         scale=graph.scale.name,
     shell:
-        "tee {output:q} < {input:q} 2> {log:q}"
+        "tee {output:q} < {input.summary:q} 2> {log:q}"
 
 
 rule report:
@@ -27,8 +29,9 @@ rule report:
         ),
     log:
         "results/{scale}/logs/report.log",
+    localrule: True
     params:
         options=graph.options,
         recipe=graph.report_recipe,
     shell:
-        "posbias diff {params.options:q} > {log:q} 2>&1"
+        "rm -rf results/{wildcards.scale}/partial; posbias diff {params.options:q} > {log:q} 2>&1"

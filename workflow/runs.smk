@@ -7,11 +7,22 @@ rule runs:
         "results/{scale}/{package}/jobs/{job}.txt",
     log:
         "results/{scale}/logs/{package}/runs-{job}.log",
+    priority: lambda wildcards: graph.priority(wildcards)
     threads: lambda wildcards: graph.threads(wildcards, workflow.cores)
+    resources:
+        gpu=graph.resource("gpu"),
+        gres=graph.resource("gres"),
+        nodes=graph.resource("nodes"),
+        mpi=graph.resource("mpi"),
+        tasks=graph.resource("tasks"),
+        tasks_per_gpu=graph.resource("tasks_per_gpu"),
+        cpus_per_task=graph.resource("cpus_per_task"),
+        mem_mb=graph.resource("mem_mb"),
+        runtime=graph.resource("runtime"),
+        means=graph.resource("means"),
     params:
         options=graph.options,
         run_keys=graph.job_keys,
     shell:
-        # NPROC sizes XLA's thread pool, as OMP_NUM_THREADS does torch's.
-        "NPROC={threads} posbias graph-job {wildcards.package} {wildcards.job:q} {output:q}"
-        " {params.options:q} 2>&1 | tee {log:q}"
+        "posbias graph-job {wildcards.package} {wildcards.job:q} {output:q}"
+        " {params.options:q} {resources.means} 2>&1 | tee {log:q}"

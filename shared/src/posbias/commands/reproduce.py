@@ -1,4 +1,4 @@
-"""Every package's `reproduce`, and the two commands that the graph's rules call."""
+"""Every package's `reproduce`."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -6,7 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from posbias.commands.options import RESULTS, DataFolder, ResultsFolder, ScaleOption, whole_numbers
+from posbias.commands.options import (
+    RESULTS,
+    BackendOption,
+    DataFolder,
+    ResultsFolder,
+    ScaleOption,
+    whole_numbers,
+)
 from posbias.errors import InputError, unknown
 
 
@@ -20,46 +27,32 @@ def reproduce_command(package: str) -> Callable[..., None]:
         seeds: Annotated[str | None, Option(help="As in 0,1,2. Default: the scale's.")] = None,
         data: DataFolder = None,
         results: ResultsFolder = RESULTS,
+        backend: BackendOption = "transformers",
     ) -> None:
         """Make the paper's tables and figures, without Snakemake. Finished runs are reused."""
-        _reproduce(package, table, scale, row, whole_numbers("--seeds", seeds), data, results)
+        numbers = whole_numbers("--seeds", seeds)
+        reproduce_tables(package, table, scale, data, results, row, numbers, backend)
 
     return reproduce
 
 
-def graph_output(package: str, name: str, scale: str = "quick", data: Path | None = None) -> None:
-    _reproduce(package, name, scale, None, None, data, RESULTS)
-
-
-def graph_job(
-    package: str, job: str, keys: Path, scale: str = "quick", data: Path | None = None
-) -> None:
-    """Finish a job's runs, and list their keys in the file that Snakemake tracks."""
-    from posbias.experiments.scales import load_scale
-    from posbias.experiments.store import RunStore
-    from posbias.files import write_text
-
-    runs = load_scale(scale, data).runs_of_job(package, job)
-    RunStore(RESULTS).complete(runs)
-    write_text(keys, "".join(f"{run.key}\n" for run in runs))
-
-
-def _reproduce(
+def reproduce_tables(
     package: str,
     name: str | None,
     scale: str,
-    row_texts: list[str] | None,
-    seeds: tuple[int, ...] | None,
     data: Path | None,
     results: Path,
+    row_texts: list[str] | None = None,
+    seeds: tuple[int, ...] | None = None,
+    backend: str = "transformers",
 ) -> None:
     from posbias.experiments.comparison import gather
-    from posbias.experiments.runs import Record, Run
+    from posbias.experiments.runs import Means, Record, Run
     from posbias.experiments.scales import load_scale
     from posbias.experiments.store import RunStore
     from posbias.reports.outputs import write_output
 
-    loaded, store = load_scale(scale, data), RunStore(results)
+    loaded, store = load_scale(scale, data), RunStore(results, Means(backend))
     outputs = loaded.plan(package).outputs
     if not outputs:
         raise InputError(f"{package} has no experiment at the {loaded.name} scale")
@@ -72,7 +65,11 @@ def _reproduce(
         if not any(text in row for row, _ in rows):
             raise InputError(unknown("row", text, dict(rows)))
     wanted = [r for row, runs in rows if any(t in row for t in row_texts or [""]) for r in runs]
-    store.complete([run.seeded(seed) for run in wanted for seed in seeds or [run.seed]])
+    failure = None
+    try:
+        store.complete([run.seeded(seed) for run in wanted for seed in seeds or [run.seed]])
+    except InputError as error:  # the other rows are still written
+        failure = error
 
     def lookup(runs: Sequence[Run]) -> list[Record]:  # the scale's seeds, and any others asked for
         every = {(r.setup, s): r.seeded(s) for r in runs for s in (r.seed, *(seeds or ()))}
@@ -82,3 +79,5 @@ def _reproduce(
         if (evidence := gather(output, lookup)) or not output.rows:
             write_output(results / loaded.name, loaded.papers[package], output, evidence)
             print(results / loaded.name / package / f"{output.name}.csv")
+    if failure:
+        raise failure

@@ -1,18 +1,20 @@
 """What the Snakefile asks: which files a scale makes, from which jobs, and what should rerun."""
 
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.code_digest import code_digest
+from posbias.experiments.placement import Placement
 from posbias.experiments.runs import Run
 from posbias.experiments.scales import SCALES, Scale, load_scale, paper_entries, scale_names
 from posbias.files import digest
-from posbias.settings import Settings, validate
+from posbias.settings import validate
 
 
-class _Options(Settings):
+class _Options(Placement):
     scale: str = "quick"
     data: Path | None = None
 
@@ -22,7 +24,8 @@ class Graph:
 
     def __init__(self, config: dict[str, Any]) -> None:
         options = validate(_Options, config, lambda keys: "--config")
-        self._data = options.data
+        self._data, self._placement = options.data, options
+        self.local_cards = options.local_cards
         self.scale = load_scale(options.scale, options.data)
         others = [name for name in scale_names() if name != self.scale.name]
         self._scales = {name: load_scale(name, options.data) for name in others}
@@ -37,18 +40,33 @@ class Graph:
         names = {f"(?<=/{name}/){o.name}" for name, plan in plans for o in getattr(plan, kind)}
         return "|".join(sorted(names)) or "$^"
 
-    def options(self, at: Any) -> list[str]:
-        scale = self._scales[at.scale]
+    def options(self, at: Any = None) -> list[str]:
+        scale = self._scales[at.scale] if at else self.scale
         built_in = scale.file.parent == SCALES
         data = ["--data", str(self._data)] if self._data else []
         return ["--scale", scale.name if built_in else str(scale.file), *data]
 
     def threads(self, at: Any, cores: int) -> int:
+        if self.local_cards and (cards := self.resource("gpu")(at, 1)):
+            return max(1, cores * cards // self.local_cards)
         return max(1, cores // len(set(self._scales[at.scale].jobs.values())))
 
+    def resource(self, name: str) -> Callable[[Any, int], Any]:
+        """Snakemake leaves out a resource that is None."""
+        return lambda at, attempt: self._placement.resources(self._runs(at), attempt).get(name)
+
+    def priority(self, at: Any) -> int:
+        """Tests go before further trainings, so that few models lie on the disk at once."""
+        return int(any(run.needs for run in self._runs(at)))
+
     def job_keys(self, at: Any) -> str:
-        runs = self._scales[at.scale].runs_of_job(at.package, at.job)
-        return digest([run.key_if_known for run in runs])
+        """A training's job also runs again for a new test, since its model may be gone."""
+        scale, runs = self._scales[at.scale], self._runs(at)
+        users = [user for run in runs if run.work.recipe for user in scale.users(run)]
+        return digest([run.key_if_known for run in runs + users])
+
+    def _runs(self, at: Any) -> list[Run]:
+        return self._scales[at.scale].runs_of_job(at.package, at.job)
 
     def jobs_of_output(self, at: Any) -> list[str]:
         plan = self._scales[at.scale].plan(at.package)
@@ -59,7 +77,7 @@ class Graph:
 
     def jobs_before(self, at: Any) -> list[str]:
         """Those of the runs that this job's runs need."""
-        own = self._scales[at.scale].runs_of_job(at.package, at.job)
+        own = self._runs(at)
         needs = [need for run in own for need in run.needs]
         return sorted(self._job_files(at, needs) - self._job_files(at, own))
 
@@ -77,9 +95,10 @@ class Graph:
             [keys, _paper_digest(scale, at.package), code_digest("posbias.reports.outputs")]
         )
 
-    def outputs(self, at: Any) -> list[str]:
-        plans = self._scales[at.scale].plans.items()
-        return [f"results/{at.scale}/{p}/{name}.csv" for p, plan in plans for name in plan.outputs]
+    def outputs(self, at: Any = None) -> list[str]:
+        scale = self._scales[at.scale] if at else self.scale
+        plans = scale.plans.items()
+        return [f"results/{scale.name}/{p}/{n}.csv" for p, plan in plans for n in plan.outputs]
 
     def report_recipe(self, at: Any) -> str:
         scale = self._scales[at.scale]

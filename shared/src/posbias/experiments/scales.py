@@ -1,9 +1,11 @@
 """A scale's config file, and the plans that the installed papers make of it."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +49,31 @@ class Scale:
         plans = reversed(self.plans.items())
         return {(r.setup, r.seed): (package, r.job) for package, plan in plans for r in plan.runs}
 
+    @cached_property
+    def runs_by_job(self) -> dict[tuple[str, str], list[Run]]:
+        found = defaultdict(list)
+        for package, plan in self.plans.items():
+            for run in plan.runs:
+                if self.jobs[run.setup, run.seed] == (package, run.job):
+                    found[package, run.job].append(run)
+        return dict(found)
+
     def runs_of_job(self, package: str, job: str) -> list[Run]:
-        runs = self.plan(package).runs
-        return [run for run in runs if self.jobs[run.setup, run.seed] == (package, job)]
+        if (package, job) not in self.runs_by_job:
+            raise InputError(f"{package} has no job {job!r} at the {self.name} scale")
+        return self.runs_by_job[package, job]
+
+    def users(self, run: Run) -> list[Run]:
+        """The runs of any package that need this one."""
+        return self._users.get((run.setup, run.seed), [])
+
+    @cached_property
+    def _users(self) -> dict[tuple[str, int], list[Run]]:
+        found = defaultdict(list)
+        for run in chain.from_iterable(self.runs_by_job.values()):
+            for need in run.needs:
+                found[need.setup, need.seed].append(run)
+        return found
 
 
 @cache

@@ -31,6 +31,18 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[s
     write_text(path, to_csv(columns or list(rows[0]), rows))
 
 
+def to_columns(grid: Sequence[Sequence[str]], text: int = 1) -> str:
+    """For a terminal. The first `text` columns are set left, and the numbers right."""
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    return "\n".join(
+        "  ".join(
+            field.ljust(width) if number < text else field.rjust(width)
+            for number, (field, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in grid
+    )
+
+
 def to_markdown(title: str, grid: Sequence[Sequence[str]]) -> str:
     """`grid` starts with its header."""
 

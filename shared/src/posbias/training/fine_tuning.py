@@ -12,12 +12,13 @@ from transformers import logging, set_seed
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from posbias.backends.interface import Source
-from posbias.backends.loading import load_model, load_tokenizer
+from posbias.backends.loading import count_weights, load_config, load_model, load_tokenizer
+from posbias.console import say
 from posbias.files import check_format, read_json, write_json
 from posbias.training.arguments import training_arguments
 from posbias.training.attention import set_attention_dropout, use_flash_if_possible
 from posbias.training.objective import Example, Objective
-from posbias.training.ranks import is_first_rank, wait_for_all
+from posbias.training.ranks import is_first_rank, rank_count, wait_for_all
 from posbias.training.recipe import Recipe
 from posbias.training.trainer import StepTrainer
 
@@ -50,6 +51,7 @@ def fine_tune(
 
     `work` holds checkpoints until then, and must belong to these very settings and examples.
     """
+    recipe = _offloaded_if_needed(recipe, source, device)
     # A checkpoint cannot be resumed under another split of the batch.
     arguments = training_arguments(
         recipe, len(examples), work, device, seed=seed, dtype=source.dtype
@@ -80,6 +82,17 @@ def fine_tune(
         _export(source, recipe, weights, target, notes)
         shutil.rmtree(work)
     wait_for_all()
+
+
+def _offloaded_if_needed(recipe: Recipe, source: Source, device: torch.device) -> Recipe:
+    if device.type != "cuda" or not recipe.zero or recipe.offload or recipe.lora_rank:
+        return recipe
+    state = 16 * count_weights(load_config(source.model, source.revision))  # bytes, with Adam's
+    if state / rank_count() < 0.85 * torch.cuda.get_device_properties(device).total_memory:
+        return recipe
+    if is_first_rank():
+        say("The training does not fit these GPUs, so ZeRO offloads to host memory")
+    return recipe.changed(offload=True)
 
 
 def _adapted(model: Any, recipe: Recipe) -> Any:

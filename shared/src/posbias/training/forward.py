@@ -21,7 +21,9 @@ def response_logits(
     Padding is on the right, where a causal model needs no mask for it. With the model's config
     as `packed_for`, examples share rows if its family allows.
     """
-    device, sequences = next(head.parameters()).device, [example.inputs for example in examples]
+    # ZeRO-3 may keep the weights on the host until a layer runs, and its engine knows the card.
+    device = getattr(model, "device", None) or next(head.parameters()).device
+    sequences = [example.inputs for example in examples]
     starts, more = [(row, 0) for row in range(len(examples))], {}
     if packed_for and can_pack(packed_for):
         flash = "flash" in packed_for._attn_implementation

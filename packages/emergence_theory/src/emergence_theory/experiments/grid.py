@@ -10,12 +10,22 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from emergence_theory.experiments.attention_figure import attention_figure
 from emergence_theory.experiments.cells import gap_cells, sink_cells
 from emergence_theory.experiments.theory_figures import theory_figures
-from emergence_theory.network.setup import DataScale, Setup
+from emergence_theory.network.setup import BATCH, TOKENS, WIDTH, DataScale, Setup
 from posbias.experiments.declarations import Chart, Figure, Plan, Table
 from posbias.experiments.runs import Procedure, Run
+from posbias.experiments.work import Work
 from posbias.settings import Settings
 
-TRAIN = Procedure("emergence_theory.train", "emergence_theory.network.training:train", Setup)
+
+def _work(setup: Setup) -> Work:
+    """A token passes three square matrices a layer. The backward pass costs twice as much."""
+    tokens = (3 * setup.steps * BATCH + 6 * setup.test_sequences) * TOKENS
+    return Work(jax_flop=tokens * setup.depth * 6 * WIDTH**2)
+
+
+TRAIN = Procedure(
+    "emergence_theory.train", "emergence_theory.network.training:train", Setup, work=_work
+)
 PROTOCOL = Setup()
 
 # Below this, compiling takes as long as training, so all runs of one shape share a job.

@@ -1,0 +1,2 @@
+# One machine with NVIDIA GPUs. profiles/default applies too.
+configfile: settings.yaml

@@ -1,0 +1,82 @@
+"""A scale's jobs, models, data, tokens, disk and hours, as text for a terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from posbias.experiments.costs import (
+    ASSUMPTIONS,
+    MADE_ON_THE_SPOT,
+    TRAINING_BYTES,
+    Hardware,
+    Needs,
+    needs_of,
+    weights_of,
+)
+from posbias.experiments.runs import Run
+from posbias.reports.text_tables import to_columns
+
+Jobs = Mapping[tuple[str, str], Sequence[Run]]  # by package and name
+HEADER = ["jobs", "runs", "GPUs", "memory", "read", "generated", "trained", "GPU-hours"]
+
+
+def cost_plan(jobs: Jobs, hardware: Hardware, each_job: bool) -> str:
+    """Jobs of one kind, model and size share a line, unless `each_job` is set."""
+    groups: dict[tuple[str, str, str], list[tuple[Sequence[Run], Needs]]] = defaultdict(list)
+    for (package, job), runs in jobs.items():
+        needs = needs_of(runs, hardware)
+        models = ", ".join(sorted({run.work.model or "" for run in runs} - {""}))
+        kind = job if each_job else "+".join(sorted({_kind(run) for run in runs}))
+        groups[f"{package} {kind}", models, f"{needs.nodes}×{needs.gpus}"].append((runs, needs))
+
+    groups = dict(sorted(groups.items()))
+    grid = [["job", "model", *HEADER]]
+    grid += [[name, models, *_sums(own, gpus)] for (name, models, gpus), own in groups.items()]
+    grid.append(["all", "", *_sums([job for own in groups.values() for job in own], "")])
+    every = [run for runs in jobs.values() for run in runs]
+    lines = [to_columns(grid, text=2), "", *_stores(every), "", "Assumptions:"]
+    machine = (
+        f"A node has {hardware.gpus_per_node} GPUs of {hardware.gpu_gb:g} GB. GPUs are nodes × "
+        "cards, memory is the host's on each node, and the next three columns are tokens."
+    )
+    return "\n".join(lines + [f"- {line}" for line in (machine, *ASSUMPTIONS)])
+
+
+def amount(count: float) -> str:
+    for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if count >= 0.9995 * size:
+            return (
+                f"{count / size:.3g}{unit}" if count < 999 * size else f"{count / size:,.0f}{unit}"
+            )
+    return f"{count:.0f}"
+
+
+def _kind(run: Run) -> str:
+    return run.procedure.name.rpartition(".")[2]
+
+
+def _sums(jobs: Sequence[tuple[Sequence[Run], Needs]], gpus: str) -> list[str]:
+    works = [run.work for runs, _ in jobs for run in runs]
+    tokens = (sum(getattr(w, kind) for w in works) for kind in ("read", "generated", "trained"))
+    memory = f"{max(needs.mem_mb for _, needs in jobs) / 1000:.0f} GB"
+    hours = f"{sum(needs.gpu_hours for _, needs in jobs):,.1f}"
+    return [str(len(jobs)), str(len(works)), gpus, memory, *map(amount, tokens), hours]
+
+
+def _stores(runs: Sequence[Run]) -> Iterator[str]:
+    models = {m: weights_of(m) for run in runs if (m := run.work.model)}
+    models = {model: size for model, size in sorted(models.items()) if size > MADE_ON_THE_SPOT}
+    data = {name for run in runs for name in run.work.data_sets}
+    trained = [weights_of(run.work.model) for run in runs if run.work.recipe]
+    yield "Models: " + (", ".join(f"{m} ({_disk(2 * n)})" for m, n in models.items()) or "none")
+    yield "Data: " + (", ".join(sorted(data)) or "generated")
+    yield f"Disk: {_disk(2 * sum(models.values()))} for those models."
+    if trained:
+        yield (
+            f"The {len(trained)} trained ones take {_disk(2 * sum(trained))} if all are kept, and "
+            "the profiles gpu and slurm keep none. The largest takes "
+            f"{_disk(2 * TRAINING_BYTES * max(trained))} while it trains."
+        )
+
+
+def _disk(size: float) -> str:
+    return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e9:.1f} GB"
