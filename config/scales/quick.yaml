@@ -37,3 +37,25 @@ pos2distill:
       models: [SmolLM2-135M]
       retrieval: {12 pairs: {items: 12, limit: 40}}
       methods: [base, Pos2Distill]
+where_is_answer:
+  scope: a Llama of 2 layers from scratch, on 230 invented people with five codes each; one seed
+  tables:
+    table1:
+      recipes: [AR, D-AR]
+      subjects:
+        Llama from scratch:
+          start: {layers: 2, width: 64}
+          data: {people: {facts_about: codes, code_letters: 2, train: 150, val: 40, test: 40}}
+          recipe:
+            steps: 1500
+            batch_size: 64
+            micro_batch: 64
+            learning_rate: 5.0e-3
+            schedule: linear
+            warm_up: 0.02
+            beta2: 0.98
+            weight_decay: 0.1
+            steps_per_checkpoint: 500
+          max_new_tokens: 4
+          documents: 40
+          seeds: [0]

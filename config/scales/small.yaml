@@ -78,3 +78,36 @@ pos2distill:
         MuSiQue:
           {data: musique-dev, items: 6, limit: 30, max_new_tokens: 128, placements: [[0, 1], [4, 5], [0, 4], [4, 0]]}
     figure5: {<<: *both, sizes: [75, 300], methods: [Pos2Distill]}
+# These set-ups were fixed on the validation people, with `split: val`.
+where_is_answer:
+  scope: Llamas from scratch on 230 invented people, and SmolLM2-135M-Instruct on 26
+  tables:
+    table1:
+      subjects:
+        Llama from scratch: &scratch
+          start: {layers: 2, width: 64}
+          data: {people: {facts_about: codes, code_letters: 2, train: 150, val: 40, test: 40}}
+          recipe:
+            steps: 1500
+            batch_size: 64
+            micro_batch: 64
+            learning_rate: 5.0e-3
+            schedule: linear
+            warm_up: 0.02
+            beta2: 0.98
+            weight_decay: 0.1
+            steps_per_checkpoint: 500
+          dropout: 0.5
+          max_new_tokens: 4
+          documents: 40
+    table2:
+      subjects:
+        2 layers of 64: *scratch
+        3 layers of 128: {<<: *scratch, start: {layers: 3, width: 128}}
+      recipes: [AR]
+    figure4: &swaps {subjects: {Llama from scratch: *scratch}, recipes: [AR, D-AR], sizes: [1, 3, 5]}
+    figure6a: *swaps
+    figure6c: {<<: *swaps, recipes: [AR], sizes: [1, 5]}
+    figure7: {subjects: {Llama from scratch: *scratch}, sizes: [5, 15, 25, 35]}
+    figureK: {subjects: {Llama from scratch: *scratch}}
+    tableF: {subjects: {Llama from scratch: *scratch}, recipes: [D-AR, D-AR + Shuffle + Attn Drop]}

@@ -1,0 +1,158 @@
+"""Generated people, the readers, and finding the sentence that answers a question."""
+
+import gzip
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from posbias.errors import InputError
+from where_is_answer.data.corpus import Document, Question
+from where_is_answer.data.generators import People, generate, languages
+from where_is_answer.data.placing import place
+from where_is_answer.data.published import read_published
+from where_is_answer.data.readers import Asked, read_asked, read_documents
+
+MILL = Document("Old Mill", ("Dr. Roe built it in 1887.", "It grinds rye.", "It shut in 1950."))
+PIER = Document("Long Pier", ("It opened in 1950.", "Its length is 3.5 km."))
+
+
+def write_lines(path, *rows):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+@pytest.mark.parametrize(("about", "facts"), [("languages", 5), ("languages", 20), ("codes", 10)])
+def test_each_answer_is_in_its_own_sentence_and_only_the_first_names_the_person(about, facts):
+    people = People(facts_about=about, facts=facts, train=20, val=5, test=7)
+    corpus = generate(people)
+    by_name = {document.title: document for document in corpus.documents}
+    assert len(by_name) == 32
+    asked_about = {}
+    for split, questions in corpus.questions.items():
+        assert len(questions) == facts * getattr(people, split)
+        for question in questions:
+            name = re.fullmatch("What is (.*)'s .*", question.text)[1]
+            assert asked_about.setdefault(name, split) == split
+            sentences, ending = by_name[name].sentences, f" is {question.answers[0]}."
+            assert [n for n, s in enumerate(sentences) if s.endswith(ending)] == [question.sentence]
+            assert [name in s for s in sentences] == [True] + [False] * (facts - 1)
+    assert corpus == generate(people) != generate(people.changed(seed=1))
+    assert len(set(languages())) == 363
+
+
+def test_a_no_is_false_and_a_yes_is_true():
+    corpus = generate(People(train=0, val=0, test=30, asked_as="yes-no"))
+    text = {document.title: " ".join(document.sentences) for document in corpus.documents}
+    for question in corpus.questions["test"]:
+        name, fact, value = re.fullmatch(r"Is (.*)'s (.*) (\S+)\?", question.text).groups()
+        assert (f"{fact} is {value}." in text[name]) == (question.answers == ("Yes",))
+    assert Counter(q.answers[0] for q in corpus.questions["test"]) == {"Yes": 150, "No": 150}
+
+
+@given(st.integers(1, 8), st.integers(1, 10))
+def test_a_swap_moves_two_sentences_and_undoes_itself(length, k):
+    document = Document("t", tuple(map(str, range(length))))
+    swapped = document.swapped(k)
+    assert swapped.sentences[min(k, length) - 1] == "0"
+    assert sum(a != b for a, b in zip(swapped.sentences, document.sentences, strict=True)) <= 2
+    assert swapped.swapped(k) == document
+
+
+@pytest.mark.parametrize("documents", ["film_all", "film_doc_all"])
+def test_wiki2023_is_read_under_both_of_its_names(tmp_path, documents):
+    folder = tmp_path / "wiki2023_plus"
+    write_lines(folder / f"{documents}.jsonl", {"title": "A", "genre": "g", "text": ["B. C.", "D"]})
+    for split, answer in (("train", "x"), ("val", ["y"]), ("test", 1999)):
+        row = {"question": "Q?", "answer": answer, "index": 1}
+        write_lines(folder / f"film_qa_{split}.jsonl", row)
+    corpus = read_published("wiki2023", tmp_path)
+    assert corpus.documents == [Document("A", ("B. C.", "D"))]
+    assert [q for own in corpus.questions.values() for q in own] == [
+        Question("Q?", (answer,), 1) for answer in ("x", "y", "1999")
+    ]
+
+
+def test_synthlangs_test_files_give_the_sentence(tmp_path):
+    stem = tmp_path / "synthetic_language" / "synth_language5"
+    write_lines(Path(f"{stem}.jsonl"), {"name": "A", "data_list": ["B.", "C."]})
+    for name in ("train_qa", "val_qa", *(f"test_qa_{n}" for n in range(5))):
+        write_lines(Path(f"{stem}_{name}.jsonl"), {"question": name, "answer": "x"})
+    corpus = read_published("synthlang", tmp_path)
+    assert corpus.documents == [Document("A", ("B.", "C."))]
+    assert [(q.text[-1], q.sentence) for q in corpus.questions["test"]] == [
+        (str(n), n) for n in range(5)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "encoding"),
+    [
+        ("d.md", "# {0.title}\n\n{1}\n", "utf-8-sig"),
+        ("d.txt", "{0.title}\r\n{1}\r\n\r\n", "utf-16"),
+        ("d.txt.gz", "{0.title}\n{1}\n\n\n", "utf-8"),
+        ("d.csv", "{0.title};{1}\n", "cp1252"),
+    ],
+)
+def test_documents_read_the_same_in_every_form(tmp_path, name, form, encoding):
+    text = "".join(form.format(d, " ".join(d.sentences)) for d in (MILL, PIER))
+    content = (" Title ;TEXT\n" * name.endswith("csv") + text).encode(encoding)
+    (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
+    assert read_documents(tmp_path / name) == [MILL, PIER]
+
+
+def test_wrapped_lines_are_one_document_and_whole_lines_are_several(tmp_path):
+    (path := tmp_path / "d.txt").write_text("The mill was built\nin 1887. It grinds\nrye.")
+    assert read_documents(path) == [Document("", ("The mill was built in 1887.", "It grinds rye."))]
+    path.write_text("One. Two.\nThree.\n")
+    assert [document.sentences for document in read_documents(path)] == [
+        ("One.", "Two."),
+        ("Three.",),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"answer": "a"}, "question"),
+        ({"question": "q", "answer": "a", "index": -1}, "number from 0"),
+        ({"question": "q", "answer": "a", "split": "tset"}, "did you mean 'test'"),
+    ],
+)
+def test_a_bad_question_is_named_by_its_line(tmp_path, row, message):
+    path = write_lines(tmp_path / "q.jsonl", {"question": "q", "answer": "a"}, row)
+    with pytest.raises(InputError, match=f"q.jsonl.*2.*{message}"):
+        read_asked(path)
+
+
+@pytest.mark.parametrize(
+    ("text", "answer", "index", "title", "found"),
+    [
+        ("Who built the old mill?", "dr roe", None, None, 0),
+        ("When did the old mill shut?", "1950", None, None, 2),
+        ("When did the long pier open?", "1950", None, None, 0),
+        ("How long?", "3.5 km", None, "long pier", 1),
+        ("What does the old mill grind?", "grain", 1, None, 1),
+        ("When was the old mill built?", "88", None, None, "no sentence holds its answer"),
+        ("What?", "rye", None, "New Mill", "no document has its title"),
+        ("What?", "rye", 3, "Old Mill", "its index is past the end of its document"),
+    ],
+)
+def test_a_question_is_placed_or_counted(text, answer, index, title, found):
+    corpus, unplaced = place([MILL, PIER], [Asked("", text, (answer,), index, title, None)], 1.0)
+    sentences = [question.sentence for question in corpus.questions["test"]]
+    assert sentences + [reason for _, reason in unplaced] == [found]
+
+
+def test_placing_recovers_generated_positions_and_keeps_a_documents_questions_together():
+    corpus = generate(People(train=0, val=0, test=40))
+    asked = [Asked("", q.text, q.answers, None, None, None) for q in corpus.questions["test"]]
+    placed = place(corpus.documents, asked, 0.25).corpus.questions
+    assert {*placed["train"], *placed["test"]} == set(corpus.questions["test"])
+    train, test = ({q.text.partition("'")[0] for q in placed[s]} for s in ("train", "test"))
+    assert (len(train), len(test), train & test) == (30, 10, set())

@@ -1,0 +1,66 @@
+"""The tables and claims on made-up records."""
+
+import pytest
+
+from posbias.experiments.comparison import compare
+from posbias.experiments.provenance import provenance
+from posbias.experiments.runs import Record
+from posbias.experiments.scales import load_scale
+from where_is_answer.lessons import Exam
+
+ORIGIN, EACH = provenance("cpu", 0), 200
+
+
+def result(exam, seed, sign):
+    """With a sign of 1, a world in which the paper is right."""
+    lesson, method = exam.lesson, exam.lesson.method
+    facts = {"wiki2023": 6, "synthlang": 5}.get(lesson.data.published) or lesson.data.people.facts
+    fall = 20 if "Llama" in getattr(lesson.start, "model", "") else 10
+    gain = 20 * bool(method.noise) + 4 * method.shuffle + 4 * bool(method.dropout)
+    positions, marks = [], []
+    for position in range(1, facts + 1):
+        right = 2 * (50 + sign * (gain - fall * (position > 1 or lesson.swap > 1))) + seed
+        positions += [position] * EACH
+        marks += [100] * right + [0] * (EACH - right)
+    surprise = 2 + sign * (lesson.swap - 1) * (0.1 if method.noise else 0.3)
+    return {
+        "positions": positions,
+        **dict.fromkeys(("exact_match", "f1", "log_likelihood"), marks),
+        "documents": [0.01 * seed] * 30,
+        "first_sentences": [surprise] * 30,
+        "entropy": {"mean": [1.0] * 256, "n": [30] * 256},
+    }
+
+
+def judged(scale, sign):
+    def record(run):
+        return Record(
+            procedure=run.procedure.name,
+            settings=run.settings.model_dump(mode="json"),
+            seed=run.seed,
+            key=run.setup,
+            inputs={},
+            provenance=ORIGIN,
+            result=result(run.settings, run.seed, sign) if isinstance(run.settings, Exam) else {},
+        )
+
+    return compare(load_scale(scale), "where_is_answer", lambda runs: list(map(record, runs)))
+
+
+def test_the_paper_scale_fills_every_cell_and_its_claims_can_hold():
+    comparison = judged("paper", 1)
+    assert [(c.table, c.row, c.column) for c in comparison.cells if c.verdict == "not run"] == []
+    assert [claim.verdict for claim in comparison.claims] == ["holds"] * 5
+    cells = {(c.table, c.row, c.column, c.metric): c for c in comparison.cells}
+    average = cells["table1", "AR", "Avg", "exact_match"]
+    assert average.ours.estimate.value == pytest.approx((50.5 + 5 * 30.5) / 6)
+    assert average.verdict == "differs"
+
+
+def test_every_claim_fails_in_the_opposite_world():
+    assert [claim.verdict for claim in judged("paper", -1).claims] == ["fails"] * 5
+
+
+def test_a_small_model_never_passes_for_the_papers():
+    verdicts = {cell.verdict for cell in judged("small", 1).cells}
+    assert verdicts <= {"not comparable", "not run", "no paper value"}
