@@ -100,6 +100,15 @@ where_is_answer:
           dropout: 0.5
           max_new_tokens: 4
           documents: 40
+        SmolLM2-135M:
+          start: {model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac}
+          data: {people: {train: 6, val: 0, test: 20, asked_as: completion}}
+          recipe:
+            {steps: 140, batch_size: 8, micro_batch: 8, learning_rate: 5.0e-4, schedule: linear, warm_up: 0.05, beta2: 0.95, steps_per_checkpoint: 50}
+          dropout: 0.5
+          max_new_tokens: 6
+          documents: 20
+          seeds: [0]
     table2:
       subjects:
         2 layers of 64: *scratch
