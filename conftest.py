@@ -6,11 +6,18 @@ import sys
 import pytest
 from hypothesis import settings
 
+from posbias.experiments.cards import visible_cards
+
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models only lose by more
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_xdist_auto_num_workers():
+    """With a GPU there is one process, since vLLM takes a whole card."""
+    return 0 if visible_cards() else min(4, os.cpu_count() or 1)
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ posbias:
 
 def copy_workflow(folder):
     shutil.copy(ROOT / "Snakefile", folder)
-    for name in ("workflow", "profiles"):
+    for name in ("workflow", "profiles", "gpu"):
         shutil.copytree(ROOT / name, folder / name)
     return folder
 
@@ -145,8 +145,21 @@ def test_a_killed_graph_resumes_and_a_changed_setting_reruns_one_job(tmp_path):
         assert (tmp_path / "results" / "all").read_text().startswith(f"Scale {scale}")
 
 
-def test_a_model_that_cannot_be_reached_fails_only_its_own_job(tmp_path):
+def test_a_model_that_cannot_be_reached_blocks_only_its_own_cells(tmp_path):
     scale = SWEEPS.replace('"tiny:llama"', "nobody/nothing")
     (copy_workflow(tmp_path) / "own.yaml").write_text(scale)
     assert "nobody/nothing: neither a folder" in snakemake(tmp_path, "own.yaml", check=False)
-    assert len(list(tmp_path.glob("results/runs/*/record.json"))) == 1
+    assert "other" in (tmp_path / "results/own/report.html").read_text()
+    for file in ("cells.csv", "partial/posbias/position_sweep.csv"):
+        lines = (tmp_path / "results/own" / file).read_text().splitlines()
+        assert {cell["row"] for cell in csv.DictReader(lines) if cell["value"]} == {"other"}
+    assert planned(tmp_path, "own.yaml") == {"runs": 1, "table": 1, "report": 1, "all": 1}
+
+
+def test_the_profile_gpu_gives_each_job_its_cards(tmp_path):
+    target = "results/paper/where_is_answer/tableC.csv"
+    options = "--dry-run", "--printshellcmds", "--profile", "gpu"
+    cards = {"CUDA_VISIBLE_DEVICES": "0,1,2,3"}
+    output = snakemake(copy_workflow(tmp_path), "paper", *options, target=target, **cards)
+    asked = re.findall(r"graph-job where_is_answer (\w+).* --cards=(\d) --remove-models", output)
+    assert Counter(asked) == {("train", "4"): 9, ("exam", "1"): 9}

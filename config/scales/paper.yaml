@@ -218,3 +218,10 @@ where_is_answer:
     tableE: *main
     tableF: *main
     text: *main
+
+# No paper has this. It is on the model and the task of pos2distill's first table.
+position_bias:
+  task: {<<: [*mistral, *nq], test_split_only: true}
+  strategy: {examples: 200}
+  teaching: {recipe: *recipe}
+  routers: {conversations: openhermes}

@@ -37,6 +37,7 @@ pos2distill:
       models: [SmolLM2-135M]
       retrieval: {12 pairs: {items: 12, limit: 40}}
       methods: [base, Pos2Distill]
+
 where_is_answer:
   scope: a Llama of 2 layers from scratch, on 230 invented people with five codes each; one seed
   tables:

@@ -34,9 +34,9 @@ lpes:
     SmolLM2-135M-Instruct: *lists
     SmolLM2-360M-Instruct: *longer_lists
   baselines_on: [SmolLM2-135M-Instruct]
-  routers:
+  routers: &routers
     recipe: {steps: 7, batch_size: 8, learning_rate: 1.0e-4}
-  strategy: {examples: 32, first_population: 12, kept: 6, mutants: 10, crossovers: 2, generations: 4}
+  strategy: &strategy {examples: 32, first_population: 12, kept: 6, mutants: 10, crossovers: 2, generations: 4}
   studied: {task: kv, model: SmolLM2-135M-Instruct}
   control_points: [2, 4, 6]
   analysed_prompts: 20
@@ -78,7 +78,8 @@ pos2distill:
         MuSiQue:
           {data: musique-dev, items: 6, limit: 30, max_new_tokens: 128, placements: [[0, 1], [4, 5], [0, 4], [4, 0]]}
     figure5: {<<: *both, sizes: [75, 300], methods: [Pos2Distill]}
-# These set-ups were fixed on the validation people, with `split: val`.
+
+# These set-ups were fixed on validation people, with `split: val`.
 where_is_answer:
   scope: Llamas from scratch on 230 invented people, and SmolLM2-135M-Instruct on 26
   tables:
@@ -120,3 +121,10 @@ where_is_answer:
     figure7: {subjects: {Llama from scratch: *scratch}, sizes: [5, 15, 25, 35]}
     figureK: {subjects: {Llama from scratch: *scratch}}
     tableF: {subjects: {Llama from scratch: *scratch}, recipes: [D-AR, D-AR + Shuffle + Attn Drop]}
+
+position_bias:
+  task: *lists
+  strategy: *strategy
+  teaching: *teaching
+  routers: *routers
+  text: nq-oracle

@@ -30,9 +30,9 @@ lpes:
   long_context:
     tiny Llama: {<<: *llama, items: 6}
   baselines_on: [tiny Llama]
-  routers:
+  routers: &routers
     recipe: {steps: 2, batch_size: 2, learning_rate: 1.0e-4}
-  strategy:
+  strategy: &strategy
     {examples: 3, first_population: 3, kept: 2, mutants: 1, crossovers: 1, generations: 1, gradient_steps: 2}
   studied: {task: mdqa, model: tiny Llama}
   control_points: [2, 4]
@@ -122,3 +122,10 @@ where_is_answer:
     tableE: {<<: *people, recipes: [AR, AR + paraphrases]}
     tableF: {<<: *people, recipes: [D-AR, D-AR + Shuffle + Attn Drop]}
     text: *people
+
+position_bias:
+  task: *llama
+  strategy: *strategy
+  teaching: *teaching
+  routers: *routers
+  few_jobs: true

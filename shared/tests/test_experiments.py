@@ -137,6 +137,17 @@ def test_publishing_adds_up_across_machines_and_never_stands_in_for_a_run(calls,
     assert {cell["verdict"] for cell in cells("results/own")} == {"not run"}
 
 
+def test_diff_says_how_a_run_stands_to_the_published_one(calls, command):
+    reproduce()
+    assert "None of these values has been published" in command(main, "diff", *SCALE)[1]
+    command(main, "publish", *SCALE)
+    assert "Against the published run: equal 3;" in command(main, "diff", *SCALE)[1]
+    path = Path("results/published/own/cells.csv")
+    path.write_text(path.read_text().replace("b,c,m,2,", "b,c,m,7,"))
+    assert "equal 2, no interval 1;" in command(main, "diff", *SCALE)[1]
+    assert "toy,two,b,c,m,2,7," in Path("results/own/published.csv").read_text()
+
+
 def test_a_published_run_still_counts_after_its_settings_gain_a_field(calls, command, monkeypatch):
     reproduce()
     command(main, "publish", *SCALE)

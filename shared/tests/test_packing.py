@@ -73,7 +73,7 @@ def test_transformers_hands_flash_attention_each_samples_bounds(monkeypatch):
     """Its own code finds the bounds. Only the kernel is a stand-in."""
     bounds = []
 
-    def kernel(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, **_):
+    def kernel(q, k, v, cu_seqlens_q, cu_seqlens_k, **_):
         bounds.append(lengths := cu_seqlens_q.diff().tolist())
         parts = zip(*(x.transpose(0, 1).split(lengths, dim=1) for x in (q, k, v)), strict=True)
         done = [scaled_dot_product_attention(*p, is_causal=True, enable_gqa=True) for p in parts]

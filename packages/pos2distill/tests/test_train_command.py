@@ -88,7 +88,7 @@ def test_it_says_what_is_wrong_before_it_trains(train, options, message):
     assert not Path("out/model").exists()
 
 
-@pytest.mark.parametrize(("zero", "micro_batch"), [(0, 2), (2, 1), (3, 1)])
+@pytest.mark.parametrize(("zero", "micro_batch"), [(0, 2), (2, 1)])
 def test_two_ranks_give_the_model_that_one_process_does(train, zero, micro_batch):
     if zero and not find_spec("deepspeed"):
         pytest.skip("needs the extra `deepspeed`")

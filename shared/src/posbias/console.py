@@ -13,6 +13,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from posbias.errors import InputError
 
 SECONDS_BETWEEN_LOG_LINES = 15
+INTERRUPTED = 130  # Typer's exit after Ctrl-C
 
 
 def say(message: str) -> None:
@@ -57,3 +58,7 @@ def run_command(command: Callable[[], object]) -> None:
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error
         sys.exit(f"error: {cause}")
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            say("Stopped. The same command goes on from here.")
+        raise

@@ -20,9 +20,9 @@ def search(
     task: options.TaskOption = None,
     data: options.QuestionsOption = None,
     items: options.ItemsOption = None,
-    examples: Annotated[int, Option(min=1, help="The most questions to search on.")] = 48,
-    limit: Annotated[int, Option(min=1, help="The most held-out questions.")] = 100,
-    generations: Annotated[int, Option(min=0, help="Of 20 candidates, after the first 18.")] = 5,
+    examples: options.ExamplesOption = 48,
+    limit: options.HeldOutOption = 100,
+    generations: options.GenerationsOption = 5,
     mode: Annotated[
         Literal["fast", "faithful"],
         Option(help="faithful generates every answer for every candidate, as the paper does."),

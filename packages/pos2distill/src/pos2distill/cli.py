@@ -21,19 +21,15 @@ def train(
     task: options.TaskOption = None,
     data: options.QuestionsOption = None,
     items: options.ItemsOption = None,
-    questions: Annotated[int, Option(min=1, help="To train on; the paper has 300.")] = 60,
-    limit: Annotated[int, Option(min=1, help="The most held-out questions.")] = 100,
+    questions: options.TrainingQuestionsOption = 60,
+    limit: options.HeldOutOption = 100,
     k: Annotated[
         int | None, Option(min=1, help="Bad positions a question. Default: 4, or all there are.")
     ] = None,
-    teacher_position: Annotated[
-        int | None, Option(min=1, help="From 1. Default: measure which is best.")
-    ] = None,
+    teacher_position: options.TeacherOption = None,
     force: Annotated[bool, Option("--force", help="Train even if no bias is found.")] = False,
     epochs: Annotated[int, Option(min=1)] = 2,
-    learning_rate: Annotated[
-        float | None, Option(help="Default: 3e-6; 5e-5 below a billion weights; 1e-4 with LoRA.")
-    ] = None,
+    learning_rate: options.DistillingRateOption = None,
     batch_size: Annotated[
         int | None, Option(min=1, help="Prompts a step. Default: 32; 8 below a billion weights.")
     ] = None,

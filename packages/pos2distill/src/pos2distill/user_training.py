@@ -18,7 +18,7 @@ from posbias.errors import InputError
 from posbias.experiments.provenance import provenance
 from posbias.files import digest, exclusive
 from posbias.probe.settings import Sweep
-from posbias.probe.shape import describe
+from posbias.probe.shape import Shape, describe
 from posbias.probe.sweep import run_sweep
 from posbias.probe.trials import Trials
 from posbias.settings import given_fields, validate
@@ -64,24 +64,26 @@ def train_and_test(given: dict[str, Any]) -> None:
         print(write_training_report(out, lesson, seed, before, after, origin))
 
 
+def measure_bias(task: Sweep, folder: Path, seed: int, device: torch.device) -> tuple[int, Shape]:
+    """And the best position. On the search split, so that no training or test has a say in it."""
+    say("Measuring the bias")
+    sweep = task.changed(limit=MEASURED_QUESTIONS)
+    scores = run_sweep(sweep, folder, seed=seed, device=device, split="search")
+    accuracy = {position: estimate.value for position, estimate in scores.curve().items()}
+    say("Accuracy by position: " + ", ".join(f"{p}: {a:.0f}%" for p, a in accuracy.items()))
+    return max(accuracy, key=accuracy.__getitem__), describe(scores)
+
+
 def _best_position(task: Sweep, given: dict[str, Any], device: torch.device) -> int:
-    """On the search split, so that neither the training nor the test has a say in it."""
     if given["teacher_position"]:
         return given["teacher_position"]
-    say("Measuring the bias")
-    sweep, folder = task.changed(limit=MEASURED_QUESTIONS), given["out"] / "bias"
-    scores = run_sweep(sweep, folder, seed=given["seed"], device=device, split="search")
-    curve, shape = scores.curve(), describe(scores)
-    measured = ", ".join(
-        f"{position}: {estimate.value:.0f}%" for position, estimate in curve.items()
-    )
+    best, shape = measure_bias(task, given["out"] / "bias", given["seed"], device)
     if shape.name == "flat" and not given["force"]:
         raise InputError(
-            f"no bias to remove was found, so nothing was trained. Accuracy by position: "
-            f"{measured}. {shape.advice} --force trains all the same"
+            f"no bias to remove was found, so nothing was trained. {shape.advice} "
+            "--force trains all the same"
         )
-    say(f"Accuracy by position: {measured}")
-    return max(curve, key=lambda position: curve[position].value)
+    return best
 
 
 def _key(lesson: R1, seed: int) -> str:

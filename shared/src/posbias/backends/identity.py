@@ -77,10 +77,11 @@ def check_weights(model: str, revision: str | None) -> None:
 @cache
 def _ask_the_hub(model: str, revision: str | None) -> str | Exception:
     """A failure is remembered too: a scale asks once for every run, and each try can take long."""
+    from httpx2 import HTTPError
     from huggingface_hub import hf_hub_download
 
     try:
         # The cache keeps each file in a folder named by its commit, and answers offline too.
         return Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, HTTPError) as error:
         return error

@@ -61,6 +61,23 @@ ConcurrencyOption = Annotated[int, typer.Option(min=1, max=1024, help="Requests 
 TimeoutOption = Annotated[float, typer.Option(min=0.01, help="Seconds to wait for the server.")]
 KeyVariableOption = Annotated[str, typer.Option(help="The variable that holds the server's key.")]
 
+# Of the cures' commands, and of the one that compares them.
+HeldOutOption = Annotated[int, typer.Option(min=1, help="The most held-out questions.")]
+ExamplesOption = Annotated[int, typer.Option(min=1, help="The most questions to search on.")]
+GenerationsOption = Annotated[
+    int, typer.Option(min=0, help="Of 20 candidates, after the first 18.")
+]
+TrainingQuestionsOption = Annotated[
+    int, typer.Option(min=1, help="To train on; the paper has 300.")
+]
+TeacherOption = Annotated[
+    int | None, typer.Option(min=1, help="From 1. Default: measure which is best.")
+]
+DistillingRateOption = Annotated[
+    float | None,
+    typer.Option(help="Default: 3e-6; 5e-5 below a billion weights; 1e-4 with LoRA."),
+]
+
 # Of every command that trains.
 LoraOption = Annotated[int | None, typer.Option(min=1, help="Default: train all weights.")]
 CheckpointingOption = Annotated[bool, typer.Option(help="Saves memory, costs time.")]

@@ -78,9 +78,12 @@ class Scale:
 
 @cache
 def paper_entries() -> dict[str, EntryPoint]:
-    """Papers announce themselves, so posbias imports none by name. Its own sweeps come first."""
-    entries = entry_points(group="posbias.papers")
-    return {e.name: e for e in sorted(entries, key=lambda e: (e.name != "posbias", e.name))}
+    """Papers announce themselves, so posbias imports none by name.
+
+    Its own sweeps come first, and the comparison of the papers' methods last.
+    """
+    entries, places = entry_points(group="posbias.papers"), {"posbias": -1, "position_bias": 1}
+    return {e.name: e for e in sorted(entries, key=lambda e: (places.get(e.name, 0), e.name))}
 
 
 def scale_names() -> list[str]:

@@ -69,6 +69,14 @@ def over_seeds(scores: ArrayLike) -> Estimate:
     return Estimate(mean, min(low, mean - half), max(high, mean + half))
 
 
+def sign_flip_p(differences: np.ndarray) -> float:
+    """How often chance gives a sum this far from 0, of one paired difference a question."""
+    sizes, counts = np.unique(np.abs(differences), return_counts=True)
+    positive = np.random.default_rng(0).binomial(counts, 0.5, (RESAMPLES, len(counts)))
+    sums = (2 * positive - counts) @ sizes
+    return float((1 + np.sum(np.abs(sums) >= abs(differences.sum()) - 1e-6)) / (1 + RESAMPLES))
+
+
 def _bootstrap(values: np.ndarray) -> tuple[float, float]:
     low, high = np.quantile(_resampled_means(values, np.random.default_rng(0)), [0.025, 0.975])
     return float(low), float(high)

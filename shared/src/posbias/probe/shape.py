@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from posbias.metrics.intervals import RESAMPLES, Estimate, paired_bootstrap
+from posbias.metrics.intervals import Estimate, paired_bootstrap, sign_flip_p
 from posbias.probe.scores import Scores
 
 
@@ -27,7 +27,7 @@ def describe(scores: Scores) -> Shape:
     wins = {
         (a, b) if regions[a].mean() > regions[b].mean() else (b, a)
         for a, b in pairs
-        if _sign_flip_p(regions[a] - regions[b]) < 0.05 / len(pairs)
+        if sign_flip_p(regions[a] - regions[b]) < 0.05 / len(pairs)
     }
     winners = {a for a, _ in wins} - {b for _, b in wins}
 
@@ -46,10 +46,3 @@ def describe(scores: Scores) -> Shape:
     elif mean <= 2:
         advice += " Nearly all answers are wrong, so check the responses, or try fewer items."
     return Shape("flat", advice, contrasts)
-
-
-def _sign_flip_p(differences: np.ndarray) -> float:
-    sizes, counts = np.unique(np.abs(differences), return_counts=True)
-    positive = np.random.default_rng(0).binomial(counts, 0.5, (RESAMPLES, len(counts)))
-    sums = (2 * positive - counts) @ sizes
-    return float((1 + np.sum(np.abs(sums) >= abs(differences.sum()) - 1e-6)) / (1 + RESAMPLES))

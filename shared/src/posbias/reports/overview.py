@@ -99,7 +99,8 @@ def _summary(scale: Scale, comparisons: Sequence[Comparison]) -> str:
         done = f"{len(comparison.records)} of {len(comparison.plan.runs)} runs"
         scope = f"{comparison.plan.scope} ({done})" if comparison.records else "not run"
         lines.append(f"{comparison.paper.package}: {scope}")
-        lines.append("  claims: " + ", ".join(f"{v} {n}" for v, n in claims.items()))
+        if claims:
+            lines.append("  claims: " + ", ".join(f"{v} {n}" for v, n in claims.items()))
         if values:
             counts = ", ".join(f"{v} {values[v]}" for v in CELL_VERDICTS if values[v])
             lines.append(f"  the paper's {values.total()} values: {counts}")

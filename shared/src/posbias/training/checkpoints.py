@@ -1,11 +1,13 @@
 """Keeping one whole checkpoint. `Trainer` writes them in place, so a kill can leave half of one."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
 from transformers import TrainerCallback
 
 from posbias.errors import InputError
@@ -50,3 +52,13 @@ class Keeper(TrainerCallback):
             write_text(newest / WHOLE, "")
             for older in set(newest.parent.glob("checkpoint-*")) - {newest}:
                 shutil.rmtree(older)
+
+
+@contextmanager
+def saving_to(folder: Path) -> Iterator[None]:
+    """safetensors and torch report a failed write with exceptions of their own."""
+    try:
+        yield
+    except (SafetensorError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{folder}: cannot be written ({cause}); is the disk full?") from None

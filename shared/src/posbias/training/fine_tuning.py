@@ -17,6 +17,7 @@ from posbias.console import say
 from posbias.files import check_format, read_json, write_json
 from posbias.training.arguments import training_arguments
 from posbias.training.attention import set_attention_dropout, use_flash_if_possible
+from posbias.training.checkpoints import saving_to
 from posbias.training.objective import Example, Objective
 from posbias.training.ranks import is_first_rank, rank_count, wait_for_all
 from posbias.training.recipe import Recipe
@@ -113,7 +114,9 @@ def _export(
     logging.disable_progress_bar()
     partial = target.with_name(f".{target.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
-    (model.merge_and_unload() if recipe.lora_rank else model).save_pretrained(partial)
+    merged = model.merge_and_unload() if recipe.lora_rank else model
+    with saving_to(target):
+        merged.save_pretrained(partial)
     load_tokenizer(source.model, source.revision).save_pretrained(partial)
     write_json(partial / NOTES, notes)
     partial.rename(target)

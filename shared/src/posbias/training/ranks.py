@@ -1,6 +1,7 @@
 """The processes of a training: one, or those that `torchrun` started."""
 
 import os
+import warnings
 from datetime import timedelta
 from importlib.util import find_spec
 from typing import Any
@@ -50,6 +51,8 @@ def join_ranks(device: torch.device, zero: int) -> torch.device:
     if zero:
         import deepspeed
 
+        # DeepSpeed would set this off for every layer of every step.
+        warnings.filterwarnings("ignore", "`torch.distributed.* is deprecated", FutureWarning)
         # An optional operator for CPUs, which would take minutes to compile.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         deepspeed.init_distributed(distributed.get_backend(), timeout=PATIENCE)

@@ -14,7 +14,7 @@ from torch.utils.data import SequentialSampler
 from transformers import PrinterCallback, Trainer, TrainingArguments
 
 from posbias.console import progress
-from posbias.training.checkpoints import AlreadyTrained, Keeper, last_checkpoint
+from posbias.training.checkpoints import AlreadyTrained, Keeper, last_checkpoint, saving_to
 from posbias.training.forward import response_logits
 from posbias.training.objective import Example, Objective
 
@@ -53,6 +53,10 @@ class StepTrainer(Trainer):
             self.add_callback(Keeper(count))
             self.train(resume_from_checkpoint=str(last) if last else None)
         return [entry["loss"] for entry in self.state.log_history if "loss" in entry]
+
+    def _save_checkpoint(self, *arguments: Any, **options: Any) -> None:
+        with saving_to(Path(str(self.args.output_dir))):
+            super()._save_checkpoint(*arguments, **options)
 
     def _get_train_sampler(self, train_dataset: Any = None) -> SequentialSampler:
         return SequentialSampler(self._order)

@@ -1,0 +1,59 @@
+"""A scale's cells beside those that were published for it: `published.csv`."""
+
+import csv
+from collections import Counter
+from collections.abc import Sequence
+from math import isclose
+from pathlib import Path
+
+from posbias.errors import InputError
+from posbias.experiments.comparison import Comparison
+from posbias.experiments.scales import SCALES, Scale
+from posbias.metrics.intervals import Estimate
+from posbias.reports.text_tables import write_csv
+
+ADDRESS = ("package", "table", "row", "column", "metric")
+TIMES = ("time", "relative_time", "ratio")  # these measure the machine
+_WITH_THE_CODE = (SCALES.with_name("published_cells"), SCALES.parents[1] / "results" / "published")
+
+
+def compare_with_published(results: Path, scale: Scale, comparisons: Sequence[Comparison]) -> str:
+    """Returns a line for the terminal."""
+    folders = (results / "published", *_WITH_THE_CODE * (scale.file.parent == SCALES))
+    files = (folder / scale.name / "cells.csv" for folder in folders)
+    published, rows = _read(next(filter(Path.is_file, files), None)), []
+    for comparison in comparisons:
+        for cell in comparison.cells:
+            address = comparison.paper.package, cell.table, cell.row, cell.column, cell.metric
+            if cell.ours and address in published and cell.metric not in TIMES:
+                ours, theirs = cell.ours.estimate, published[address]
+                values = ours.value, theirs.value, _agreement(ours, theirs)
+                rows.append((*address, *values))
+    columns, path = (*ADDRESS, "value", "published", "agreement"), results / scale.name
+    write_csv(path / "published.csv", [dict(zip(columns, r, strict=True)) for r in rows], columns)
+    if not rows:
+        return "None of these values has been published at this scale."
+    counts = ", ".join(f"{name} {n}" for name, n in Counter(row[-1] for row in rows).most_common())
+    return f"Against the published run: {counts}; see {path / 'published.csv'}"
+
+
+def _agreement(ours: Estimate, theirs: Estimate) -> str:
+    if isclose(ours.value, theirs.value, rel_tol=1e-4, abs_tol=1e-9):
+        return "equal"
+    if ours.low is None or ours.high is None or theirs.low is None or theirs.high is None:
+        return "no interval"
+    return "overlap" if ours.low <= theirs.high and theirs.low <= ours.high else "apart"
+
+
+def _read(path: Path | None) -> dict[tuple[str, ...], Estimate]:
+    found = {}
+    lines = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines() if path else ())
+    for line in lines:
+        try:
+            if line["value"]:
+                ends = (float(line[end]) if line[end] else None for end in ("low", "high"))
+                address = tuple(line[name].removeprefix("'") for name in ADDRESS)
+                found[address] = Estimate(float(line["value"]), *ends)
+        except (KeyError, ValueError, AttributeError):
+            raise InputError(f"{path}, line {lines.line_num}: not a row of cells") from None
+    return found

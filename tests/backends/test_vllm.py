@@ -1,0 +1,94 @@
+"""The real vLLM against transformers: on a CPU with stand-ins for its kernels, and on a GPU."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import torch
+
+from posbias.backends.http_backend import HttpBackend, Server
+from posbias.backends.interface import Decoding, Likelihood
+from posbias.backends.opening import backend_for, open_backend
+from posbias.backends.vllm.options import engine_options
+from posbias.errors import InputError
+from posbias.probe.settings import Sweep
+from posbias.rope.methods import layer_scales
+
+HERE = Path(__file__).parent
+needs_vllm = pytest.mark.skipif(not find_spec("vllm"), reason="needs the extra `vllm`")
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, needs_cuda])])
+def environment(request, tmp_path):
+    common = {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+    if request.param == "cuda":
+        return common
+    (plugin := tmp_path / "kernels_for_tests-0.dist-info").mkdir()
+    (plugin / "METADATA").write_text("Name: kernels-for-tests\nVersion: 0\n")
+    (plugin / "entry_points.txt").write_text("[vllm.general_plugins]\nk = vllm_kernels:install\n")
+    return common | {
+        "PYTHONPATH": f"{tmp_path}{os.pathsep}{HERE}",
+        "CUDA_VISIBLE_DEVICES": "-1",
+        "VLLM_TARGET_DEVICE": "cpu",
+        "VLLM_CPU_KVCACHE_SPACE": "1",
+        "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+        "TORCH_COMPILE_DISABLE": os.environ.get("TORCH_COMPILE_DISABLE", "1"),
+    }
+
+
+@needs_vllm
+def test_one_engine_follows_changing_scales_as_transformers_does(saved, environment):
+    tolerance = "1e-3" if "VLLM_TARGET_DEVICE" in environment else "5e-2"  # GPUs use TF32
+    command = [sys.executable, HERE / "vllm_parity.py", saved("qwen2"), tolerance]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+
+
+@needs_vllm
+def test_a_served_model_answers_under_its_scales(saved, environment, serving, tmp_path):
+    model, scales, file = saved(), [1.5, 0.8, 2.0], tmp_path / "scales.json"
+    file.write_text(json.dumps({"scales": scales}))
+    command = [Path(sys.executable).with_name("posbias"), "serve", "--model", model]
+    url = serving(*command, "--rope-scales", file, "--dtype", "float32", **environment)
+
+    def results(backend):
+        (done,) = backend.generate(["Some words to go on from"], Decoding(6))
+        (score,) = backend.score([("Some words", " to go on")])
+        text = done.text.replace("\ufffd", "")  # a server holds back half a character
+        return text, score.tokens, pytest.approx(score.log_probability, abs=0.05)
+
+    def local(method):
+        options = {"chat": False, "method": method}
+        with open_backend(Sweep(model=model), "", torch.device("cpu"), **options) as backend:
+            return results(backend)
+
+    text, tokens, score = results(HttpBackend(Server(url), model, chat=False))
+    assert local(None) != (text, tokens, score.expected) == local(layer_scales(scales))
+
+
+@needs_vllm
+def test_scales_that_change_nothing_are_refused():
+    from posbias.backends.vllm.scoring import check_scales_work
+
+    check_scales_work(*(Likelihood(nats, 9, False) for nats in (-50, -60, -50.01)))
+    for trials in ((-50, -50, -50), (-50, -50.2, -50.1), (-50, float("nan"), -50)):
+        with pytest.raises(InputError, match="do not change this model's output"):
+            check_scales_work(*(Likelihood(nats, 9, False) for nats in trials))
+
+
+@pytest.mark.parametrize(("cards", "used"), [(0, 1), (2, 2), (3, 2), (8, 4)])
+def test_it_takes_as_many_cards_as_divide_the_heads(saved, monkeypatch, cards, used):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
+    assert engine_options(Sweep(model=saved()), scaled=True)["tensor_parallel_size"] == used
+
+
+def test_a_method_that_vllm_cannot_apply_goes_to_transformers_and_says_so():
+    assert backend_for(Sweep(model="m", method="pi"), "vllm") == "vllm"
+    said = backend_for(Sweep(model="m", method="ms-poe"), "vllm")
+    assert said == "transformers, since vLLM cannot apply ms-poe"

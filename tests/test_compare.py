@@ -1,0 +1,136 @@
+"""`position-bias compare`, its recommendation, and loading the cure."""
+
+import csv
+import json
+import shutil
+from math import log
+from pathlib import Path
+
+import pytest
+import torch
+
+import position_bias
+from posbias.backends.tiny import tiny_model, tiny_tokenizer
+from posbias.experiments.scales import load_scale
+from posbias.experiments.store import RunStore
+from posbias.probe.scores import Scores
+from position_bias import user_comparison
+from position_bias.cli import main
+from position_bias.cure_folder import write_cure
+from position_bias.cures import CURES, Config, declare
+from position_bias.findings import Finding, objections, recommend
+from position_bias.side_effects import held_out_passages
+
+SHORT = "compare --model base --data q.jsonl --out out --limit 3 --max-new-tokens 6 --examples 1"
+SHORT += " --generations 0 --questions 2 --epochs 1 --learning-rate 1e-3"
+
+
+@pytest.fixture
+def compare(command):
+    """Any letter or digit is a right answer, so that even a random model can be a teacher."""
+    tiny_model("llama:6").save_pretrained("base")
+    tiny_tokenizer().save_pretrained("base")
+    answers = list("bcdefghijklmnopqrstuvwxyz0123456789")
+    rows = (
+        {"question": f"Who is {n}?", "answers": answers, "distractors": ["x"]}
+        | {"gold": f"{n} a b c d e f g"}
+        for n in range(14)
+    )
+    Path("q.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return lambda *more: command(main, *SHORT.split(), *more)
+
+
+def finding(name, first, last, perplexity=1.0):
+    """So many of 100 questions are right at each of two positions."""
+    correct = {p: "1" * n + "0" * (100 - n) for p, n in enumerate((first, last), 1)}
+    return Finding(name, Scores(items=2, correct=correct), 0, 0, [log(perplexity)] * 30)
+
+
+def test_every_cure_is_tried_and_loads_as_it_was_measured(compare, monkeypatch):
+    monkeypatch.setattr(user_comparison, "recommend", lambda found, _: ([*found][:6][-1], ""))
+    code, output = compare()
+    assert code == 0 and output.index("tokens read") < output.index("verdict"), output
+    rows = list(csv.DictReader(Path("out/cures.csv").read_text().splitlines()))
+    assert [row["method"] for row in rows] == ["base", *CURES.values()]
+    free = {row["method"] for row in rows if not float(row["seconds_to_make"])}
+    assert free == {"base", "PI", "Ms-PoE", "Attention Buckets"}
+    assert {path.name for path in Path("out/cure").iterdir()} == {
+        "cure.json",
+        "scales.json",
+        "model",
+    }
+
+    config = Config(**json.loads(Path("out/result.json").read_text())["settings"])
+    store, losses = RunStore(Path("out")), set()
+    for method, cure in list(declare(config).items())[1:]:
+        write_cure(Path("made"), method, cure, store)
+        model, tokenizer = position_bias.load(shutil.move("made", f"moved-{method}"))
+        start, rest = held_out_passages(cure.side_effects.settings, None)[0]
+        ids = torch.tensor([tokenizer(start + rest).input_ids])
+        with torch.no_grad():  # Ms-PoE takes its scales from the first call
+            first = model(ids[:, : -len(rest)], use_cache=True)
+            more = model(ids[:, -len(rest) : -1], cache=first.cache)
+        logits = torch.cat([first.logits[0, -1:], more.logits[0]])
+        loss = torch.nn.functional.cross_entropy(logits, ids[0, -len(rest) :]).item()
+        measured = store.record(cure.side_effects).result["log_perplexities"][0]
+        assert loss == pytest.approx(measured, abs=1e-3), method
+        losses.add(measured)
+    assert len(losses) >= 6
+
+    code, output = compare("--methods", "PI, sft")
+    assert code == 0 and "to run" not in output and Path("out/earlier/1/cure/model").is_dir()
+
+
+def test_a_cure_that_cannot_be_made_stops_no_other(compare):
+    Path("q.jsonl").write_text(Path("q.jsonl").read_text().replace('["b",', '["never"], "no": ['))
+    code, output = compare("--methods", "pos2distill,pi", "--teacher-position", "1")
+    assert code == 0 and "Pos2Distill could not be made" in output, output
+    assert "No cure is recommended" in output and not Path("out/cure").exists()
+    assert "PI," in Path("out/cures.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "message"),
+    [
+        (["--dry-run"], 0, "Roughly"),
+        (["--methods", "mspoe"], 1, "did you mean 'ms-poe'"),
+        (["--text", "none.txt"], 1, "none.txt"),
+        (["--teacher-position", "9"], 1, "no position 9"),
+    ],
+)
+def test_nothing_runs_after_a_dry_run_or_a_bad_option(compare, options, code, message):
+    found, output = compare(*options)
+    assert (found, message in output, Path("out").exists()) == (code, True, False), output
+
+
+def test_the_simplest_cure_that_helps_without_harm_is_recommended():
+    found = {
+        "base": finding("base", 90, 20),
+        "pi": finding("PI", 60, 10),
+        "lpes": finding("LPES", 90, 26),  # passes at 5% alone, but not as one of six
+        "sft": finding("SFT", 100, 100, perplexity=1.5),
+        "pos2distill": finding("Pos2Distill", 95, 88),
+        "pos2distill+lpes": finding("both", 95, 90),
+        "buckets": finding("Buckets", 15, 100),
+    }
+    assert list(objections(found, 10).values())[:5] == [
+        "worse",
+        "within noise",
+        "raises perplexity by over 10%",
+        "",
+        "",
+    ]
+    assert (recommend(found, 10)[0], recommend(found, 60)[0]) == ("pos2distill", "sft")
+    assert recommend({name: found[name] for name in ("base", "lpes")}, 10)[0] == "lpes"
+    assert recommend({name: found[name] for name in ("base", "pi")}, 10)[0] is None
+    lopsided = {"base": finding("base", 50, 40), "pi": finding("PI", 100, 35)}
+    assert objections(lopsided, 10) == {"pi": "lowers the worst position"}
+
+
+def test_the_small_scale_reuses_the_papers_runs():
+    scale = load_scale("small")
+    own = [runs for (package, _), runs in scale.runs_by_job.items() if package == "position_bias"]
+    kinds = sorted(
+        run.procedure.name.removeprefix("position_bias.") for runs in own for run in runs
+    )
+    assert kinds == ["search", *["side_effects"] * 9, "sweep"]
