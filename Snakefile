@@ -29,5 +29,5 @@ onerror:
 
 
 onsuccess:
-    if os.path.exists("results/all"):
+    if os.path.exists(f"results/{graph.scale.name}/report.html"):
         print(f"Open results/{graph.scale.name}/report.html")

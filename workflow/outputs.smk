@@ -21,3 +21,4 @@ use rule table as figure with:
         multiext("results/{scale}/{package}/{name}", ".csv", ".svg", ".pdf"),
     wildcard_constraints:
         name=graph.pattern("figures"),
+    localrule: True

@@ -25,6 +25,6 @@ def _sweep(task: Task, device: torch.device) -> dict[str, Any]:
     scales = stretched(found.scales, task.settings.search.strategy.plain_layers, layers)
     sweep = sweep.changed(rope_scales=scales)
     scores = run_sweep(
-        sweep, task.folder, seed=task.seed, device=device, backend=task.means.backend
+        sweep, task.folder, seed=task.seed, device=device, backend=task_backend(task)
     )
     return {**scores.model_dump(mode="json"), "scales": scales, "generation": found.generation}

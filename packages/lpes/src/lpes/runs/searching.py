@@ -21,6 +21,6 @@ def search_all(tasks: Sequence[Task]) -> Iterator[Outcome]:
 
 def search(task: Task, device: torch.device) -> dict[str, Any]:
     settings = task.settings.changed(task=sweep_of(task))
-    devices, backend = all_devices(task.means.device), task.means.backend
+    devices, backend = all_devices(task.means.device), task_backend(task)
     found = run_search(settings, task.folder, seed=task.seed, devices=devices, backend=backend)
     return found.model_dump(mode="json")

@@ -23,10 +23,10 @@ def reason_all(tasks: Sequence[Task]) -> Iterator[Outcome]:
 
 def _retrieve(task: Task, device: torch.device) -> dict[str, Any]:
     scores = run_sweep(
-        sweep_of(task), task.folder, seed=0, device=device, backend=task.means.backend
+        sweep_of(task), task.folder, seed=0, device=device, backend=task_backend(task)
     )
     return scores.model_dump(mode="json")
 
 
 def _reason(task: Task, device: torch.device) -> dict[str, Any]:
-    return run_hop_sweep(sweep_of(task), task.folder, device, task.means.backend)
+    return run_hop_sweep(sweep_of(task), task.folder, device, task_backend(task))
