@@ -89,6 +89,16 @@ def test_a_cure_that_cannot_be_made_stops_no_other(compare):
     assert "PI," in Path("out/cures.csv").read_text()
 
 
+def test_running_out_of_gpu_memory_stops_no_other_cure(compare, monkeypatch):
+    def too_large(*_, **__):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr("pos2distill.training.fine_tune", too_large)
+    code, output = compare("--methods", "sft,ms-poe", "--teacher-position", "1")
+    assert code == 0 and "SFT could not be made: the GPU ran out of memory" in output, output
+    assert "Ms-PoE," in Path("out/cures.csv").read_text()
+
+
 @pytest.mark.parametrize(
     ("options", "code", "message"),
     [

@@ -13,6 +13,7 @@ import torch
 from posbias.backends.http_backend import HttpBackend, Server
 from posbias.backends.interface import Decoding, Likelihood
 from posbias.backends.opening import backend_for, open_backend
+from posbias.backends.tiny import tiny_config
 from posbias.backends.vllm.options import engine_options
 from posbias.errors import InputError
 from posbias.probe.settings import Sweep
@@ -83,9 +84,10 @@ def test_scales_that_change_nothing_are_refused():
 
 
 @pytest.mark.parametrize(("cards", "used"), [(0, 1), (2, 2), (3, 2), (8, 4)])
-def test_it_takes_as_many_cards_as_divide_the_heads(saved, monkeypatch, cards, used):
+def test_it_takes_as_many_cards_as_divide_the_heads(tmp_path, monkeypatch, cards, used):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
-    assert engine_options(Sweep(model=saved()), scaled=True)["tensor_parallel_size"] == used
+    tiny_config("qwen2", num_attention_heads=28, num_key_value_heads=4).save_pretrained(tmp_path)
+    assert engine_options(Sweep(model=str(tmp_path)), scaled=True)["tensor_parallel_size"] == used
 
 
 def test_a_method_that_vllm_cannot_apply_goes_to_transformers_and_says_so():

@@ -11,9 +11,10 @@ from pos2distill.lessons import R1, R2
 from pos2distill.r1.loss import Distillation
 from pos2distill.r1.prepare import prepare_r1
 from pos2distill.r2.prepare import prepare_r2
+from posbias.backends.loading import free_cards
 from posbias.training.fine_tuning import fine_tune
 from posbias.training.objective import Objective
-from posbias.training.ranks import is_first_rank, wait_for_all
+from posbias.training.ranks import is_first_rank, rank_count, wait_for_all
 
 
 def learn(
@@ -21,16 +22,20 @@ def learn(
 ) -> None:
     """`work` must belong to this lesson, and is removed once `target` stands."""
 
+    # While the other ranks wait, a teacher that is too large for one card may take theirs.
+    cards = torch.device(device.type) if rank_count() > 1 else device
+
     def prepare() -> tuple[Any, dict[str, Any]]:
         if isinstance(lesson, R1):
-            return prepare_r1(lesson, work, seed, device)
-        return prepare_r2(lesson, work, seed, device)
+            return prepare_r1(lesson, work, seed, cards)
+        return prepare_r2(lesson, work, seed, cards)
 
     # The first rank asks the teacher. The others then find its answers on disk.
     prepared = prepare() if is_first_rank() else None
+    gc.collect()  # the teacher must be gone before the student is loaded
+    free_cards()
     wait_for_all()
     examples, counts = prepared or prepare()
-    gc.collect()  # the teacher must be gone before the student is loaded
 
     objective: Objective[Any] = Objective()
     if isinstance(lesson, R1) and lesson.teaching.target == "distribution":

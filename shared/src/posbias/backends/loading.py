@@ -1,5 +1,6 @@
 """Models and tokenizers by name: safetensors only, and never remote code."""
 
+import gc
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -70,9 +71,17 @@ def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":
         return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     try:
-        return torch.empty(0, device=name).device
+        torch.empty(0, device=name)
+        return torch.device(name)  # with no index unless one was named
     except (RuntimeError, AssertionError, ImportError):
         raise InputError(f"the device {name!r} is not available; try cpu, cuda or mps") from None
+
+
+def free_cards() -> None:
+    """Give back what torch keeps for reuse, which other processes count as taken."""
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def device_name(device: torch.device) -> str:

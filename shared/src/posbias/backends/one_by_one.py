@@ -1,15 +1,16 @@
 """The loop of a worker whose tasks each need the whole device."""
 
-import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 
-from posbias.backends.loading import choose_device, device_name
+from posbias.backends.loading import choose_device, device_name, free_cards
 from posbias.errors import InputError, raise_together
 from posbias.experiments.runs import Outcome, Task
+
+OUT_OF_MEMORY = "the GPU ran out of memory; a training needs less with LoRA (--lora-rank) or ZeRO"
 
 
 def one_by_one(
@@ -25,9 +26,10 @@ def one_by_one(
             result = work(task, device)
         except InputError as error:
             failures.append(str(error))
-            continue
-        yield Outcome(task, result, time.monotonic() - started, device_name(device), backend(task))
-        if device.type == "cuda":  # vLLM counts what torch has kept as taken
-            gc.collect()
-            torch.cuda.empty_cache()
+        except torch.OutOfMemoryError:
+            failures.append(OUT_OF_MEMORY)
+        else:
+            seconds = time.monotonic() - started
+            yield Outcome(task, result, seconds, device_name(device), backend(task))
+        free_cards()
     raise_together(failures)

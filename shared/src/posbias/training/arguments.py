@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from transformers import TrainingArguments
 
+from posbias.console import say
 from posbias.training.ranks import check_ranks, rank_count
 from posbias.training.recipe import Recipe
 
@@ -45,6 +46,8 @@ def training_arguments(
         disable_tqdm=True,
         report_to="none",
     )
+    if device.index and rank_count() == 1:
+        say("Training takes the first visible GPU; choose it with CUDA_VISIBLE_DEVICES")
     if device.type == "cuda":
         arguments._n_gpu = 1  # or a single process would use DataParallel over all cards
     return arguments

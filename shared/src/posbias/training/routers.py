@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from posbias.backends.prefill import padded
+from posbias.errors import InputError
 from posbias.rope.moice import BASES, moice, new_routers
 from posbias.training.arguments import training_arguments
 from posbias.training.objective import Example, Forward, Objective
@@ -28,6 +29,8 @@ def train_routers(
     top_k: int = BASES,
 ) -> tuple[nn.ModuleList, list[float]]:
     """The routers, and each step's loss."""
+    if any(weight.device.index for weight in model.parameters()):  # Trainer moves routers to 0
+        raise InputError("MoICE's routers train only with the whole model on the first visible GPU")
     routers = new_routers(model.config, seed=seed, top_k=top_k)
     # The model keeps its own precision, so nothing is cast.
     arguments = training_arguments(recipe, len(examples), folder, model.device, seed=seed, dtype="")

@@ -11,7 +11,7 @@ from vllm import LLM, SamplingParams
 
 from posbias.backends.encoding import PromptEncoder
 from posbias.backends.interface import Completion, Decoding, Likelihood, Sampled, Source
-from posbias.backends.loading import load_config, load_tokenizer
+from posbias.backends.loading import free_cards, load_config, load_tokenizer
 from posbias.backends.vllm.options import engine_options
 from posbias.backends.vllm.scoring import (
     TRIAL_SCALE,
@@ -73,6 +73,7 @@ def open_vllm(source: Source, *, chat: bool, scaled: bool) -> Iterator[VllmBacke
     name = source.model, source.revision
     config = load_config(*name)
     encoder = PromptEncoder.for_model(load_tokenizer(*name), config, chat=chat)
+    free_cards()
     try:
         llm = LLM(**engine_options(source, scaled=scaled))
     except (RuntimeError, ValueError) as error:

@@ -2,7 +2,7 @@
 
 import os
 from importlib.util import find_spec
-from math import gcd
+from math import gcd, log2
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,12 @@ def require_vllm() -> None:
     if not torch.cuda.is_available() and os.environ.get("VLLM_TARGET_DEVICE") != "cpu":
         raise InputError("vLLM needs a CUDA device, and none is visible")
     os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+    # Asking for a device has started CUDA's driver, which does not survive vLLM's usual fork.
+    os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
 
 
 def engine_options(source: Source, *, scaled: bool) -> dict[str, Any]:
-    """Over as many of the visible cards as divide the model's heads."""
+    """Over as many of the visible cards as divide the heads; a power of two, for the vocabulary."""
     if source.model.startswith(TINY):
         raise InputError(f"{source.model}: vLLM loads only folders and models of the Hub")
     config = load_config(source.model, source.revision)
@@ -35,7 +37,7 @@ def engine_options(source: Source, *, scaled: bool) -> dict[str, Any]:
         "model": source.model,
         "dtype": source.dtype,
         "load_format": "safetensors",
-        "tensor_parallel_size": max(gcd(heads, n) for n in range(1, max(1, cards) + 1)),
+        "tensor_parallel_size": gcd(heads, 2 ** int(log2(max(1, cards)))),
         "enable_prefix_caching": True,
         "max_model_len": -1,  # the model's own, or as much of it as fits
     }
