@@ -60,8 +60,10 @@ def publish(
         raise InputError(f"{store.root}: holds no finished run of the {loaded.name} scale")
 
     for comparison in comparisons:
-        for name, output in comparison.plan.outputs.items():
-            if (evidence := comparison.evidence[name]) or not output.rows:
+        measured = {cell.table for cell in comparison.cells if cell.ours}
+        for output in (*comparison.plan.tables, *comparison.plan.figures):
+            if output.name in measured or output in comparison.plan.figures:
+                evidence = comparison.evidence[output.name]
                 write_output(published.folder, comparison.paper, output, evidence)
     print(write_overview(published.folder, loaded, comparisons))
     print(f"Added {len(added)} runs to {published.folder}")

@@ -51,6 +51,7 @@ class Chart:
     metric: str | None = None  # None: draw all
     columns: str = ""  # a pattern that the columns to draw must hold
     rows: str = "(?P<panel>.*), (?P<curve>.*)"  # of rivals; a row with no curve is the base
+    logarithmic: bool = False  # a curve's values
 
 
 @dataclass(frozen=True, kw_only=True)

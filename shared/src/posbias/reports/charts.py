@@ -67,6 +67,10 @@ def _curves(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
             _draw_points(axes, name, f"C{names.index(name)}", points, chart.kind == "rivals")
         title = panel if panel in run else f"{panel} (not run)"
         axes.set(title=title.replace(", ", "\n", int(len(title) > 30)), xlabel=chart.x_label)
+        places = sorted({x for points in curves.values() for x in points})
+        axes.set_xticks(places[:: 1 + len(places) // 10])
+        if chart.logarithmic:
+            axes.set_yscale("log")
         if chart.limits:
             low, high = chart.limits
             axes.set_ylim(low - 0.03 * (high - low), high + 0.03 * (high - low))

@@ -56,7 +56,7 @@ def _sections(comparison: Comparison) -> Iterator[dict[str, Any]]:
     for name, output in comparison.plan.outputs.items():
         evidence = comparison.evidence[name]
         cells = [cell for cell in comparison.cells if cell.table == name]
-        if isinstance(output, Table) and evidence:
+        if isinstance(output, Table) and any(cell.ours for cell in cells):
             image = inline(partial(draw_table, chart=output.chart, cells=cells))
         elif not isinstance(output, Table) and len(evidence) == len(output.rows):
             data = output.data(evidence)

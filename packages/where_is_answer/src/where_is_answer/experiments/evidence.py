@@ -21,6 +21,7 @@ PAPER_STEPS = {"wiki2023": (3000, 6000), "synthlang": (1800,)}
 FEWEST_QUESTIONS = 1000  # a file with fewer is a sample of the published one
 # A tolerance above the first means nothing. The second is the error of reading a plot.
 POINTS, NATS = (10.0, 1.0), (0.3, 0.02)
+RANGES = {"exact_match": (0.0, 100.0), "f1": (0.0, 100.0), "log_likelihood": (-np.inf, 0.0)}
 
 Records = Sequence[Record]
 # The groups of one record whose means, with these weights, make a value.
@@ -94,6 +95,10 @@ def cell(row: str, column: str, metric: str, records: Records, read: Reading) ->
         value, low, high = (end if end is None else float(np.exp(end)) for end in estimate)
         values, estimate = np.exp(values), Estimate(value or 0.0, low, high)
         sampling *= estimate.value**2
+    if metric in RANGES:  # an interval over few seeds can pass them
+        least, most = RANGES[metric]
+        ends = (end if end is None else min(most, max(least, end)) for end in estimate[1:])
+        estimate = Estimate(estimate.value, *ends)
     noise = None
     if all(map(follows_the_paper, records)):
         spread = float(values.var(ddof=1)) if len(records) > 1 else None

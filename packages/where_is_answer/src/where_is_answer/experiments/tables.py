@@ -103,7 +103,7 @@ class _Maker:
         chart = Chart("rivals", "k", "exact match (%)", (0, 100), "exact_match", rows=BY_SUBJECT)
         if perplexity:
             readings = {"perplexity": log_perplexity("first_sentences")}
-            chart = Chart("rivals", "k", "perplexity on its own", rows=ONE_PANEL)
+            chart = Chart("rivals", "k", "perplexity on its own", rows=ONE_PANEL, logarithmic=True)
         columns = {
             row: [
                 Column(f"k={k}", self.runs.exams(subject, recipe, swap=k, longer=longer), readings)
