@@ -97,8 +97,8 @@ def cell(row: str, column: str, metric: str, records: Records, read: Reading) ->
         sampling *= estimate.value**2
     if metric in RANGES:  # an interval over few seeds can pass them
         least, most = RANGES[metric]
-        ends = (end if end is None else min(most, max(least, end)) for end in estimate[1:])
-        estimate = Estimate(estimate.value, *ends)
+        low, high = (end if end is None else min(most, max(least, end)) for end in estimate[1:])
+        estimate = Estimate(estimate.value, low, high)
     noise = None
     if all(map(follows_the_paper, records)):
         spread = float(values.var(ddof=1)) if len(records) > 1 else None
