@@ -31,7 +31,7 @@ pos2distill:
   r1:
     questions: 24
     k: 2
-    recipe: {epochs: 1, batch_size: 4, learning_rate: 5.0e-5, schedule: cosine, beta2: 0.95}
+    recipe: {epochs: 1, batch_size: 4, micro_batch: 4, learning_rate: 5.0e-5, schedule: cosine, beta2: 0.95}
   tables:
     table1:
       models: [SmolLM2-135M]

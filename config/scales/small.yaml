@@ -49,7 +49,7 @@ pos2distill:
     SmolLM2-135M: {model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac}
   r1: &teaching
     questions: 60
-    recipe: {epochs: 1, batch_size: 8, learning_rate: 5.0e-5, schedule: cosine, warm_up: 0.05, beta2: 0.95}
+    recipe: {epochs: 1, batch_size: 8, micro_batch: 8, learning_rate: 5.0e-5, schedule: cosine, warm_up: 0.05, beta2: 0.95}
   r2: *teaching
   r1_seeds: [0, 1, 2]
   routers:
@@ -70,7 +70,7 @@ pos2distill:
     table7:
       models: [SmolLM2-135M]
       retrieval:
-        NQ: {data: nq-oracle, items: 10, positions: [1, 5, 10], limit: 40, max_new_tokens: 32}
+        NQ: {data: nq-oracle, items: 10, passage_words: 40, positions: [1, 5, 10], limit: 40, max_new_tokens: 32}
     table10: *both
     table12:
       models: [SmolLM2-135M]

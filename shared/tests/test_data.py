@@ -22,12 +22,12 @@ RECORD = {"question": "Who?", "answers": ["Zoë"], "gold": "Zoë did.", "distrac
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, items=None):
+    def read(content, items=None, **options):
         if isinstance(content, list):
             content = "".join(json.dumps(row) + "\n" for row in content)
         path = tmp_path / "questions.jsonl"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        file = QuestionFile(path, items)
+        file = QuestionFile(path, items, **options)
         return list(file), file.notes()
 
     return read
@@ -148,6 +148,16 @@ def test_bm25_distractors_are_near_but_never_hold_an_answer_or_repeat(read):
     assert "BM25" in notes[0]
     with pytest.raises(InputError, match=r"record 1: 5 items need 4 distractors.*offers 3"):
         read(rows, items=5)
+
+
+def test_long_passages_are_left_out_as_gold_and_as_distractors(read):
+    long = "the red bridge that was built"
+    rows = [{"question": "red bridge", "answer": "z", "gold": g} for g in ("x y", long, "a b c")]
+    rows[0]["distractors"] = [long + " too"]
+    questions, notes = read(rows, items=2, passage_words=3)
+    assert [(q.gold.text, q.distractors[0].text) for q in questions[:1]] == [("x y", "a b c")]
+    assert [question.id for question in questions] == ["1", "3"]
+    assert "1 of the records read had over 3 words of gold and were skipped." in notes
 
 
 @given(st.lists(st.lists(st.sampled_from("abcde"), min_size=1), min_size=1, max_size=8))

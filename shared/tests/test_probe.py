@@ -275,3 +275,9 @@ def test_only_an_interval_above_zero_counts_as_a_gain(after, better, words):
     before = "1" * (len(after) // 2) + "0" * (len(after) // 2)
     change = BeforeAfter("new", *(Scores(items=2, correct={1: m}) for m in (before, after)))
     assert (change.is_better, words in change.words) == (better, True)
+
+
+def test_passage_words_decides_which_questions_are_asked(probe):
+    options = *write_questions(), "--dry-run", "--passage-words"
+    assert probe(*options, 11)[0] == 0
+    assert "none of its questions with so short a passage" in probe(*options, 10)[1]

@@ -41,6 +41,8 @@ def compare(
     teacher_position: options.TeacherOption = None,
     epochs: Annotated[int, Option(min=1)] = 2,
     learning_rate: options.DistillingRateOption = None,
+    batch_size: options.DistillingBatchOption = None,
+    micro_batch: options.DistillingPassOption = 1,
     lora_rank: options.LoraOption = None,
     activation_checkpointing: options.CheckpointingOption = False,
     kv_form: options.KeyFormOption = "short",
@@ -48,15 +50,14 @@ def compare(
     chat: options.ChatOption = None,
     max_new_tokens: options.NewTokensOption = None,
     column: options.ColumnOption = None,
+    passage_words: options.PassageWordsOption = None,
     revision: options.RevisionOption = None,
     device: options.DeviceOption = "auto",
     dtype: options.DtypeOption = "auto",
     backend: options.BackendOption = "transformers",
 ) -> None:
     """Measure the bias, try the cures, and recommend one or none. Run it again to resume."""
-    given = dict(locals(), columns=options.column_pairs(column))
-    options.require_one_source(task, data)
-    given |= {name: given[name] and str(given[name]) for name in ("data", "template", "text")}
+    given = options.with_questions(dict(locals(), text=text and str(text)))
     if methods is not None:
         given["methods"] = [name.strip() for name in methods.lower().split(",")]
 

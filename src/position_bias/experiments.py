@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from posbias.experiments.declarations import Cell, Chart, Evidence, Paper, Plan, Table
+from posbias.experiments.declarations import ONE_PANEL, Cell, Chart, Evidence, Paper, Plan, Table
 from posbias.metrics.intervals import Estimate
 from position_bias.cures import BASE, CURES, Config, Cure, declare
 from position_bias.findings import findings
@@ -39,7 +39,7 @@ def _plan(config: Config, data: Path | None) -> Plan:
             "accuracy (%)",
             (0, 100),
             "accuracy",
-            rows="(?P<panel>)(?P<curve>.*)",
+            rows=ONE_PANEL,
         ),
         note="The gain and the change in perplexity are against the base model. Times are those "
         "of the machines that made each run.",

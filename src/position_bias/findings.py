@@ -42,7 +42,7 @@ class Finding:
         if not self.log_perplexities:
             return None
         logs = paired_bootstrap(self.log_perplexities, base.log_perplexities)
-        return Estimate(100 * expm1(logs.value), *(e and 100 * expm1(e) for e in logs[1:]))
+        return logs.mapped(lambda nats: 100 * expm1(nats))
 
 
 def findings(cures: Mapping[str, Cure], records: Sequence[Record]) -> dict[str, Finding]:

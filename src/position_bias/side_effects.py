@@ -20,7 +20,7 @@ from posbias.experiments.runs import Outcome, Task
 from posbias.probe.procedures import ROUTERS_FILE, sweep_of
 from posbias.probe.sweep import method_of
 from posbias.probe.trials import Trials
-from posbias.text_files import LARGEST_JSON_LIST, read_text
+from posbias.text_files import LARGEST_JSON_LIST, PLAIN_TEXT, read_text, suffix_of
 from position_bias.cures import PASSAGE_WORDS, TIMED_QUESTIONS, SideEffects
 
 FEWEST_WORDS = 8
@@ -36,7 +36,7 @@ def held_out_passages(settings: SideEffects, data: Path | None) -> list[tuple[st
         return []
     path, own = locate(name, data), not settings.text
     texts: Iterator[str]
-    if not own and Path(path.name.lower().removesuffix(".gz")).suffix in (".txt", ".md", ".text"):
+    if not own and suffix_of(path) in PLAIN_TEXT:
         texts = iter(re.split(r"\n\s*\n", read_text(path, LARGEST_JSON_LIST)))
     else:
         questions = QuestionFile(path, 2, settings.task.columns if own else ())

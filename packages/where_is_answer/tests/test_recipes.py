@@ -8,6 +8,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
+from posbias.backends.interface import Source
 from posbias.backends.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.training import checkpoints
 from posbias.training.fine_tuning import training_notes
@@ -15,7 +16,7 @@ from posbias.training.recipe import Recipe
 from where_is_answer.collator import DenoisingCollator
 from where_is_answer.data.corpus import Document, Question
 from where_is_answer.data.generators import People, generate
-from where_is_answer.lessons import Method, Source, method_fields
+from where_is_answer.lessons import Method, method_fields
 from where_is_answer.measures import attention_entropy, log_perplexities
 from where_is_answer.recall import Recall, mean_of
 from where_is_answer.recipes import Memorising, balanced

@@ -21,6 +21,13 @@ LARGEST_JSON_LIST = 4_096 * MB  # it is read whole
 LONGEST_LINE = 64 * MB
 LARGEST_SETTINGS = 16 * MB  # a config, a scales file, a template or reference values
 
+PLAIN_TEXT = (".txt", ".md", ".text")
+
+
+def suffix_of(path: Path) -> str:
+    """In lower case, and before any .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
 
 @contextmanager
 def unpacked(path: Path) -> Iterator[IO[bytes]]:

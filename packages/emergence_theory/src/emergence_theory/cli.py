@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from posbias.commands.options import OutFolder, new_app
+from posbias.commands.options import OutFolder, SeedOption, new_app
 from posbias.commands.reproduce import reproduce_command
 from posbias.console import run_command
 
@@ -25,7 +25,7 @@ def train(
     mask: Annotated[str, Option(help="full, causal, window:W or prefix:K.")] = "causal",
     residual: Annotated[bool, Option(help="Add each layer's input to its output.")] = False,
     steps: Annotated[int, Option(min=0, help="Of 128 sequences each.")] = 100_000,
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: SeedOption = 0,
     answers: Annotated[
         Literal["uniform", "ends", "first", "middle", "last"],
         Option(help="Where the answer lies in training."),
@@ -50,15 +50,14 @@ def train(
     from emergence_theory.network.setup import GAPS, Setup
     from posbias.experiments.runs import Run
     from posbias.experiments.store import RunStore
-    from posbias.files import write_text
-    from posbias.reports.text_tables import to_csv
-    from posbias.settings import validate
+    from posbias.reports.text_tables import write_csv
+    from posbias.settings import given_fields, validate
 
-    setup = validate(Setup, {name: given[name] for name in Setup.model_fields})
+    setup = validate(Setup, given_fields(Setup, given))
     run, store = Run(TRAIN, setup, seed, job="train"), RunStore(out)
     store.complete([run])
     rows = [{"gap": gap, "value": gap_by_seed(store.lookup([run]), gap)[seed]} for gap in GAPS]
-    write_text(out / "gaps.csv", to_csv(["gap", "value"], rows))
+    write_csv(out / "gaps.csv", rows)
     for row in rows:
         print(f"{row['gap']:<12} {row['value']: .4f}")
 

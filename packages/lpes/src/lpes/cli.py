@@ -33,7 +33,7 @@ def search(
         str | None, Option("--range", help="Of scales, as in 1,2.5. Default: find the model's.")
     ] = None,
     weights: Annotated[str, Option(help="Of the answer first, in the middle and last.")] = "1,1,1",
-    seed: Annotated[int, Option(min=0, help="Of the search, and of generated lists.")] = 0,
+    seed: options.SeedOption = 0,
     kv_form: options.KeyFormOption = "short",
     template: options.TemplateOption = None,
     chat: options.ChatOption = None,
@@ -44,20 +44,19 @@ def search(
     ] = "auto",
     dtype: options.DtypeOption = "auto",
     column: options.ColumnOption = None,
+    passage_words: options.PassageWordsOption = None,
     backend: options.BackendOption = "transformers",
 ) -> None:
     """Search scales for a model, and test them on held-out questions. Run it again to resume."""
-    given = dict(locals())
-    options.require_one_source(task, data)
-    given |= {"span": span and _numbers("--range", span, 2)}
-    given |= {"weights": _numbers("--weights", weights, 3), "columns": options.column_pairs(column)}
-    given |= {"data": data and str(data), "template": template and str(template)}
+    given = options.with_questions(dict(locals()))
+    given["span"] = span and _numbers("--range", span, 2)
+    given["weights"] = _numbers("--weights", weights, 3)
 
     from lpes.search.settings import Search, Strategy
     from posbias.probe.settings import Sweep
-    from posbias.settings import validate
+    from posbias.settings import given_fields, validate
 
-    strategy = validate(Strategy, {n: given[n] for n in Strategy.model_fields if n in given})
+    strategy = validate(Strategy, given_fields(Strategy, given))
 
     from lpes.search.panel import all_devices
     from lpes.user_search import search_and_test
@@ -65,7 +64,7 @@ def search(
 
     devices = all_devices(device)
     given |= {"dtype": choose_dtype(dtype, devices[0]), "test_split_only": True}
-    sweep = validate(Sweep, {name: given[name] for name in Sweep.model_fields if name in given})
+    sweep = validate(Sweep, given_fields(Sweep, given))
     print(search_and_test(Search(task=sweep, strategy=strategy), out, seed, devices, backend))
 
 

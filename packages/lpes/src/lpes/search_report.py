@@ -4,13 +4,12 @@ from lpes.drawings import curve_data, draw_curves, draw_fitness, fitness_data
 from lpes.search.found import Found
 from lpes.search.settings import Search
 from posbias.experiments.provenance import Provenance
-from posbias.files import write_text
 from posbias.probe.scores import Scores
 from posbias.reports.before_after import BeforeAfter
 from posbias.reports.canvas import inline
 from posbias.reports.outputs import write_images
 from posbias.reports.pages import write_page
-from posbias.reports.text_tables import to_csv
+from posbias.reports.text_tables import write_csv
 from posbias.rope.scales_file import ScalesFile, write_scales
 
 FILES = (
@@ -39,7 +38,7 @@ def write_search_report(
     ]
     layers = curve_data({"found": found})
     for name, rows in (("summary", change.rows()), ("history", history), ("curve", layers)):
-        write_text(out / f"{name}.csv", to_csv([c for c in rows[0] if c != "search"], rows))
+        write_csv(out / f"{name}.csv", rows, [column for column in rows[0] if column != "search"])
     write_images(out / "curve", lambda figure: draw_curves(figure, layers))
     write_page(
         out / "report.html",

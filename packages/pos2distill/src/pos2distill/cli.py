@@ -30,10 +30,8 @@ def train(
     force: Annotated[bool, Option("--force", help="Train even if no bias is found.")] = False,
     epochs: Annotated[int, Option(min=1)] = 2,
     learning_rate: options.DistillingRateOption = None,
-    batch_size: Annotated[
-        int | None, Option(min=1, help="Prompts a step. Default: 32; 8 below a billion weights.")
-    ] = None,
-    micro_batch: Annotated[int, Option(min=1, help="Prompts a pass, on each rank.")] = 1,
+    batch_size: options.DistillingBatchOption = None,
+    micro_batch: options.DistillingPassOption = 1,
     lora_rank: options.LoraOption = None,
     activation_checkpointing: options.CheckpointingOption = False,
     zero: options.ZeroOption = 0,
@@ -42,9 +40,7 @@ def train(
         Literal["code", "paper"],
         Option(help="Of the weights: the authors' code's, or their paper's."),
     ] = "code",
-    seed: Annotated[
-        int, Option(min=0, max=2**31, help="Of the training, and of generated lists.")
-    ] = 0,
+    seed: options.TrainingSeedOption = 0,
     kv_form: options.KeyFormOption = "short",
     template: options.TemplateOption = None,
     chat: options.ChatOption = None,
@@ -53,14 +49,14 @@ def train(
     device: options.DeviceOption = "auto",
     dtype: options.DtypeOption = "auto",
     column: options.ColumnOption = None,
+    passage_words: options.PassageWordsOption = None,
 ) -> None:
     """Train a model with R1, and test it on held-out questions. Run it again to resume."""
-    given = dict(locals(), columns=options.column_pairs(column))
-    options.require_one_source(task, data)
+    given = options.with_questions(dict(locals()))
 
     from pos2distill.user_training import train_and_test
 
-    train_and_test(given | {"data": data and str(data), "template": template and str(template)})
+    train_and_test(given)
 
 
 def main() -> None:

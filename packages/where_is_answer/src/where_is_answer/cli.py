@@ -57,7 +57,7 @@ def train(
         bool, Option("--sampled/--greedy", help="The paper samples its answers.")
     ] = False,
     max_new_tokens: Annotated[int, Option(min=1)] = 32,
-    seed: Annotated[int, Option(min=0, max=2**31)] = 0,
+    seed: options.TrainingSeedOption = 0,
     column: options.ColumnOption = None,
     revision: options.RevisionOption = None,
     device: options.DeviceOption = "auto",
@@ -78,7 +78,7 @@ def paraphrase(
     out: Annotated[Path, Option(help="The JSONL file to write.")],
     count: Annotated[int, Option(min=1, help="Of each document.")] = 4,
     max_new_tokens: Annotated[int, Option(min=1)] = 512,
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: options.SeedOption = 0,
     column: options.ColumnOption = None,
     revision: options.RevisionOption = None,
     device: options.DeviceOption = "auto",

@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from posbias.backends.interface import Source
 from posbias.errors import InputError, unknown
 from posbias.settings import Settings
 from posbias.training.recipe import Recipe
@@ -43,12 +44,6 @@ def method_fields(name: str, noise: float = NOISE, dropout: float = DROPOUT) -> 
             raise InputError(unknown("recipe", part, known))
         fields |= known[part]
     return fields
-
-
-class Source(Settings):
-    model: str = Field(min_length=1)
-    revision: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
 
 
 class Scratch(Settings):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from posbias.backends.attention import giving_attention_weights
 from posbias.backends.interface import Decoding, Sampled
 from posbias.backends.remembered import generate_once
 from posbias.backends.transformers_backend import TransformersBackend
@@ -83,16 +84,12 @@ def log_perplexities(model: Any, examples: Sequence[Example]) -> list[float]:
 def attention_entropy(model: Any, examples: Sequence[Example]) -> dict[str, list[Any]]:
     """By token, in nats: the mean over layers, heads, and the examples that are so long."""
     totals, counts = np.zeros(ENTROPY_TOKENS), np.zeros(ENTROPY_TOKENS, int)
-    usual = model.config._attn_implementation
-    model.set_attn_implementation("eager")  # only it gives weights
-    try:
+    with giving_attention_weights(model):
         for example in examples:
             ids = torch.tensor([example.inputs[:ENTROPY_TOKENS]], device=model.device)
             maps = model.get_decoder()(ids, use_cache=False, output_attentions=True).attentions
             layers = [torch.special.entr(m[0].float()).sum(-1).mean(0).cpu() for m in maps]
             totals[: ids.shape[1]] += torch.stack(layers).mean(0).numpy()
             counts[: ids.shape[1]] += 1
-    finally:
-        model.set_attn_implementation(usual)
     seen = counts > 0
     return {"mean": (totals[seen] / counts[seen]).round(3).tolist(), "n": counts[seen].tolist()}

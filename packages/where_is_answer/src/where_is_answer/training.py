@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from posbias.backends.interface import Source
 from posbias.backends.loading import load_config, load_tokenizer
 from posbias.training.fine_tuning import fine_tune
 from posbias.training.recipe import Recipe
 from where_is_answer.data.corpus import Corpus, Document
-from where_is_answer.lessons import Method, Source
+from where_is_answer.lessons import Method
 from where_is_answer.recipes import Memorising, balanced
 from where_is_answer.samples import Sample, Wording
 

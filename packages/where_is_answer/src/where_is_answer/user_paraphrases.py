@@ -4,13 +4,13 @@ from contextlib import nullcontext
 from typing import Any
 
 from posbias.backends.http_backend import HttpBackend, Server
+from posbias.backends.interface import Source
 from posbias.backends.loading import choose_device, choose_dtype, load_tokenizer
 from posbias.backends.opening import answerer, on_demand
 from posbias.errors import InputError
 from posbias.journal import Journal
 from posbias.settings import given_fields, validate
 from where_is_answer.data.readers import read_documents
-from where_is_answer.lessons import Source
 from where_is_answer.paraphrases import write_paraphrases
 
 

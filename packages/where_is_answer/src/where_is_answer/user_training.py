@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from posbias.backends.identity import model_fingerprint
+from posbias.backends.interface import Source
 from posbias.backends.loading import (
     choose_device,
     choose_dtype,
@@ -27,7 +28,7 @@ from posbias.training.recipe import Recipe
 from posbias.training.user_model import join_training, train_once, user_recipe
 from where_is_answer.data.placing import Placed, place
 from where_is_answer.data.readers import part_columns, read_asked, read_documents
-from where_is_answer.lessons import PAPER_RECIPE, Method, Source, method_fields
+from where_is_answer.lessons import PAPER_RECIPE, Method, method_fields
 from where_is_answer.measures import ask, decoding_for, log_perplexities
 from where_is_answer.paraphrases import read_paraphrases
 from where_is_answer.training import teach, training_samples, wording_of

@@ -1,9 +1,22 @@
-"""Where in a prompt the last token looks."""
+"""Attention weights, and where in a prompt the last token looks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
+
+
+@contextmanager
+def giving_attention_weights(model: Any) -> Iterator[None]:
+    """Only the eager implementation answers `output_attentions`."""
+    usual = model.config._attn_implementation
+    model.set_attn_implementation("eager")
+    try:
+        yield
+    finally:
+        model.set_attn_implementation(usual)
 
 
 @torch.inference_mode()
@@ -11,12 +24,8 @@ def last_attention(model: Any, ids: list[int]) -> Tensor:
     """[tokens]: the mean over heads and layers."""
     decoder, tokens = model.get_decoder(), torch.tensor([ids], device=model.device)
     cache = decoder(input_ids=tokens[:, :-1], use_cache=True).cache
-    usual = model.config._attn_implementation
-    model.set_attn_implementation("eager")  # only it gives weights, and one row takes no memory
-    try:
+    with giving_attention_weights(model):  # one row takes no memory
         layers = decoder(input_ids=tokens[:, -1:], cache=cache, output_attentions=True).attentions
-    finally:
-        model.set_attn_implementation(usual)
     rows = (layer[0, :, -1].float().mean(dim=0) for layer in layers)
     # A sliding window's cache holds only the last keys.
     whole = [torch.nn.functional.pad(row, (len(ids) - len(row), 0)) for row in rows]

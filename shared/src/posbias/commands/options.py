@@ -1,7 +1,7 @@
 """Options and habits that the commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -15,6 +15,8 @@ DataFolder = Annotated[
     Path | None, typer.Option(help="Folder with data sets. What it lacks is downloaded.")
 ]
 ResultsFolder = Annotated[Path, typer.Option(help="Folder of all results.")]
+_SEED = "Of all that is random, generated data included."
+SeedOption = Annotated[int, typer.Option(min=0, help=_SEED)]
 OutFolder = Annotated[Path, typer.Option(help="Folder to write to.")]
 
 # Of every command that asks a model questions.
@@ -30,6 +32,9 @@ ColumnOption = Annotated[
 ItemsOption = Annotated[
     int | None,
     typer.Option(min=2, help="Pairs or passages a prompt. Default: 12 pairs; a file's own, or 10."),
+]
+PassageWordsOption = Annotated[
+    int | None, typer.Option(min=1, help="Use only passages of at most so many words.")
 ]
 KeyFormOption = Annotated[
     Literal["short", "uuid"], typer.Option(help="Four hex digits, or UUIDs for large models.")
@@ -47,8 +52,7 @@ DtypeOption = Annotated[
     typer.Option(help="auto is bfloat16 on CUDA, else float32."),
 ]
 
-DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
-
+DeviceOption = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 BackendOption = Annotated[
     Literal["transformers", "vllm"], typer.Option(help="vllm needs its extra, and a GPU.")
 ]
@@ -73,12 +77,17 @@ TrainingQuestionsOption = Annotated[
 TeacherOption = Annotated[
     int | None, typer.Option(min=1, help="From 1. Default: measure which is best.")
 ]
+DistillingBatchOption = Annotated[
+    int | None, typer.Option(min=1, help="Prompts a step. Default: 32; 8 below a billion weights.")
+]
+DistillingPassOption = Annotated[int, typer.Option(min=1, help="Prompts a pass, on each rank.")]
 DistillingRateOption = Annotated[
     float | None,
     typer.Option(help="Default: 3e-6; 5e-5 below a billion weights; 1e-4 with LoRA."),
 ]
 
 # Of every command that trains.
+TrainingSeedOption = Annotated[int, typer.Option(min=0, max=2**31, help=_SEED)]
 LoraOption = Annotated[int | None, typer.Option(min=1, help="Default: train all weights.")]
 CheckpointingOption = Annotated[bool, typer.Option(help="Saves memory, costs time.")]
 ZeroOption = Annotated[int, typer.Option(help="DeepSpeed's stage 2 or 3, under torchrun.")]
@@ -93,9 +102,12 @@ def new_app(description: str) -> typer.Typer:
     return app
 
 
-def require_one_source(task: str | None, data: Path | None) -> None:
-    if (task is None) == (data is None):
+def with_questions(given: dict[str, Any]) -> dict[str, Any]:
+    """A command's options, with those for its questions as a `Sweep` takes them."""
+    if (given["task"] is None) == (given["data"] is None):
         raise InputError("give either --task kv or --data FILE")
+    files = {name: given[name] and str(given[name]) for name in ("data", "template")}
+    return given | files | {"columns": column_pairs(given["column"])}
 
 
 def backend_or_server(

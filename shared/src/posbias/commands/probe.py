@@ -33,12 +33,13 @@ def probe(
     template: options.TemplateOption = None,
     chat: options.ChatOption = None,
     max_new_tokens: options.NewTokensOption = None,
-    seed: Annotated[int, Option(min=0, help="Of the generated lists.")] = 0,
+    seed: options.SeedOption = 0,
     revision: options.RevisionOption = None,
-    device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    device: options.DeviceOption = "auto",
     dtype: options.DtypeOption = "auto",
     batch_size: Annotated[int, Option(min=1, help="The most prompts decoded together.")] = 64,
     column: options.ColumnOption = None,
+    passage_words: options.PassageWordsOption = None,
     backend: options.BackendOption = "transformers",
     url: options.UrlOption = None,
     concurrency: options.ConcurrencyOption = 8,
@@ -46,27 +47,16 @@ def probe(
     api_key_env: options.KeyVariableOption = "OPENAI_API_KEY",
 ) -> None:
     """Measure a model's accuracy by the position of the answer. Run it again to resume."""
+    given = options.with_questions(dict(locals()))
+
     from posbias.probe.settings import Sweep
     from posbias.rope.scales_file import read_scales
-    from posbias.settings import validate
+    from posbias.settings import given_fields, validate
 
-    options.require_one_source(task, data)
     scales = read_scales(rope_scales) if rope_scales else None
-    given = {
-        "model": model,
-        "revision": revision,
-        "rope_scales": scales and scales.scales,
-        "data": data and str(data),
-        "columns": options.column_pairs(column),
-        "kv_form": kv_form,
-        "items": items,
-        "positions": options.whole_numbers("--positions", positions),
-        "limit": limit,
-        "template": template and str(template),
-        "chat": chat,
-        "max_new_tokens": max_new_tokens,
-    }
-    sweep = validate(Sweep, given)
+    given["rope_scales"] = scales and scales.scales
+    given["positions"] = options.whole_numbers("--positions", positions)
+    sweep = validate(Sweep, given_fields(Sweep, given | {"dtype": None}))  # the device decides it
     if dry_run:
         _write_prompts(sweep, seed, out)
     else:

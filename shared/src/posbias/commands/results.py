@@ -61,10 +61,9 @@ def publish(
 
     for comparison in comparisons:
         measured = {cell.table for cell in comparison.cells if cell.ours}
-        for output in (*comparison.plan.tables, *comparison.plan.figures):
-            if output.name in measured or output in comparison.plan.figures:
-                evidence = comparison.evidence[output.name]
-                write_output(published.folder, comparison.paper, output, evidence)
+        for name, output in comparison.plan.outputs.items():
+            if name in measured or output in comparison.plan.figures:
+                write_output(published.folder, comparison.paper, output, comparison.evidence[name])
     print(write_overview(published.folder, loaded, comparisons))
     print(f"Added {len(added)} runs to {published.folder}")
     if edited := sum(record.provenance.uncommitted_changes for record in added):

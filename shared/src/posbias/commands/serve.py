@@ -18,9 +18,9 @@ def serve(
     dtype: options.DtypeOption = "auto",
 ) -> None:
     """Serve a model under a scales file, with vLLM. Further options go to `vllm serve`."""
+    from posbias.backends.interface import Source
     from posbias.backends.loading import choose_device, choose_dtype
     from posbias.backends.vllm.options import require_vllm
-    from posbias.probe.settings import Sweep
     from posbias.rope.scales_file import read_scales
 
     scales = read_scales(rope_scales)
@@ -29,5 +29,7 @@ def serve(
 
     from posbias.backends.vllm import server
 
-    source = Sweep(model=model, revision=revision, dtype=choose_dtype(dtype, choose_device()))  # type: ignore[arg-type]
+    source = Source(model=model, revision=revision).changed(
+        dtype=choose_dtype(dtype, choose_device())
+    )
     server.serve(source, scales.scales, [f"--host={host}", f"--port={port}", *context.args])

@@ -18,9 +18,15 @@ DEFAULT_PASSAGES = 10
 class QuestionFile:
     """Can be read again and again, and gives the same questions and distractors each time."""
 
-    def __init__(self, path: Path, items: int | None = None, columns: Columns = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        items: int | None = None,
+        columns: Columns = (),
+        passage_words: int | None = None,
+    ) -> None:
         """`items` defaults to the first record's own number, or ten if it has none."""
-        self.path, self._columns = path, columns
+        self.path, self._columns, self._passage_words = path, columns, passage_words
         first = next(filter(None, read_questions(path, columns)), None)
         if first is None:
             raise InputError(f"{path}: holds no question with a gold passage")
@@ -36,6 +42,8 @@ class QuestionFile:
                 self._changes["had no gold passage and were skipped"] += 1
             elif question.kind != self.kind:
                 raise InputError(f"{self.path}, record {question.id}: not of the first one's kind")
+            elif not self._is_short(question.gold):
+                self._changes[f"had over {self._passage_words} words of gold and were skipped"] += 1
             else:
                 yield replace(question, distractors=self._distractors(question))
 
@@ -44,7 +52,7 @@ class QuestionFile:
         return [f"{count} of the records read {what}." for what, count in self._changes.items()]
 
     def _distractors(self, question: Question) -> tuple[Document, ...]:
-        wanted, chosen = self.items - 1, list(question.distractors)
+        wanted, chosen = self.items - 1, list(filter(self._is_short, question.distractors))
         if len(chosen) > wanted:
             self._changes[f"had more than {wanted} distractors; the first were used"] += 1
         elif len(chosen) < wanted and question.kind == "qa":
@@ -64,8 +72,11 @@ class QuestionFile:
             )
         return tuple(chosen[:wanted])
 
+    def _is_short(self, passage: Document) -> bool:
+        return not self._passage_words or len(passage.text.split()) <= self._passage_words
+
     @cached_property
     def _pool(self) -> tuple[list[Document], BM25]:
         questions = filter(None, read_questions(self.path, self._columns))
-        passages = list(dict.fromkeys(question.gold for question in questions))
+        passages = list(filter(self._is_short, dict.fromkeys(q.gold for q in questions)))
         return passages, BM25([f"{passage.title} {passage.text}" for passage in passages])

@@ -12,7 +12,15 @@ from posbias.data.fields import Fields, Row, tidy
 from posbias.data.tables import table_rows
 from posbias.errors import InputError
 from posbias.json_text import AS_TYPED, parse_json
-from posbias.text_files import LARGEST_FILE, LARGEST_JSON_LIST, MB, check_size, read_lines, unpacked
+from posbias.text_files import (
+    LARGEST_FILE,
+    LARGEST_JSON_LIST,
+    MB,
+    check_size,
+    read_lines,
+    suffix_of,
+    unpacked,
+)
 
 Rows = Iterator[tuple[str, Row]]
 
@@ -41,7 +49,7 @@ def format_of(path: Path) -> str:
         if file.read(4) == b"PAR1":
             return "parquet"
     first = next((line for line in read_lines(path) if line.strip()), "").lstrip()
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = suffix_of(path)
     if first.startswith(('{"', "[{")) or suffix in (".json", ".jsonl", ".ndjson"):
         return "json"
     return "json" if first.startswith(("{", "[")) and suffix not in (".csv", ".tsv") else "table"

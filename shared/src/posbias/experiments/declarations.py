@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.runs import Record, Run
@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 # A table's finished runs by row, in the order of their seeds. Rows with none are left out.
 Evidence = Mapping[str, Sequence[Record]]
+Tables = dict[str, Evidence]  # by the name of the table or figure
+
+ONE_PANEL = "(?P<panel>)(?P<curve>.*)"  # for `Chart.rows`
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ class Claim:
     """`parts` sees every declared row, also those with no finished run."""
 
     text: str
-    parts: Callable[[dict[str, Evidence]], Iterable[Part]] = lambda tables: ()
+    parts: Callable[[Tables], Iterable[Part]] = lambda tables: ()
     decimals: int = 1
 
 
@@ -104,6 +109,26 @@ class Plan:
     scope: str = ""  # the models and sizes, in a line
     tables: Sequence[Table] = ()
     figures: Sequence[Figure] = ()
+
+    @classmethod
+    def of(
+        cls,
+        scope: str,
+        wanted: Mapping[str, T],
+        makers: Mapping[str, Callable[[T], Table | Figure]],
+    ) -> "Plan":
+        """For a config that names each of its tables and figures, with what it runs on."""
+        outputs = []
+        for name, given in wanted.items():
+            if name not in makers:
+                raise InputError(unknown("table", name, makers))
+            try:
+                outputs.append(makers[name](given))
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+        tables = [output for output in outputs if isinstance(output, Table)]
+        figures = [output for output in outputs if isinstance(output, Figure)]
+        return cls(scope=scope, tables=tables, figures=figures)
 
     @property
     def outputs(self) -> dict[str, Table | Figure]:

@@ -1,6 +1,6 @@
 """95% intervals. They are seeded, so the same scores always give the same interval."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -16,6 +16,10 @@ class Estimate(NamedTuple):
     value: float
     low: float | None = None  # None: too little data for an interval
     high: float | None = None
+
+    def mapped(self, rising: Callable[[float], float]) -> "Estimate":
+        low, high = (end if end is None else float(rising(end)) for end in (self.low, self.high))
+        return Estimate(float(rising(self.value)), low, high)
 
 
 def proportion(right: float, total: int) -> Estimate:

@@ -10,6 +10,7 @@ from posbias.probe.settings import DEFAULT_PAIRS, Sweep
 
 # Assumed tokens. A tokenizer that splits digits takes about one for each character of a key.
 ITEM = {"short": 13, "uuid": 72, "passage": 150}
+TOKENS_A_WORD = 1.5
 INSTRUCTION = 40
 ANSWER = 30
 CONVERSATION = 400
@@ -32,7 +33,10 @@ def item_count(sweep: Sweep) -> int:
 
 def prompt_tokens(sweep: Sweep) -> int:
     kind = "uuid" if (sweep.data or "").startswith("kv-") else "passage"
-    return INSTRUCTION + item_count(sweep) * ITEM[kind if sweep.data else sweep.kv_form]
+    item = ITEM[kind if sweep.data else sweep.kv_form]
+    if sweep.data and sweep.passage_words:
+        item = min(item, round(TOKENS_A_WORD * sweep.passage_words))
+    return INSTRUCTION + item_count(sweep) * item
 
 
 def answering(sweep: Sweep, prompts: float) -> Work:

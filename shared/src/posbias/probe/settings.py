@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from posbias.backends.interface import Source
 from posbias.data.fields import Columns
 from posbias.data.key_values import Form
 from posbias.errors import InputError
@@ -25,10 +26,7 @@ class RouterTraining(Settings):
     top_k: int = Field(default=7, ge=1, le=7)
 
 
-class Sweep(Settings):
-    model: str = Field(min_length=1)
-    revision: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+class Sweep(Source):
     rope_scales: tuple[PositiveFloat, ...] | None = None
     method: Baseline | None = None
     routers: RouterTraining | None = None
@@ -36,6 +34,7 @@ class Sweep(Settings):
     # `data` and `template` are files; in a scale's config, they are names of data sets.
     data: str | None = None  # None: generated key-value lists
     columns: Columns = ()
+    passage_words: PositiveInt | None = None  # longer passages are left out, and none is cut
     kv_form: Form = "short"
     test_split_only: bool = False
     items: int | None = Field(default=None, ge=2)

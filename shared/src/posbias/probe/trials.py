@@ -32,9 +32,10 @@ class Trials:
         self, sweep: Sweep, seed: int, split: Split = "test", served: bool = False
     ) -> None:
         self._sweep, self._seed, self._split = sweep, seed, split
-        self._file = (
-            QuestionFile(Path(sweep.data), sweep.items, sweep.columns) if sweep.data else None
-        )
+        self._file = None
+        if sweep.data:
+            path = Path(sweep.data)
+            self._file = QuestionFile(path, sweep.items, sweep.columns, sweep.passage_words)
         self._notes: list[str] = []
         kind = self._file.kind if self._file else "kv"
         self.items = self._file.items if self._file else sweep.items or DEFAULT_PAIRS
@@ -67,8 +68,9 @@ class Trials:
             for position in self.positions:
                 yield self.trial(question, position)
         if not count:
+            short = " with so short a passage" * bool(self._sweep.passage_words)
             raise InputError(
-                f"{self._sweep.data}: none of its questions is in the {self._split} split"
+                f"{self._sweep.data}: none of its questions{short} is in the {self._split} split"
             )
         if self._file:
             stopped = [f"Reading stopped at the limit of {count} questions."]

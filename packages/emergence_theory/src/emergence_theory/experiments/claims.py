@@ -12,10 +12,9 @@ import numpy as np
 from emergence_theory.experiments.cells import NEGLIGIBLE_GAP, gap_by_seed
 from emergence_theory.masks import center_nodes, make_mask
 from emergence_theory.network.setup import TOKENS
-from posbias.experiments.declarations import Claim, Evidence, Part
+from posbias.experiments.declarations import Claim, Part, Tables
 from posbias.metrics.intervals import Estimate, over_seeds
 
-Tables = dict[str, Evidence]
 BySeed = dict[int, float]
 
 ENCODINGS = ("none", "decay mask", "RoPE")

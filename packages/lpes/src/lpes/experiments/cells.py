@@ -10,7 +10,7 @@ from lpes.experiments.evidence import (
     follows_the_paper,
     item_scores,
     mean_accuracy,
-    over_seeds,
+    mean_over_seeds,
     paired,
     sampling_noise,
     scores,
@@ -41,7 +41,7 @@ def _mean_cell(
 
 
 def _percent(records: Sequence[Record]) -> np.ndarray:
-    return over_seeds(records, lambda record: scores(record).percent())
+    return mean_over_seeds(records, lambda record: scores(record).percent())
 
 
 def position_cells(evidence: Evidence, columns: Sequence[int] | None = None) -> Iterator[Cell]:
@@ -85,7 +85,7 @@ def variant_cells(evidence: Evidence) -> Iterator[Cell]:
 
 def seconds(records: Sequence[Record], method: str) -> np.ndarray:
     """By prompt, of one of METHODS' keys."""
-    return over_seeds(records, lambda record: np.array(record.result[METHODS[method]]))
+    return mean_over_seeds(records, lambda record: np.array(record.result[METHODS[method]]))
 
 
 def speed_cells(evidence: Evidence) -> Iterator[Cell]:
@@ -105,14 +105,11 @@ def speed_cells(evidence: Evidence) -> Iterator[Cell]:
 
 def time_ratio(slower: np.ndarray, faster: np.ndarray) -> Estimate:
     """The geometric mean, which noise does not push upward."""
-    value, low, high = over_questions(np.log(slower / faster))
-    return Estimate(
-        float(np.exp(value)), *(e if e is None else float(np.exp(e)) for e in (low, high))
-    )
+    return over_questions(np.log(slower / faster)).mapped(np.exp)
 
 
 def similarity(records: Sequence[Record], variant: str) -> np.ndarray:
-    return 1000 * over_seeds(records, lambda record: np.array(record.result[variant]))
+    return 1000 * mean_over_seeds(records, lambda record: np.array(record.result[variant]))
 
 
 def similarity_cells(evidence: Evidence) -> Iterator[Cell]:
@@ -127,7 +124,7 @@ def benchmark_cells(evidence: Evidence) -> Iterator[Cell]:
     for row, everything in evidence.items():
         for task, records in by_task(everything).items():
             suite, result = records[0].settings["suite"], records[0].result
-            column, values = COLUMN_NAMES[suite][task], over_seeds(records, item_scores)
+            column, values = COLUMN_NAMES[suite][task], mean_over_seeds(records, item_scores)
             yield _mean_cell(
                 row, column, "accuracy" if suite == "general" else "score", records, values
             )

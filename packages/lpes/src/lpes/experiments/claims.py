@@ -7,10 +7,8 @@ import numpy as np
 from lpes.experiments.cells import COLUMN_NAMES, seconds, similarity, time_ratio
 from lpes.experiments.evidence import by_task, item_scores, lead, middle_over_ends, paired
 from lpes.experiments.procedures import METHODS
-from posbias.experiments.declarations import Claim, Evidence, Part
+from posbias.experiments.declarations import Claim, Evidence, Part, Tables
 from posbias.metrics.intervals import Estimate, over_questions, paired_bootstrap
-
-Tables = dict[str, Evidence]
 
 BASELINES = [method for method in METHODS if method not in ("base", "LPES")]
 NO_SLOWER = 1.05  # times the base model's time
@@ -46,7 +44,7 @@ def _costs_no_time(tables: Tables) -> Iterator[Part]:
 
 
 def _excess(ratio: Estimate) -> Estimate:
-    return Estimate(ratio.value - 1, *(end if end is None else end - 1 for end in ratio[1:]))
+    return ratio.mapped(lambda value: value - 1)
 
 
 def _curve_beats_layers(tables: Tables) -> Iterator[Part]:

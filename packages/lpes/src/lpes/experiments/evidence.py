@@ -46,7 +46,7 @@ def item_scores(record: Record) -> np.ndarray:
     return np.array(record.result["scores"])
 
 
-def over_seeds(records: Sequence[Record], read: Reading) -> np.ndarray:
+def mean_over_seeds(records: Sequence[Record], read: Reading) -> np.ndarray:
     """Questions with one number stay one unit, so more seeds never pass for more questions."""
     return np.mean([read(record) for record in records], axis=0)
 
@@ -64,7 +64,7 @@ def paired(
     """On the seeds that both have. Runs on other weights or another data file do not pair."""
     if not (seeds := shared_seeds(first, second)):
         return None
-    a, b = (over_seeds([r for r in side if r.seed in seeds], read) for side in (first, second))
+    a, b = (mean_over_seeds([r for r in side if r.seed in seeds], read) for side in (first, second))
     return a, b
 
 
@@ -91,6 +91,7 @@ def follows_the_paper(record: Record) -> bool:
 
 def _is_the_papers(sweep: dict[str, Any]) -> bool:
     known = PurePath(sweep["model"]).name in PAPER_MODELS and not sweep["max_new_tokens"]
+    known = known and not sweep.get("passage_words")
     return known and any(task.items() <= sweep.items() for task in PAPER_TASKS)
 
 

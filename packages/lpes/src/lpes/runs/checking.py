@@ -16,7 +16,7 @@ from posbias.rope.hooks import check_family
 
 def check(settings: Search | Scaled | Benchmark, data: Path | None) -> None:
     if isinstance(settings, Benchmark):  # these cut their own prompts to fit
-        _readable(settings.changed(model="", revision=None, search=None), data)
+        _readable(settings.changed(model="any", revision=None, search=None), data)
         return
     check_family(load_config(settings.task.model, settings.task.revision))
     if isinstance(settings, Search):

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import PositiveInt
 
 from lpes.search.settings import Search
+from posbias.backends.interface import Source
 from posbias.probe.settings import Sweep
 from posbias.settings import Settings
 
@@ -26,10 +27,7 @@ class Timing(Analysis):
     new_tokens: PositiveInt
 
 
-class Benchmark(Settings):
-    model: str
-    revision: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+class Benchmark(Source):
     search: Search | None  # None: no scales
 
     suite: Literal["zeroscrolls", "leval", "general"]

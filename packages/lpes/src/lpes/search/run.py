@@ -48,14 +48,9 @@ def run_search(
     examples, journal = search_examples(search, seed), Journal(folder / JOURNAL)
     context = digest([*answerer(task, backend), strategy.mode, asdict(examples)])
 
-    stages, genetic = (
-        Stages.of(len(examples.trials), strategy.mode),
-        strategy.optimiser == "genetic",
-    )
-    new = [strategy.first_population] + [
-        strategy.mutants + strategy.crossovers
-    ] * strategy.generations
-    most = stages.cost(new) * genetic
+    stages = Stages.of(len(examples.trials), strategy.mode)
+    genetic, offspring = strategy.optimiser == "genetic", strategy.mutants + strategy.crossovers
+    most = stages.cost([strategy.first_population] + [offspring] * strategy.generations) * genetic
     most += 0 if strategy.span else (1 + len(UPWARD + DOWNWARD)) * stages.screening
     with (
         open_panel(search, examples, devices, backend) as panel,

@@ -87,7 +87,5 @@ def perplexity_cells(evidence: Evidence) -> Iterator[Cell]:
     for records in evidence.values():
         for row, by_question in records[0].result.items():
             for index, values in enumerate(np.log(by_question).T):
-                logs = over_questions(values)
-                ends = (end if end is None else float(np.exp(end)) for end in logs[1:])
-                estimate = Estimate(float(np.exp(logs.value)), *ends)
+                estimate = over_questions(values).mapped(np.exp)
                 yield Cell(row, str(index), "perplexity", estimate, len(values), 1)

@@ -17,12 +17,11 @@ from pos2distill.experiments.evidence import (
     mean,
     tests_of,
 )
-from posbias.experiments.declarations import Claim, Evidence, Part
+from posbias.experiments.declarations import Claim, Evidence, Part, Tables
 from posbias.experiments.pairing import same_inputs
 from posbias.experiments.runs import Record
 from posbias.metrics.intervals import Estimate, over_questions, paired_bootstrap
 
-Tables = dict[str, Evidence]
 Records = Sequence[Record]
 OURS = " +Pos2Distill"
 
@@ -45,9 +44,8 @@ def _last_side_by_side(record: Record) -> int:
 
 def _bases(rows: Evidence) -> Iterator[tuple[str, Records]]:
     """One with no records stands in for a table that the scale lacks."""
-    yield from [(row, records) for row, records in rows.items() if " +" not in row] or [
-        ("base", ())
-    ]
+    bases = [(row, records) for row, records in rows.items() if " +" not in row]
+    yield from bases or [("base", ())]
 
 
 def _best_places(tables: Tables) -> Iterator[Part]:

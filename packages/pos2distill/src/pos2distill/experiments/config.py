@@ -38,9 +38,8 @@ class Config(Settings):
     checkpoints: dict[str, Fields] = Field(default_factory=dict)
     r1: R1Teaching = R1Teaching()
     r2: R2Teaching = R2Teaching()
-    r1_seeds: tuple[NonNegativeInt, ...] = Field(
-        default=(0,), min_length=1
-    )  # of Table 1's first R1
+    # Of Table 1's first R1.
+    r1_seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
     routers: RouterTraining = RouterTraining()
     analysed_questions: PositiveInt = 50
     tables: dict[str, Scope]

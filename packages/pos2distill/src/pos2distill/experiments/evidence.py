@@ -109,4 +109,5 @@ def follows_the_paper(record: Record, any_size: bool = False) -> bool:
 
 def _is_the_papers(task: dict[str, Any]) -> bool:
     real = task["data"] or (task.get("kv_form"), task["items"]) == ("uuid", 140)
-    return bool(real) and any(family in task["model"] for family in PAPER_FAMILIES)
+    whole = not task.get("passage_words")
+    return bool(real) and whole and any(family in task["model"] for family in PAPER_FAMILIES)

@@ -6,7 +6,6 @@ from pathlib import Path
 from pos2distill.experiments import figures, reasoning_tables, retrieval_tables
 from pos2distill.experiments.config import Config
 from pos2distill.experiments.procedures import Runs
-from posbias.errors import InputError, unknown
 from posbias.experiments.declarations import Figure, Plan, Table
 
 OUTPUTS: dict[str, Callable[[Runs], Table | Figure]] = {
@@ -32,16 +31,5 @@ OUTPUTS: dict[str, Callable[[Runs], Table | Figure]] = {
 
 
 def plan(config: Config, data: Path | None) -> Plan:
-    outputs = []
-    for name, scope in config.tables.items():
-        if name not in OUTPUTS:
-            raise InputError(unknown("table", name, OUTPUTS))
-        try:
-            outputs.append(OUTPUTS[name](Runs(config, scope, data)))
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
-    return Plan(
-        scope=config.scope,
-        tables=[output for output in outputs if isinstance(output, Table)],
-        figures=[output for output in outputs if isinstance(output, Figure)],
-    )
+    wanted = {name: Runs(config, scope, data) for name, scope in config.tables.items()}
+    return Plan.of(config.scope, wanted, OUTPUTS)

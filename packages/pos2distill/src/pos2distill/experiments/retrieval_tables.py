@@ -6,12 +6,11 @@ from itertools import product
 from pos2distill.experiments import cells
 from pos2distill.experiments.procedures import DIVERGENCE, PERPLEXITY, ROPE, TRAINED, Runs
 from posbias.errors import InputError
-from posbias.experiments.declarations import Chart, Table
+from posbias.experiments.declarations import ONE_PANEL, Chart, Table
 from posbias.experiments.runs import Run
 
 Rows = dict[str, list[Run]]
 PLUS = r"(?P<panel>.*?)(?: \+(?P<curve>.*))?"  # "A" and "A +x" share a panel
-ONE_PANEL = "(?P<panel>)(?P<curve>.*)"
 
 
 def _by_position(

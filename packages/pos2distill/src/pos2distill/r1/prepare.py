@@ -44,11 +44,8 @@ def prepare_r1(
 ) -> tuple[list[Prompted], dict[str, Any]]:
     """`folder` must belong to this lesson. Once it is filled, no model is loaded."""
     task, teaching, trials = lesson.task, lesson.teaching, training_trials(lesson, seed)
-    best, encoder, journal = (
-        teaching.teacher_position,
-        trials.encoder,
-        Journal(folder / "teacher.jsonl"),
-    )
+    best, encoder = teaching.teacher_position, trials.encoder
+    journal = Journal(folder / "teacher.jsonl")
     model = cache(lambda: load_model(task.model, task.revision, device, task.dtype))
 
     def backend() -> TransformersBackend:
@@ -59,9 +56,8 @@ def prepare_r1(
         return generate_once(backend, prompts, trials.decoding, journal, None)
 
     def is_right(question: Question, done: Completion) -> bool:
-        return grade(trials.trial(question, best), done.text, done.ran_out, trials.decoding)[
-            "guarded"
-        ]
+        trial = trials.trial(question, best)
+        return grade(trial, done.text, done.ran_out, trials.decoding)["guarded"]
 
     answered, examples = ask_teacher(trials.questions(), answer, is_right, teaching), []
     with progress("training questions", len(answered.kept)) as count:

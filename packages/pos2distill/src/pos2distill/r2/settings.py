@@ -4,16 +4,12 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from posbias.settings import Settings
+from posbias.backends.interface import Source
 
 Placement = tuple[NonNegativeInt, ...]  # each hop's place, from 0 as in the paper
 
 
-class HopSweep(Settings):
-    model: str = Field(min_length=1)
-    revision: str | None = None
-    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
-
+class HopSweep(Source):
     # Files; in a scale's config, names of data sets. None: generated two-hop questions.
     data: str | None = None
     train_data: str | None = None

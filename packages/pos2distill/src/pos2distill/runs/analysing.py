@@ -69,10 +69,8 @@ def _diverge(task: Task, device: torch.device) -> dict[str, Any]:
 
 def _look(task: Task, device: torch.device) -> dict[str, Any]:
     subject = _Subject(task, device)
-    positions, look = (
-        subject.trials.positions,
-        partial(attention_by_item, subject.model, subject.trials),
-    )
+    positions = subject.trials.positions
+    look = partial(attention_by_item, subject.model, subject.trials)
     shares = np.mean(subject.each(lambda question: [look(question, p) for p in positions]), axis=0)
     return dict(zip(map(str, positions), shares.round(5).tolist(), strict=True))
 

@@ -20,9 +20,8 @@ from posbias.probe.checking import LONGEST, check_sweep
 def check(settings: Any, data: Path | None) -> None:
     task, trains = settings.task, isinstance(settings, R1 | R2)
     task = task.changed(limit=MOST_TRIES * settings.teaching.questions) if trains else task
-    (_check_hops if isinstance(task, HopSweep) else check_sweep)(
-        task, data, "train" if trains else "test"
-    )
+    check_task = _check_hops if isinstance(task, HopSweep) else check_sweep
+    check_task(task, data, "train" if trains else "test")
 
 
 @cache

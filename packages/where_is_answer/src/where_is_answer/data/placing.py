@@ -3,8 +3,6 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-import numpy as np
-
 from posbias.data.bm25 import BM25
 from posbias.errors import InputError
 from posbias.files import digest
@@ -56,7 +54,7 @@ class _Finder:
         """The numbers of its document and its sentence."""
         scores = self._index.scores(question.text)
         if question.document is None:
-            best = np.argsort(-scores, kind="stable")[:CANDIDATES]
+            best = self._index.ranking(question.text)[:CANDIDATES]
             candidates = [int(n) for n in best if scores[n] > 0 or len(scores) == 1]
         elif not (candidates := self._by_title.get(question.document.casefold(), [])):
             raise _Unplaced("no document has its title")

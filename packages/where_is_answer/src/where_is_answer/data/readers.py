@@ -8,7 +8,7 @@ from pathlib import Path
 from posbias.data.fields import Columns, Fields, Row, answers_of, as_text, required
 from posbias.data.rows import format_of, read_rows
 from posbias.errors import InputError, unknown
-from posbias.text_files import LARGEST_JSON_LIST, read_text
+from posbias.text_files import LARGEST_JSON_LIST, PLAIN_TEXT, read_text, suffix_of
 from where_is_answer.data.corpus import Document, Split, split_sentences
 
 DOCUMENT_FIELDS = Fields(("title", "name"), ("text", "data_list"))
@@ -39,8 +39,8 @@ def part_columns(columns: Columns) -> tuple[Columns, Columns]:
 
 
 def read_documents(path: Path, columns: Columns = ()) -> list[Document]:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    plain = suffix in (".txt", ".md", ".text") or (not suffix and format_of(path) == "table")
+    suffix = suffix_of(path)
+    plain = suffix in PLAIN_TEXT or (not suffix and format_of(path) == "table")
     if plain:
         documents = list(_plain_documents(read_text(path, LARGEST_JSON_LIST)))
     else:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import log
 
-from posbias.experiments.declarations import Claim, Evidence, Part
+from posbias.experiments.declarations import Claim, Evidence, Part, Tables
 from posbias.metrics.intervals import Estimate
 from where_is_answer.experiments.evidence import (
     Reading,
@@ -15,8 +15,6 @@ from where_is_answer.experiments.evidence import (
     groups,
     log_perplexity,
 )
-
-Tables = dict[str, Evidence]
 
 MEMORISED = 1.1  # a perplexity below this is near 1
 ALL_THREE = "D-AR + Shuffle + Attn Drop"
@@ -49,9 +47,7 @@ def _later_is_worse(tables: Tables) -> Iterator[Part]:
         plain = rows.get("AR", ())
         yield Part(f"{subject}first sentence − later ones", contrast((1, plain, first_over_later)))
         below = contrast((-1, plain, log_perplexity("documents")))
-        if below:
-            ends = (end if end is None else end + log(MEMORISED) for end in below[1:])
-            below = Estimate(below.value + log(MEMORISED), *ends)
+        below = below and below.mapped(lambda value: value + log(MEMORISED))
         yield Part(f"{subject}ln {MEMORISED} − ln perplexity of the documents", below)
 
 

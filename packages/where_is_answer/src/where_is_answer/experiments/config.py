@@ -4,9 +4,10 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
+from posbias.backends.interface import Source
 from posbias.settings import Settings
 from posbias.training.recipe import Recipe
-from where_is_answer.lessons import DROPOUT, PAPER_RECIPE, Data, Scratch, Source
+from where_is_answer.lessons import DROPOUT, PAPER_RECIPE, Data, Scratch
 
 
 class Subject(Settings):

@@ -2,9 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from posbias.backends.interface import Source
 from posbias.experiments.work import Work
 from where_is_answer.data.published import data_sets
-from where_is_answer.lessons import Data, Exam, Lesson, Paraphrasing, Scratch, Source
+from where_is_answer.lessons import Data, Exam, Lesson, Paraphrasing, Scratch
 
 # Assumed tokens.
 QUESTION = 30

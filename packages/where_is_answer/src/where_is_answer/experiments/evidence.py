@@ -5,11 +5,12 @@ from pathlib import PurePath
 
 import numpy as np
 
+from posbias.backends.interface import Source
 from posbias.experiments.declarations import Cell, Noise
 from posbias.experiments.pairing import shared_seeds
 from posbias.experiments.runs import Record
 from posbias.metrics.intervals import Estimate, over_groups, over_seeds
-from where_is_answer.lessons import PAPER_RECIPE, Exam, Scratch, Source
+from where_is_answer.lessons import PAPER_RECIPE, Exam, Scratch
 from where_is_answer.recall import POOLED_FROM, Metric, Recall, mean_of
 
 PAPER_MODELS = (
@@ -92,13 +93,10 @@ def cell(row: str, column: str, metric: str, records: Records, read: Reading) ->
     estimate = over_seeds(values) if len(records) > 1 else mean_of([g for _, g in first], metric)
     sampling = sum(weight**2 * group.var() / len(group) for weight, group in first)
     if metric == "perplexity":  # read as its logarithm
-        value, low, high = (end if end is None else float(np.exp(end)) for end in estimate)
-        values, estimate = np.exp(values), Estimate(value or 0.0, low, high)
+        values, estimate = np.exp(values), estimate.mapped(np.exp)
         sampling *= estimate.value**2
     if metric in RANGES:  # an interval over few seeds can pass them
-        least, most = RANGES[metric]
-        low, high = (end if end is None else min(most, max(least, end)) for end in estimate[1:])
-        estimate = Estimate(estimate.value, low, high)
+        estimate = estimate.mapped(lambda value: np.clip(value, *RANGES[metric]))
     noise = None
     if all(map(follows_the_paper, records)):
         spread = float(values.var(ddof=1)) if len(records) > 1 else None

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from posbias.backends.identity import model_fingerprint
+from posbias.backends.interface import Source
 from posbias.data.sources import fingerprint
 from posbias.errors import InputError
 from posbias.experiments.runs import Procedure, Run
@@ -14,7 +15,7 @@ from where_is_answer.data.generators import languages
 from where_is_answer.data.published import data_sets
 from where_is_answer.experiments import costs
 from where_is_answer.experiments.config import Config, Subject
-from where_is_answer.lessons import Exam, Lesson, Method, Paraphrasing, Source, method_fields
+from where_is_answer.lessons import Exam, Lesson, Method, Paraphrasing, method_fields
 
 
 def _inputs(settings: Lesson | Exam | Paraphrasing, folder: Path | None) -> dict[str, str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from posbias.errors import InputError, unknown
-from posbias.experiments.declarations import Chart, Plan, Table
+from posbias.experiments.declarations import ONE_PANEL, Chart, Plan, Table
 from posbias.experiments.runs import Run
 from where_is_answer.experiments.cells import Column, column_cells, entropy_cells, position_cells
 from where_is_answer.experiments.config import Config, Scope, Subject
@@ -20,7 +20,6 @@ THREE = ("AR", "Attn Drop", "D-AR")
 TWO = ("AR", "D-AR")
 COMBINED = ("D-AR", "D-AR + Shuffle", "D-AR + Attn Drop", "D-AR + Shuffle + Attn Drop")
 BY_SUBJECT = "(?:(?P<panel>.*), )?(?P<curve>.*)"
-ONE_PANEL = "(?P<panel>)(?P<curve>.*)"
 # Rows of their own: the recipe that each changes, and how.
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "noise on documents": ("D-AR", {}),
@@ -196,13 +195,6 @@ TABLES: dict[str, Callable[[_Maker], Table]] = {
 
 
 def plan(config: Config, data: Path | None) -> Plan:
-    tables = []
-    for name, scope in config.tables.items():
-        if name not in TABLES:
-            raise InputError(unknown("table", name, TABLES))
-        try:
-            tables.append(TABLES[name](_Maker(name, scope, Runs(config, data))))
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from None
-    on_val = "; the validation questions" * (config.split == "val")
-    return Plan(scope=config.scope + on_val, tables=tables)
+    runs, on_val = Runs(config, data), "; the validation questions" * (config.split == "val")
+    wanted = {name: _Maker(name, scope, runs) for name, scope in config.tables.items()}
+    return Plan.of(config.scope + on_val, wanted, TABLES)

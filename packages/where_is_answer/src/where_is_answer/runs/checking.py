@@ -3,7 +3,8 @@
 from functools import cache
 from pathlib import Path
 
-from where_is_answer.lessons import Data, Exam, Lesson, Paraphrasing, Source
+from posbias.backends.interface import Source
+from where_is_answer.lessons import Data, Exam, Lesson, Paraphrasing
 from where_is_answer.paraphrases import read_paraphrases
 from where_is_answer.runs.corpora import corpus_of
 from where_is_answer.training import wording_of

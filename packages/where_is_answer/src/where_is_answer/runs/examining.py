@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 
+from posbias.backends.interface import Source
 from posbias.backends.loading import load_model
 from posbias.backends.one_by_one import one_by_one
 from posbias.errors import InputError
 from posbias.experiments.runs import MODEL, Outcome, Task
 from posbias.journal import Journal
-from where_is_answer.lessons import Exam, Source
+from where_is_answer.lessons import Exam
 from where_is_answer.measures import ask, attention_entropy, decoding_for, log_perplexities
 from where_is_answer.runs.corpora import corpus_of
 from where_is_answer.training import wording_of
