@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from itertools import chain
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from posbias.experiments.code_digest import imported_modules
 
@@ -66,16 +68,26 @@ def test_the_root_wheel_repeats_its_members_needs_scripts_and_papers():
         assert papers.items() <= root["entry-points"]["posbias.papers"].items()
 
 
-def test_requirements_lock_is_the_export_of_the_current_resolution():
+def pins(text):
+    return dict(re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE))
+
+
+def test_requirements_lock_meets_every_declared_need_and_names_no_address():
+    committed = (ROOT / "requirements.lock").read_text()
+    root = project(ROOT)
+    for need in map(
+        Requirement, chain(root["dependencies"], *root["optional-dependencies"].values())
+    ):
+        assert pins(committed)[need.name] in need.specifier
+    assert "://" not in committed
+
+
+def test_requirements_lock_holds_the_packages_of_the_current_resolution():
+    """Not its versions: a mirror may gain a release from before `exclude-newer` at any time."""
     if not (shutil.which("uv") and (ROOT / "uv.lock").exists()):
         pytest.skip("needs uv, and the uv.lock that `uv run` writes")
     export = ["uv", "export", "--frozen", "--offline", "--all-extras", "--no-emit-workspace"]
-    current = subprocess.check_output(export, cwd=ROOT, text=True)
-    committed = (ROOT / "requirements.lock").read_text()
-
-    def pins(text):
-        return re.findall(r"^[\w.-]+==\S+", text, re.MULTILINE)
-
-    assert pins(current)
-    assert pins(committed) == pins(current), "see 'Dependencies' in docs/architecture.md"
-    assert "://" not in committed
+    current = pins(subprocess.check_output(export, cwd=ROOT, text=True))
+    committed = pins((ROOT / "requirements.lock").read_text())
+    assert "torch" in current
+    assert set(committed) == set(current), "see 'Dependencies' in docs/architecture.md"
