@@ -83,20 +83,22 @@ def _forward(residual: bool, states: Any, matrices: Split, tile: Tile, out: Any)
 def _backward(
     residual: bool, states: Any, d_out: Any, matrices: Split, tile: Tile, d_in: Any, d_matrices: Any
 ) -> None:
-    """Attention is computed again, so that the forward pass need not store it."""
+    """Attention is computed again, and not stored. This order spills the fewest registers."""
 
-    def unproject(d: Split, matrix: int, columns: slice, d_h: Array | None) -> Array:
+    def unproject(d: Split, matrix: int, columns: slice, d_h: Array) -> Array:
         d_matrices[matrix, :, columns] = h.T.times(d)
         return d.times(matrices.part(matrix, _ALL, columns).T, plus=d_h)
 
     h = split(states[...])
     queries, keys, attention = _attend(h, matrices, tile)
     g = split(d_out[...])
-    d_attention = g.times(split(h.times(matrices.part(VALUE))).T)
+    d_matrices[VALUE] = split(split(attention).times(h)).T.times(g)
+    d_mixed = split(g.times(matrices.part(VALUE).T))
+    d_h = split(attention).T.times(d_mixed)
+    d_attention = d_mixed.times(h.T)
     d_attention -= (attention * d_attention).sum(axis=1, keepdims=True)
     d_scores = split(attention * d_attention)
 
-    d_h = unproject(split(split(attention).T.times(g)), VALUE, _ALL, None)
     if tile.rope:
         for matrix, d, others in ((QUERY, d_scores, keys), (KEY, d_scores.T, queries)):
             turned_back = _turn([d.times(other) for other in others], tile.rope, -1)
