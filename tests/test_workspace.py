@@ -74,11 +74,11 @@ def pins(text):
 
 def test_requirements_lock_meets_every_declared_need_and_names_no_address():
     committed = (ROOT / "requirements.lock").read_text()
-    root = project(ROOT)
+    root, pinned = project(ROOT), pins(committed)
     for need in map(
         Requirement, chain(root["dependencies"], *root["optional-dependencies"].values())
     ):
-        assert pins(committed)[need.name] in need.specifier
+        assert pinned[need.name] in need.specifier
     assert "://" not in committed
 
 

@@ -34,7 +34,7 @@ CURES = {
     "buckets": "Attention Buckets",
 }
 TIMED_QUESTIONS = 4
-PASSAGE_WORDS = 200
+PERPLEXITY_WORDS = 200
 
 
 class Config(Settings):

@@ -21,7 +21,7 @@ from posbias.probe.procedures import ROUTERS_FILE, sweep_of
 from posbias.probe.sweep import method_of
 from posbias.probe.trials import Trials
 from posbias.text_files import LARGEST_JSON_LIST, PLAIN_TEXT, read_text, suffix_of
-from position_bias.cures import PASSAGE_WORDS, TIMED_QUESTIONS, SideEffects
+from position_bias.cures import PERPLEXITY_WORDS, TIMED_QUESTIONS, SideEffects
 
 FEWEST_WORDS = 8
 
@@ -42,7 +42,7 @@ def held_out_passages(settings: SideEffects, data: Path | None) -> list[tuple[st
         questions = QuestionFile(path, 2, settings.task.columns if own else ())
         texts = (q.gold.text for q in questions if q.kind == "qa" and split_of(q.text) == "test")
     long_enough = (words for text in texts if len(words := text.split()) >= FEWEST_WORDS)
-    chosen = [words[:PASSAGE_WORDS] for words in islice(long_enough, settings.passages)]
+    chosen = [words[:PERPLEXITY_WORDS] for words in islice(long_enough, settings.passages)]
     if not chosen and not own:
         raise InputError(f"{path}: holds no held-out passage of {FEWEST_WORDS} words or more")
     return [(" ".join(w[: len(w) // 4]), " " + " ".join(w[len(w) // 4 :])) for w in chosen]

@@ -22,6 +22,7 @@ def serve(
     from posbias.backends.loading import choose_device, choose_dtype
     from posbias.backends.vllm.options import require_vllm
     from posbias.rope.scales_file import read_scales
+    from posbias.settings import validate
 
     scales = read_scales(rope_scales)
     require_vllm()
@@ -29,7 +30,6 @@ def serve(
 
     from posbias.backends.vllm import server
 
-    source = Source(model=model, revision=revision).changed(
-        dtype=choose_dtype(dtype, choose_device())
-    )
+    dtype_name = choose_dtype(dtype, choose_device())
+    source = validate(Source, {"model": model, "revision": revision, "dtype": dtype_name})
     server.serve(source, scales.scales, [f"--host={host}", f"--port={port}", *context.args])

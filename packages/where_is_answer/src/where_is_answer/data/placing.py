@@ -54,7 +54,7 @@ class _Finder:
         """The numbers of its document and its sentence."""
         scores = self._index.scores(question.text)
         if question.document is None:
-            best = self._index.ranking(question.text)[:CANDIDATES]
+            best = (-scores).argsort(kind="stable")[:CANDIDATES]
             candidates = [int(n) for n in best if scores[n] > 0 or len(scores) == 1]
         elif not (candidates := self._by_title.get(question.document.casefold(), [])):
             raise _Unplaced("no document has its title")
