@@ -132,6 +132,8 @@ def test_publishing_adds_up_across_machines_and_never_stands_in_for_a_run(calls,
     for source in ("here", "there", "here"):
         assert command(main, "publish", *SCALE, "--from", source)[0] == 0
     assert [cell["seeds"] for cell in cells("results/published/own")] == ["2", "1", "2", ""]
+    summary = Path("results/published/own/summary.txt").read_text()
+    assert "(2 of 2 runs, and 1 with other seeds)" in summary
     assert Path("results/published/own/toy/two.pdf").read_bytes().startswith(b"%PDF")
     command(main, "diff", *SCALE)
     assert {cell["verdict"] for cell in cells("results/own")} == {"not run"}

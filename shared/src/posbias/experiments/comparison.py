@@ -53,6 +53,18 @@ class Comparison:
         """The paper's values, by verdict."""
         return Counter(cell.verdict for cell in self.cells if cell.paper)
 
+    @property
+    def runs_done(self) -> str:
+        """Published runs may have seeds that the scale does not ask for."""
+        declared = self.plan.runs
+        done = sum(
+            any(r.seed == run.seed and run.made(r) for r in self.records) for run in declared
+        )
+        further = len(self.records) - done
+        return f"{done} of {len(declared)} runs" + f", and {further} with other seeds" * (
+            further > 0
+        )
+
 
 def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
     paper, plan = scale.papers[package], scale.plan(package)

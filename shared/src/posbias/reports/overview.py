@@ -96,8 +96,8 @@ def _summary(scale: Scale, comparisons: Sequence[Comparison]) -> str:
     lines = [f"Scale {scale.name}: {scale.description}", ""]
     for comparison in comparisons:
         claims, values = Counter(c.verdict for c in comparison.claims), comparison.coverage
-        done = f"{len(comparison.records)} of {len(comparison.plan.runs)} runs"
-        scope = f"{comparison.plan.scope} ({done})" if comparison.records else "not run"
+        scope = f"{comparison.plan.scope} ({comparison.runs_done})"
+        scope = scope if comparison.records else "not run"
         lines.append(f"{comparison.paper.package}: {scope}")
         if claims:
             lines.append("  claims: " + ", ".join(f"{v} {n}" for v, n in claims.items()))
