@@ -8,7 +8,7 @@ from statistics import median
 import numpy as np
 
 from posbias.experiments.pairing import same_inputs
-from posbias.experiments.runs import Record, Run
+from posbias.experiments.runs import Record
 from posbias.metrics.intervals import Estimate, over_questions, paired_bootstrap, sign_flip_p
 from posbias.probe.scores import Scores
 from position_bias.cures import BASE, CURES, Cure
@@ -48,12 +48,12 @@ class Finding:
 def findings(cures: Mapping[str, Cure], records: Sequence[Record]) -> dict[str, Finding]:
     """Of the cures whose runs are all there, on the base model's weights and questions."""
 
-    def record(run: Run) -> Record | None:
-        return next((r for r in records if r.seed == run.seed and run.made(r)), None)
+    def finished(cure: Cure) -> list[Record]:
+        return [record for run in cure.runs if (record := run.record_among(records))]
 
-    found, base = {}, list(filter(None, map(record, cures[BASE].runs)))
+    found, base = {}, finished(cures[BASE])
     for method, cure in cures.items():
-        own = list(filter(None, map(record, cure.runs)))
+        own = finished(cure)
         if len(own) == len(cure.runs) and len(base) == 2 and same_inputs(own, base):
             *making, test, effects = own
             found[method] = Finding(

@@ -57,13 +57,9 @@ class Comparison:
     def runs_done(self) -> str:
         """Published runs may have seeds that the scale does not ask for."""
         declared = self.plan.runs
-        done = sum(
-            any(r.seed == run.seed and run.made(r) for r in self.records) for run in declared
-        )
-        further = len(self.records) - done
-        return f"{done} of {len(declared)} runs" + f", and {further} with other seeds" * (
-            further > 0
-        )
+        done = sum(run.record_among(self.records) is not None for run in declared)
+        words, further = f"{done} of {len(declared)} runs", len(self.records) - done
+        return f"{words}, and {further} with other seeds" if further > 0 else words
 
 
 def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:

@@ -54,6 +54,9 @@ class Run:
             same_kind and self.procedure.settings.model_validate(record.settings) == self.settings
         )
 
+    def record_among(self, records: Sequence["Record"]) -> "Record | None":
+        return next((r for r in records if r.seed == self.seed and self.made(r)), None)
+
     @cached_property
     def setup(self) -> str:
         """Names what is measured, whatever the seed, the commit or the machine."""

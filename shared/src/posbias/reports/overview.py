@@ -96,8 +96,9 @@ def _summary(scale: Scale, comparisons: Sequence[Comparison]) -> str:
     lines = [f"Scale {scale.name}: {scale.description}", ""]
     for comparison in comparisons:
         claims, values = Counter(c.verdict for c in comparison.claims), comparison.coverage
-        scope = f"{comparison.plan.scope} ({comparison.runs_done})"
-        scope = scope if comparison.records else "not run"
+        scope = "not run"
+        if comparison.records:
+            scope = f"{comparison.plan.scope} ({comparison.runs_done})"
         lines.append(f"{comparison.paper.package}: {scope}")
         if claims:
             lines.append("  claims: " + ", ".join(f"{v} {n}" for v, n in claims.items()))
