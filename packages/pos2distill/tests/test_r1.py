@@ -8,6 +8,7 @@ import torch
 from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM
 
+from pos2distill.cure import SFT, AnchoredSFT
 from pos2distill.r1.loss import Distillation, Prompted
 from pos2distill.r1.prepare import prepare_r1
 from pos2distill.settings import R1, R1Teaching
@@ -141,6 +142,16 @@ def test_sft_learns_the_gold_value_and_seqkd_the_teachers_response(tmp_path, tar
     assert (f'"{key}": "{response}' in prompt) == (target == "gold")
     assert len(examples) == 6
     assert not (tmp_path / "teacher").exists()
+
+
+@pytest.mark.parametrize(("kind", "at_the_teachers"), [(SFT, 0), (AnchoredSFT, 2)])
+def test_only_anchored_sft_trains_at_the_teachers_position(tmp_path, kind, at_the_teachers):
+    taught = plan()
+    taught = taught.changed(teaching=kind(teaching=taught.teaching).teaching)
+    examples, _ = prepare_r1(taught, tmp_path, 0, CPU)
+    positions = [example.position for example in examples]
+    assert positions.count(taught.teaching.teacher_position) == at_the_teachers
+    assert len(positions) == 6 + at_the_teachers and not (tmp_path / "teacher").exists()
 
 
 def test_a_killed_training_resumes_to_the_same_weights(tmp_path, monkeypatch):

@@ -81,7 +81,7 @@ class Pos2Distill(_Training):
 
 
 class SFT(Pos2Distill):
-    """The same prompts, with the gold answer as their target."""
+    """R1's prompts but for the teacher's own, with the gold answer as their target."""
 
     complexity = 30
 
@@ -91,6 +91,20 @@ class SFT(Pos2Distill):
     @classmethod
     def _on_gold_answers(cls, teaching: R1Teaching) -> R1Teaching:
         return teaching.changed(target="gold", align=False, anchor=0)
+
+
+class AnchoredSFT(Pos2Distill):
+    """SFT that also trains at the teacher's position, and so sees every prompt that R1 does."""
+
+    label = "Anchored SFT"
+    complexity = None
+
+    teaching: R1Teaching = R1Teaching(target="gold", align=False)
+
+    @field_validator("teaching")
+    @classmethod
+    def _on_gold_answers(cls, teaching: R1Teaching) -> R1Teaching:
+        return teaching.changed(target="gold", align=False, anchor=1)
 
 
 class Pos2DistillR2(_Training):
