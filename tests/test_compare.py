@@ -224,10 +224,30 @@ def test_position_bias_offers_the_other_packages_commands(command, name):
 def test_the_small_scale_reuses_the_papers_runs():
     scale = load_scale("small")
     own = [runs for (package, _), runs in scale.runs_by_job.items() if package == "position_bias"]
-    kinds = sorted(
-        run.procedure.name.removeprefix("position_bias.") for runs in own for run in runs
+    on_lists = [r for runs in own for r in runs if not getattr(r.settings, "task", r.settings).data]
+    kinds = sorted(run.procedure.name.removeprefix("position_bias.") for run in on_lists)
+    # Only the chain and the anchored SFT are in no paper's table.
+    assert kinds == [*["posbias.cured"] * 2, *["posbias.fit"] * 2, *["side_effects"] * 10]
+
+
+def test_a_scale_compares_on_further_tasks(command):
+    Path("own.yaml").write_text(
+        "description: Two tasks.\n"
+        "position_bias:\n"
+        "  task: {model: 'tiny:llama', items: 2, limit: 2}\n"
+        "  methods: [pi]\n"
+        "  others:\n"
+        "    longer: {task: {model: 'tiny:llama', items: 3, limit: 1}, methods: [top-k]}\n"
     )
-    assert kinds == ["posbias.cured", "posbias.fit", *["side_effects"] * 9]
+    code, output = command(main, "reproduce", "cures_longer", "--scale", "own.yaml")
+    assert code == 0, output
+    with Path("results/own/position_bias/cures_longer.csv").open() as file:
+        cells = {(c["row"], c["column"]): c["n"] for c in csv.DictReader(file)}
+    assert {row for row, _ in cells} == {"base", "Top-k"} and cells["Top-k", "3"] == "1"
+
+    adapted = load_scale("own.yaml").adapted("position_bias", "tiny:qwen2", ["buckets"])
+    for table in adapted.plan("position_bias").tables:
+        assert table.rows["Attention Buckets"][0].settings.task.model == "tiny:qwen2"
 
 
 def test_under_any_seed_other_weights_get_the_base_models_questions(command):

@@ -136,3 +136,18 @@ position_bias:
   teaching: *teaching
   routers: *routers
   text: nq-oracle
+  methods: [pi, lpes, sft, anchored-sft, pos2distill, pos2distill+lpes, ms-poe, moice, buckets]
+  others:
+    nq:
+      task:
+        model: HuggingFaceTB/SmolLM2-135M-Instruct
+        revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
+        data: nq-oracle
+        test_split_only: true
+        items: 10
+        passage_words: 60
+        positions: [1, 5, 10]
+        limit: 223  # the whole test split
+        max_new_tokens: 32
+      methods: [repeat-question, top-k, reorder, uniform, lpes, attention-sort]
+      strategy: {<<: *strategy, examples: 48}

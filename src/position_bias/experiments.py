@@ -1,14 +1,28 @@
-"""The comparison as a table of the graph. Nothing here imports torch."""
+"""The comparisons as tables of the graph. Nothing here imports torch."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field
 
 from posbias.experiments.declarations import ONE_PANEL, Cell, Chart, Evidence, Paper, Plan, Table
 from posbias.metrics.intervals import Estimate
 from position_bias.findings import findings
 from position_bias.methods import BASE, Config, Method, declare
+
+
+class Comparisons(Config):
+    """The section `position_bias` of a scale's file."""
+
+    # Comparisons on other tasks. Each gives a table cures_NAME.
+    others: dict[Annotated[str, Field(pattern=r"^\w+$")], Config] = Field(default_factory=dict)
+
+    def on_model(self, model: str) -> Self:
+        others = {name: other.on_model(model) for name, other in self.others.items()}
+        return super().on_model(model).changed(others=others)
 
 
 def _cells(evidence: Evidence, cures: Mapping[str, Method]) -> Iterator[Cell]:
@@ -26,11 +40,11 @@ def _cells(evidence: Evidence, cures: Mapping[str, Method]) -> Iterator[Cell]:
             yield cell("perplexity (%)", "change", change, n=len(cure.log_perplexities))
 
 
-def _plan(config: Config, data: Path | None) -> Plan:
+def _table(name: str, config: Config, data: Path | None) -> Table:
     cures = declare(config, data)
-    table = Table(
-        name="cures",
-        title="All the cures on the same held-out questions",
+    return Table(
+        name=name,
+        title=f"All the cures on the same held-out questions ({config.task.task_label})",
         rows={method.label: method.runs for method in cures.values()},
         cells=partial(_cells, cures=cures),
         chart=Chart(
@@ -44,7 +58,17 @@ def _plan(config: Config, data: Path | None) -> Plan:
         note="The gain and the change in perplexity are against the base model. Times are those "
         "of the machines that made each run.",
     )
-    return Plan(scope=f"{len(cures) - 1} cures on {Path(config.task.model).name}", tables=[table])
+
+
+def _plan(config: Comparisons, data: Path | None) -> Plan:
+    configs = {"cures": config} | {f"cures_{name}": other for name, other in config.others.items()}
+    tables = [
+        _table(name, each.changed(cures=config.cures | each.cures), data)
+        for name, each in configs.items()
+    ]
+    models = dict.fromkeys(Path(each.task.model).name for each in configs.values())
+    cures = {row for table in tables for row in table.rows} - {BASE}
+    return Plan(scope=f"{len(cures)} cures on {', '.join(models)}", tables=tables)
 
 
 PAPER = Paper(
@@ -52,6 +76,6 @@ PAPER = Paper(
     title="All the cures on one model",
     citation="This comparison is ours, and has no published values",
     claims=(),
-    config=Config,
+    config=Comparisons,
     plan=_plan,
 )

@@ -37,7 +37,7 @@ def all_methods(kind: Kind = "qa") -> tuple[str, ...]:
 
 
 class Config(WithOwnCures):
-    """Also the section `position_bias` of a scale's file."""
+    """One comparison: of a user's, or of a scale's file."""
 
     task: Sweep
     methods: tuple[str, ...] = OF_THE_PAPERS
