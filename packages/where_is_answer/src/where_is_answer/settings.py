@@ -8,7 +8,9 @@ from posbias.backends.interface import Source
 from posbias.errors import InputError, unknown
 from posbias.settings import Settings
 from posbias.training.recipe import Recipe
+from where_is_answer.data.films import FILM_DATA_SETS, Films
 from where_is_answer.data.generators import People
+from where_is_answer.data.published import data_sets
 
 PAPER_RECIPE = Recipe(
     steps=3000, batch_size=256, learning_rate=1e-5, schedule="linear", steps_per_checkpoint=100
@@ -58,12 +60,19 @@ class Scratch(Settings):
 class Data(Settings):
     published: Literal["wiki2023", "synthlang"] | None = None
     people: People | None = None
+    films: Films | None = None
 
     @model_validator(mode="after")
     def _has_one(self) -> Self:
-        if (self.published is None) == (self.people is None):
-            raise ValueError("give either published or people")
+        if [self.published, self.people, self.films].count(None) != 2:
+            raise ValueError("give one of published, people and films")
         return self
+
+    @property
+    def data_sets(self) -> tuple[str, ...]:
+        if self.published:
+            return data_sets(self.published)
+        return FILM_DATA_SETS if self.films else ()
 
     @property
     def completes(self) -> bool:

@@ -14,6 +14,10 @@ LOST_IN_THE_MIDDLE = (
 )
 
 LEVAL = "https://raw.githubusercontent.com/OpenLMLab/LEval/cd34b05/LEval-data/Closed-ended-tasks"
+FILMS = (
+    "https://raw.githubusercontent.com/Edward-Sun/PIT/"
+    "642054390657012d79af1f78f5f3aeec8b412808/data/wiki2023_film_test"
+)
 HUB = "https://huggingface.co/datasets"
 ZEROSCROLLS_TASKS = (
     *("gov_report", "summ_screen_fd", "qmsum", "squality"),
@@ -121,6 +125,16 @@ SOURCES = {
             *((f"test-{n}", f"_test_qa_{n}") for n in range(5)),
         ]
     },
+    "films-documents": DataSet(
+        "films/doc.jsonl",
+        f"{FILMS}/doc.jsonl",
+        "3a6c2c103512a3f0ef06113550046510429aa1d70af3143d9702ea4559bcbe4f",
+    ),
+    "films-questions": DataSet(
+        "films/qa.jsonl",
+        f"{FILMS}/qa.jsonl",
+        "e7a17b3c7bc395405fcf967051bf43b46e04902fb6ab7b46824121fe28c8f04c",
+    ),
     "openhermes": DataSet(
         "openhermes/openhermes2_5.json",
         f"{HUB}/teknium/OpenHermes-2.5/resolve/b82037821055c377bed0d495e72e46de3bc72e84"

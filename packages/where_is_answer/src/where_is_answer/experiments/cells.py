@@ -12,6 +12,7 @@ from posbias.experiments.declarations import Cell, Evidence
 from posbias.experiments.evidence import Read, Records, cell, numbers
 from posbias.experiments.runs import Run
 from posbias.metrics.marks import Marks
+from where_is_answer.data.films import FEWEST_SENTENCES
 from where_is_answer.experiments.protocol import protocol
 from where_is_answer.recall import LIMITS, METRICS, POOLED_FROM, Metric, position_name
 
@@ -44,7 +45,10 @@ def log_perplexity(of: str) -> Read:
 
 
 def _pooled_from(records: Records) -> int | None:
-    return POOLED_FROM if records[0].settings["lesson"]["data"]["published"] == "wiki2023" else None
+    data = records[0].settings["lesson"]["data"]
+    if data.get("films"):
+        return FEWEST_SENTENCES
+    return POOLED_FROM if data["published"] == "wiki2023" else None
 
 
 def _cell(row: str, column: str, metric: str, records: Records, read: Read) -> Cell:

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from posbias.backends.interface import Source
 from posbias.experiments.work import Work
-from where_is_answer.data.published import data_sets
 from where_is_answer.settings import Data, Paraphrasing, RecallTest, Scratch, Training
 
 # Assumed tokens.
@@ -26,6 +25,8 @@ def _sizes(data: Data) -> _Sizes:
         return _Sizes(
             people.count, people.facts * SENTENCE, people.train * each, people.test * each
         )
+    if films := data.films:
+        return _Sizes(films.count, 160, 6 * films.train, 6 * max(films.val, films.test))
     if data.published == "synthlang":
         return _Sizes(3000, 5 * SENTENCE, 10_000, 2500)
     return _Sizes(2385, 100, 5500, 1550)
@@ -33,7 +34,7 @@ def _sizes(data: Data) -> _Sizes:
 
 def _work(start: Source | Scratch, data: Data, **more: Any) -> Work:
     model = start.model_dump(include={"model", "revision"})
-    return Work(**model, data_sets=data_sets(data.published) if data.published else (), **more)
+    return Work(**model, data_sets=data.data_sets, **more)
 
 
 def of_training(lesson: Training) -> Work:

@@ -12,7 +12,6 @@ from posbias.files import digest
 from posbias.pipeline.runs import Runs
 from posbias.settings import Settings, validate
 from where_is_answer.data.generators import languages
-from where_is_answer.data.published import data_sets
 from where_is_answer.experiments import costs
 from where_is_answer.experiments.config import Config, ModelAndData
 from where_is_answer.settings import Paraphrasing, RecallTest, Regularisers, Training, method_fields
@@ -21,7 +20,7 @@ from where_is_answer.settings import Paraphrasing, RecallTest, Regularisers, Tra
 def _inputs(settings: Training | RecallTest | Paraphrasing, folder: Path | None) -> dict[str, str]:
     lesson = settings.lesson if isinstance(settings, RecallTest) else settings
     start, data = lesson.start if isinstance(lesson, Training) else lesson.writer, lesson.data
-    names = list(data_sets(data.published) if data.published else ())
+    names = list(data.data_sets)
     if isinstance(lesson, Training) and isinstance(lesson.paraphrases, str):
         names.append(lesson.paraphrases)
     inputs = {name: fingerprint(name, folder) for name in names}

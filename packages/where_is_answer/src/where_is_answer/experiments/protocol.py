@@ -37,7 +37,8 @@ def protocol(records: Records, metric: str) -> Protocol | None:
 
 def model_and_data(record: Record) -> str:
     lesson = RecallTest.model_validate(record.settings).lesson
-    start, data = lesson.start, lesson.data.published or "invented people"
+    start = lesson.start
+    data = lesson.data.published or ("invented people" if lesson.data.people else "film articles")
     if isinstance(start, Source):
         return f"{PurePath(start.model).name} on {data}"
     return f"a Llama of {start.layers} layers, from scratch, on {data}"

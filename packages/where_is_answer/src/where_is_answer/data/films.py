@@ -1,0 +1,83 @@
+"""Wikipedia's articles on films of 2023, with model-written questions, as a corpus."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+from pydantic import NonNegativeInt
+
+from posbias.data.sources import locate
+from posbias.errors import InputError
+from posbias.files import digest
+from posbias.metrics.answers import normalise
+from posbias.settings import Settings
+from where_is_answer.data.corpus import Article, Corpus, PlacedQuestion, Split
+from where_is_answer.data.finder import Finder, Unplaced
+from where_is_answer.data.readers import Asked, read_asked, read_records
+
+FILM_DATA_SETS = ("films-documents", "films-questions")
+# Shorter articles are left out, so that every position draws on the same films. This sentence and
+# all later ones are scored as one position.
+FEWEST_SENTENCES = 4
+MOST_SENTENCES = 8  # a longer article might be cut, and lose its last answers
+# An answer such as "2023" or "Drama" can be guessed, and most such stand in the first sentence.
+GUESSABLE_FROM_FILMS = 3
+_DEALING: tuple[Split, ...] = ("test", "train", "test", "train", "val")
+
+
+class Films(Settings):
+    """How many films' questions are trained on, are for choosing settings, and for the test."""
+
+    train: NonNegativeInt
+    val: NonNegativeInt = 0
+    test: NonNegativeInt = 0
+
+    @property
+    def count(self) -> int:
+        return self.train + self.val + self.test
+
+
+def read_films(films: Films, folder: Path | None) -> Corpus:
+    """A film's split does not depend on the sizes, so no test film has served to choose them."""
+    documents_file, questions_file = (locate(name, folder) for name in FILM_DATA_SETS)
+    asked = _unguessable(read_asked(questions_file, (("document", "wiki_id"),)))
+    placed = {
+        article: questions
+        for article, row in read_records(documents_file)
+        if FEWEST_SENTENCES <= len(article.sentences) <= MOST_SENTENCES
+        and (questions := _placed(article, asked[row.get("wiki_id")]))
+    }
+    order = sorted(placed, key=lambda article: digest(vars(article)))
+
+    corpus = Corpus([], {})
+    for split in get_args(Split):
+        wanted = getattr(films, split)
+        pool = [article for n, article in enumerate(order) if _DEALING[n % len(_DEALING)] == split]
+        if wanted > len(pool):
+            raise InputError(f"{documents_file}: has only {len(pool)} films for the {split} split")
+        corpus.documents.extend(pool[:wanted])
+        corpus.questions[split] = [q for film in pool[:wanted] for q in placed[film]]
+    return corpus
+
+
+def _unguessable(asked: list[Asked]) -> dict[str | None, list[Asked]]:
+    """By the id of their film."""
+    pairs = {(normalise(question.answers[0]), question.document) for question in asked}
+    films_with, by_film = Counter(answer for answer, _ in pairs), defaultdict(list)
+    for question in asked:
+        if films_with[normalise(question.answers[0])] < GUESSABLE_FROM_FILMS:
+            by_film[question.document].append(question)
+    return by_film
+
+
+def _placed(article: Article, asked: list[Asked]) -> list[PlacedQuestion]:
+    """Only the questions whose answer a sentence holds word for word."""
+    finder, found = Finder([article]), []
+    for question in asked:
+        try:
+            _, sentence = finder.find(replace(question, document=None))
+        except Unplaced:
+            continue
+        found.append(PlacedQuestion(question.text, question.answers, sentence))
+    return found
