@@ -294,3 +294,20 @@ def test_a_list_of_references_reads_alike_from_a_table(tmp_path):
     row = {"question": "Who?", "contexts": ["Ann did.", "Rain."], "ground_truth": ["Ann", "A. B."]}
     pd.DataFrame([row]).to_csv(tmp_path / "log.csv", index=False)
     assert [q.answers for q in QuestionFile(tmp_path / "log.csv")] == [("Ann", "A. B.")]
+
+
+@pytest.mark.parametrize("tool", ["langchain", "langchain serialised", "llamaindex", "dpr"])
+def test_a_passage_without_text_is_left_out_and_counted(tool):
+    question, answer, texts = case(0)
+    file = QuestionFile([LOGS[tool](question, answer, [*texts, " "])])
+    assert [d.text for d in next(iter(file)).documents(3)] == texts
+    assert "had a passage with no text" in " ".join(file.notes())
+
+
+def test_a_log_whose_passages_have_an_unknown_name_says_how_to_name_them():
+    question, answer, texts = case(0)
+    log = [{"query": question, "reference": answer, "hits": texts}]
+    with pytest.raises(InputError, match=r"list of retrieved passages; .* --column contexts=NAME"):
+        list(QuestionFile(log))
+    (read,) = QuestionFile(log, columns=(("contexts", "hits"),))
+    assert read.gold.text == texts[2]

@@ -12,6 +12,7 @@ from posbias.data.passages import (
     documents_of,
     flagged,
     gist,
+    has_blank_text,
     holds_answer,
     is_within,
     items_of,
@@ -65,7 +66,9 @@ def golds_of(row: Row) -> list[Document]:
 
 
 def from_log(record: Record, row: Row, name: str) -> Record:
-    items = items_of(row, name, joined=name in DEEPEVALS)
+    logged = items_of(row, name, joined=name in DEEPEVALS)
+    if len(items := [item for item in logged if not has_blank_text(item)]) < len(logged):
+        record = remarked(record, "had a passage with no text, which was left out")
     passages = [as_document(item, name) for item in items]
     # The lost-in-the-middle benchmark and HELMET have already moved the gold passage.
     is_moved = "positive_ctxs" in row or bool(flagged(items, "isgold"))

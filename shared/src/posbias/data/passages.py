@@ -33,16 +33,28 @@ def _is_missing(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
+def _unwrapped(passage: Row) -> Row:
+    fields = tidy(passage)
+    for wrapper in WRAPPERS:
+        if isinstance(fields.get(wrapper), dict):
+            fields |= tidy(fields[wrapper])
+    return fields
+
+
+def has_blank_text(value: Any) -> bool:
+    """As a scanned page has, which a retriever returns with its metadata."""
+    fields = _unwrapped(value) if isinstance(value, dict) else {}
+    key = first_given(fields, *TEXT_KEYS)
+    return key is not None and _is_missing(fields[key])
+
+
 def as_document(value: Any, name: str) -> Document:
     if isinstance(value, list) and len(value) == 2 and isinstance(value[0], dict):
         value = value[0]  # with its score
     if not isinstance(value, dict):
         text = as_text(value, f"passage in {name!r}")
         return Document(found[1] if (found := _PRINTED.fullmatch(text)) else text)
-    fields = tidy(value)
-    for wrapper in WRAPPERS:
-        if isinstance(fields.get(wrapper), dict):
-            fields |= tidy(fields[wrapper])
+    fields = _unwrapped(value)
     key = first_given(fields, *TEXT_KEYS) or "text"
     text, title = as_text(fields.get(key), f"{key!r} in {name!r}"), fields.get("title")
     if not title and isinstance(metadata := fields.get("metadata"), dict):

@@ -88,8 +88,10 @@ def _record(number: str, row: Row) -> Record:
         return from_log(Record(number, "qa", text, _answers(row, is_log=True)), row, listed)
 
     answers, golds = _answers(row, may_be_logged), golds_of(row)
-    if not golds:
-        required(row, "gold")
+    if not golds and not first_given(row, "gold"):
+        near = get_close_matches("gold", set(row) - {"gold"}, 1)
+        advice = f"is it {near[0]!r}?" if near else "name yours with --column contexts=NAME"
+        raise InputError(f"'gold' is missing, and so is a list of retrieved passages; {advice}")
     if "distractors" not in row and (near := get_close_matches("distractors", row, 1, 0.85)):
         raise InputError(f"unknown field {near[0]!r}; did you mean 'distractors'?")
     for name in row:
