@@ -1,7 +1,7 @@
 """Pos2Distill's two trainings, and plain fine-tuning on the same questions, as cures."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import field_validator
 
@@ -63,7 +63,7 @@ class _Training(Cure):
 class Pos2Distill(_Training):
     """R1: at bad positions, learn the model's own distribution from its best one."""
 
-    complexity = 40
+    complexity: ClassVar[int | None] = 40
 
     teaching: R1Teaching = R1Teaching()
 
