@@ -1,4 +1,4 @@
-"""Why R1 gains little on NQ: one change at a time, judged on the search split alone."""
+"""Why R1 gains little on NQ: changes to its training, judged on the search split alone."""
 
 from collections import Counter
 from pathlib import Path
@@ -27,7 +27,7 @@ from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 from posbias.training.fine_tuning import fine_tune, training_notes
 from posbias.training.forward import response_logits
-from posbias.training.objective import Example, Objective
+from posbias.training.objective import Example
 from posbias.training.recipe import MODEL
 
 # Half the passages of the published comparison, and so half the time.
@@ -57,17 +57,12 @@ class Arm(NamedTuple):
     whole_answers: int | None = None  # keep so many that are neither cut off nor copied
 
 
-def _at_rate(rate: float) -> Arm:
-    return Arm(TEACHING.changed(recipe=TEACHING.recipe.changed(learning_rate=rate)))
-
-
+SLOWER = TEACHING.changed(recipe=TEACHING.recipe.changed(learning_rate=1e-5))
 ARMS = {
     "r1": Arm(TEACHING),
-    "lower-rate": _at_rate(1e-5),
-    "higher-rate": _at_rate(2e-4),
-    "more-questions": Arm(TEACHING.changed(questions=150)),
-    "whole-answers": Arm(TEACHING.changed(questions=150), whole_answers=60),
-    "anchored-sft": Arm(TEACHING.changed(target="gold", align=False)),
+    "lower-rate": Arm(SLOWER),
+    "more-questions": Arm(SLOWER.changed(questions=150, k=2)),
+    "whole-answers": Arm(SLOWER.changed(questions=150), whole_answers=60),
 }
 
 
@@ -102,7 +97,7 @@ def train(task: Sweep, arm: Arm, folder: Path, teacher: Path) -> Subject:
             examples = [e for e in examples if e.response in [a.ids for a in answers]]
         fine_tune(
             task,
-            Distillation(teaching) if teaching.target == "distribution" else Objective(),
+            Distillation(teaching),
             examples,
             teaching.recipe,
             work=folder / "work",
