@@ -14,6 +14,9 @@ from pos2distill import user_training
 from pos2distill.cli import main
 from posbias.backends.tiny import tiny_model, tiny_tokenizer
 from posbias.probe.scores import Scores
+from posbias.subject import Subject
+from posbias.tasks.settings import Sweep
+from posbias.tasks.task import open_task
 from posbias.training.fine_tuning import training_notes
 
 IDS = torch.arange(2, 60)[None]
@@ -59,6 +62,21 @@ def test_a_model_is_trained_once_and_never_lost(train):
     assert "Training" in train(*FIRST, "--seed", 1)[1]
     assert torch.equal(logits("out/earlier/1/model"), first)
     assert not torch.equal(logits("out/model"), first)
+
+
+@pytest.mark.parametrize(
+    ("data", "given", "rate"),
+    [
+        (None, {}, 5e-5),
+        ("questions.jsonl", {}, 1e-5),
+        ("questions.jsonl", {"learning_rate": 5e-5}, 5e-5),
+        ("questions.jsonl", {"lora_rank": 2}, 1e-4),
+    ],
+)
+def test_a_small_model_learns_more_slowly_on_passages_than_on_lists(train, data, given, rate):
+    sweep = Sweep(model="base", data=data, items=3)
+    teaching = user_training.user_teaching(given, Subject(sweep), open_task(sweep))
+    assert teaching.recipe.learning_rate == rate
 
 
 def test_the_teacher_is_the_position_measured_best(train, monkeypatch):

@@ -18,7 +18,12 @@ PAPER_RECIPE = Recipe(
     beta2=0.95,
     weight_decay=0.01,
 )
-SMALL_MODELS = {"learning_rate": 5e-5, "batch_size": 8}  # for commands, below a billion weights
+# For commands, below a billion weights, by the kind of task. On NQ the lists' rate raises R1's own
+# loss on held-out questions: see studies/r1_on_nq.py.
+SMALL_MODELS = {
+    "kv": {"learning_rate": 5e-5, "batch_size": 8},
+    "qa": {"learning_rate": 1e-5, "batch_size": 8},
+}
 
 
 class Teaching(Settings):

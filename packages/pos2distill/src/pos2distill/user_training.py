@@ -76,7 +76,7 @@ def train_and_test(given: dict[str, Any]) -> None:
 
 
 def user_teaching(given: dict[str, Any], subject: Subject, task: Task) -> R1Teaching:
-    recipe = user_recipe(given, subject.config, PAPER_RECIPE, SMALL_MODELS)
+    recipe = user_recipe(given, subject.config, PAPER_RECIPE, SMALL_MODELS[task.kind])
     fields = {"k": min(4, task.items - 1), **given_fields(R1Teaching, given), "recipe": recipe}
     return validate(R1Teaching, fields)
 

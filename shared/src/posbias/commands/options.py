@@ -122,7 +122,10 @@ DistillingPassOption = Annotated[
 ]
 DistillingRateOption = Annotated[
     float | None,
-    typer.Option(help="Default: 3e-6, or 5e-5 below 1B parameters, or 1e-4 with LoRA."),
+    typer.Option(
+        help="Default: 3e-6. Below 1B parameters, 1e-5 on passages and 5e-5 on key-value lists. "
+        "With LoRA, 1e-4."
+    ),
 ]
 
 # Of every command that trains.
