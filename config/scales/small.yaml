@@ -149,5 +149,10 @@ position_bias:
         positions: [1, 5, 10]
         limit: 223  # the whole test split
         max_new_tokens: 32
-      methods: [repeat-question, top-k, reorder, uniform, lpes, attention-sort]
+      methods: [repeat-question, top-k, reorder, uniform, lpes, attention-sort, sft, pos2distill]
       strategy: {<<: *strategy, examples: 48}
+      teaching:  # the best arm of studies/r1_on_nq.py, which sees only the search split
+        questions: 150
+        k: 2
+        teacher_position: 10
+        recipe: {epochs: 1, batch_size: 8, micro_batch: 2, learning_rate: 1.0e-5, schedule: cosine, warm_up: 0.05, beta2: 0.95}
