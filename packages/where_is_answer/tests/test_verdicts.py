@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from posbias.errors import InputError
 from posbias.experiments.comparison import compare
 from posbias.experiments.provenance import provenance
 from posbias.experiments.runs import Record
@@ -15,7 +16,8 @@ ORIGIN, EACH = provenance("cpu", 0), 200
 def result(exam, seed, sign):
     """With a sign of 1, a world in which the paper is right."""
     lesson, method = exam.lesson, exam.lesson.method
-    facts = {"wiki2023": 6, "synthlang": 5}.get(lesson.data.published) or lesson.data.people.facts
+    people = lesson.data.people
+    facts = people.facts if people else {"wiki2023": 6}.get(lesson.data.published, 5)
     fall = 20 if "Llama" in getattr(lesson.start, "model", "") else 10
     gain = 20 * bool(method.noise) + 4 * method.shuffle + 4 * bool(method.dropout)
     positions, marks = [], []
@@ -35,7 +37,7 @@ def result(exam, seed, sign):
     }
 
 
-def judged(scale, sign):
+def judged(scale, sign, result=result):
     def record(run):
         return Record(
             procedure=run.procedure.name,
@@ -75,3 +77,48 @@ def test_our_own_wording_never_passes_for_the_authors(tmp_path, ours):
 def test_a_small_model_never_passes_for_the_papers():
     verdicts = {cell.verdict for cell in judged("small", 1).cells}
     assert verdicts <= {"not comparable", "not run", "no paper value"}
+
+
+def on_films(folder, data="{films: {train: 1, test: 1}}"):
+    (own := folder / "own.yaml").write_text(
+        "description: Films.\n"
+        "where_is_answer:\n"
+        "  scope: two films\n"
+        "  tables:\n"
+        "    table1_films:\n"
+        f"      subjects: &tiny {{tiny: {{start: {{model: 'tiny:llama'}}, data: {data}}}}}\n"
+        "    figure6a_films: {subjects: *tiny, sizes: [1, 4]}\n"
+        "    tableF_films: {subjects: *tiny}\n"
+    )
+    return str(own)
+
+
+def verdicts_on_films(comparison):
+    return [
+        {part.verdict for part in claim.parts if part.label.startswith("on films")}
+        for claim in comparison.claims[:4]
+    ]
+
+
+def test_films_are_judged_by_exact_match_and_by_likelihood(tmp_path):
+    def only_likelihood_disagrees(exam, seed, sign):
+        opposite = result(exam, seed, -sign)["log_likelihood"]
+        return result(exam, seed, sign) | {"log_likelihood": opposite}
+
+    scale = on_films(tmp_path)
+    assert verdicts_on_films(right := judged(scale, 1)) == [{"holds"}] * 4
+    assert right.ran_on(right.claims[2].claim) == ["tiny:llama on film articles"]
+    assert all("fails" in verdicts for verdicts in verdicts_on_films(judged(scale, -1)))
+    assert {cell.verdict for cell in right.cells if cell.ours} == {"no paper value"}
+
+    mixed = judged(scale, 1, only_likelihood_disagrees)
+    assert [part.label for c in mixed.claims for part in c.parts if part.verdict == "fails"] == [
+        "on films, D-AR − AR in log-likelihood",
+        "on films, D-AR − Shuffle in log-likelihood",
+        "on films, all three recipes − D-AR in log-likelihood",
+    ]
+
+
+def test_a_table_on_films_takes_no_other_data(tmp_path):
+    with pytest.raises(InputError, match="table1_films: the data of tiny must be films"):
+        judged(on_films(tmp_path, "{published: synthlang}"), 1)

@@ -1,4 +1,8 @@
-"""The five claims as contrasts in exact match, or in the logarithm of a perplexity."""
+"""The five claims as contrasts in exact match, or in the logarithm of a perplexity.
+
+On film articles a small model seldom matches an answer exactly, so there the recipes are also
+compared by the right answer's likelihood.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -9,16 +13,20 @@ from posbias.experiments.declarations import Evidence, Part, Tables, claim
 from posbias.experiments.evidence import Read, Records, matched, subjects
 from posbias.metrics.intervals import Estimate
 from posbias.metrics.marks import Marks, Reading, gap, mean
-from where_is_answer.experiments.cells import at, by_position, log_perplexity
+from where_is_answer.experiments.cells import at, average, by_position, log_perplexity
+from where_is_answer.experiments.tables import ON_FILMS
 from where_is_answer.settings import RecallTest, Scratch
 
 MEMORISED = 1.1  # a perplexity below this is near 1
 ALL_THREE = "D-AR + Shuffle + Attn Drop"
 FIRST_OVER_LATER = gap([0], slice(1, None))
+FILMS = "on films, "  # begins a subject's label
 
 
 def _subjects(tables: Tables, table: str, recipe: str = "AR") -> Mapping[str, Evidence]:
-    return subjects(tables.get(table, {}), recipe) or {"": {}}
+    on_films = subjects(tables.get(table + ON_FILMS, {}), recipe)
+    labelled = {FILMS + subject: rows for subject, rows in on_films.items()}
+    return {**subjects(tables.get(table, {}), recipe), **labelled} or {"": {}}
 
 
 def _effect(
@@ -42,6 +50,11 @@ _lead = partial(_effect, sub)
 _level = partial(_effect, lambda marks: marks)
 
 
+def _by_likelihood(label: str, first: Records, second: Records) -> Part:
+    effect = _lead(first, second, read=average("log_likelihood"))
+    return Part(f"{label} in log-likelihood", effect, unit="nats")
+
+
 def _ends_of_the_sweep(records: Records) -> tuple[Records, Records]:
     """With no swap, and with the largest k."""
     swaps = [record.settings["lesson"]["swap"] for record in records]
@@ -52,6 +65,7 @@ def _ends_of_the_sweep(records: Records) -> tuple[Records, Records]:
 @claim(
     "Plain fine-tuning memorises documents, yet recalls their later facts worse.",
     "table1",
+    "table1_films",
     decimals=2,
 )
 def _later_is_worse(tables: Tables) -> Iterator[Part]:
@@ -63,7 +77,11 @@ def _later_is_worse(tables: Tables) -> Iterator[Part]:
         yield Part(f"{subject}ln {MEMORISED} − ln perplexity of the documents", below, unit="nats")
 
 
-@claim("D-AR helps at all positions, and beats Shuffle and Attn Drop on average.", "table1")
+@claim(
+    "D-AR helps at all positions, and beats Shuffle and Attn Drop on average.",
+    "table1",
+    "table1_films",
+)
 def _denoising_helps(tables: Tables) -> Iterator[Part]:
     for subject, rows in _subjects(tables, "table1").items():
         ours = rows.get("D-AR", ())
@@ -72,11 +90,14 @@ def _denoising_helps(tables: Tables) -> Iterator[Part]:
             yield Part(f"{subject}D-AR − AR at position {position}", effect)
         for rival in ("Shuffle", "Attn Drop"):
             yield Part(f"{subject}D-AR − {rival} on average", _lead(ours, rows.get(rival, ())))
+        for rival in ("AR", "Shuffle") if subject.startswith(FILMS) else ():
+            yield _by_likelihood(f"{subject}D-AR − {rival}", ours, rows.get(rival, ()))
 
 
 @claim(
     "Late sentences have higher perplexity on their own, less so after D-AR.",
     "figure6a",
+    "figure6a_films",
     unit="nats",
     decimals=2,
 )
@@ -95,13 +116,17 @@ def _late_sentences_surprise(tables: Tables) -> Iterator[Part]:
 @claim(
     "The recipes combine well, while more steps or parameters leave the bias.",
     "tableF",
+    "tableF_films",
     "figure6c",
     "table2",
 )
 def _adds_up_and_stays(tables: Tables) -> Iterator[Part]:
     for subject, rows in _subjects(tables, "tableF", ALL_THREE).items():
-        effect = _lead(rows.get(ALL_THREE, ()), rows.get("D-AR", ()))
-        yield Part(f"{subject}all three recipes − D-AR on average", effect)
+        label = f"{subject}all three recipes − D-AR"
+        sides = rows.get(ALL_THREE, ()), rows.get("D-AR", ())
+        yield Part(f"{label} on average", _lead(*sides))
+        if subject.startswith(FILMS):
+            yield _by_likelihood(label, *sides)
     for subject, rows in _subjects(tables, "figure6c").items():
         effect = _lead(*_ends_of_the_sweep(rows.get("AR", ())), read=at(1))
         yield Part(f"{subject}twice the steps: trained first − last", effect)

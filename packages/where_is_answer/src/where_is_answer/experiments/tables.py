@@ -1,7 +1,7 @@
 """Which runs each of the paper's tables and figures needs."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -163,7 +163,7 @@ class _Maker:
 NAMED = "{subject}, {recipe}"
 ALL_FIVE = (1, 2, 3, 4, 5)
 TABLES: dict[str, Callable[[_Maker], Table]] = {
-    "table1": lambda m: m.by_position("The four recipes by position", FOUR),
+    "table1": lambda m: m.by_position("The recipes by position", FOUR),
     "table2": lambda m: m.by_position("AR and D-AR by model", TWO, NAMED),
     "figure4": lambda m: m.by_swap(
         "Recall of a sentence trained k-th", THREE, "{recipe}", ALL_FIVE
@@ -198,6 +198,18 @@ TABLES: dict[str, Callable[[_Maker], Table]] = {
     "tableF": lambda m: m.by_position("The recipes combined", COMBINED),
     "text": lambda m: m.by_position("Two variants", tuple(VARIANTS)[2:]),
 }
+ON_FILMS = "_films"  # ends the name of a table that repeats one of the paper's on film articles
+
+
+def _on_films(maker: _Maker) -> Table:
+    for label, subject in maker.scope.subjects.items():
+        if not subject.data.films:
+            raise InputError(f"the data of {label} must be films")
+    table = TABLES[maker.name.removesuffix(ON_FILMS)](maker)
+    return replace(table, title=f"{table.title}, on film articles")
+
+
+TABLES |= {name + ON_FILMS: _on_films for name in ("table1", "figure4", "figure6a", "tableF")}
 
 
 def plan(config: Config, data: Path | None) -> Plan:
