@@ -89,7 +89,7 @@ pos2distill:
 
 # These set-ups were fixed on validation people, with `split: val`.
 where_is_answer:
-  scope: Llamas from scratch on 230 invented people, and SmolLM2-135M-Instruct on 26
+  scope: Llamas from scratch on 230 invented people, and SmolLM2-135M-Instruct on 26 and on 68 film articles
   tables:
     table1:
       subjects:
@@ -129,6 +129,20 @@ where_is_answer:
     figure7: {subjects: {Llama from scratch: *scratch}, sizes: [5, 15, 25, 35]}
     figureK: {subjects: {Llama from scratch: *scratch}}
     tableF: {subjects: {Llama from scratch: *scratch}, recipes: [D-AR, D-AR + Shuffle + Attn Drop]}
+    table1_films:
+      subjects: &films
+        SmolLM2-135M:  # As studies/films_set_up.yaml chose it, on the validation films.
+          start: {model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac}
+          data: {films: {train: 24, test: 44}}
+          recipe: {epochs: 8, batch_size: 8, micro_batch: 8, learning_rate: 3.0e-4, schedule: linear, steps_per_checkpoint: 50}
+          sampled: false
+          max_new_tokens: 24
+          documents: 44
+          seeds: [0]
+      recipes: [AR, Shuffle, D-AR]
+    figure4_films: &film_swaps {subjects: *films, recipes: [AR, D-AR], sizes: [1, 4]}
+    figure6a_films: *film_swaps
+    tableF_films: {subjects: *films, recipes: [D-AR, D-AR + Shuffle + Attn Drop]}
 
 position_bias:
   task: *lists
