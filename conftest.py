@@ -1,5 +1,6 @@
 """What every test shares: no network, repeatable property tests, and a way to call commands."""
 
+import gc
 import os
 import sys
 from importlib.util import find_spec
@@ -16,6 +17,11 @@ settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=
 settings.load_profile("seeded")
 
 EXTRAS = {"deepspeed": "deepspeed", "slurm": "snakemake_executor_plugin_slurm", "vllm": "vllm"}
+
+
+def pytest_collection_finish():
+    """A training collects garbage several times, and would walk all the libraries each time."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -1,5 +1,7 @@
 """What commands show on a terminal: messages, progress and short errors."""
 
+import atexit
+import gc
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -47,10 +49,22 @@ def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], N
     yield advance
 
 
+def _skip_idle_collections() -> None:
+    """Make full garbage collections rarer while torch is imported, and leave out the one at exit.
+
+    Each walks all the libraries' objects and frees next to none. Code that must be rid of a
+    model calls `gc.collect` itself.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 100)
+    atexit.register(gc.freeze)
+
+
 def run_command(command: Callable[[], object]) -> None:
     """Run a command line; what the user can mend becomes one line and a non-zero exit."""
     if isinstance(sys.stdout, TextIOWrapper):  # a pipe on Windows may have no room for "−"
         sys.stdout.reconfigure(errors="replace")
+    _skip_idle_collections()
     try:
         command()
     except InputError as error:
