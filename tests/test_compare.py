@@ -177,6 +177,7 @@ def test_cures_that_cannot_apply_are_named_before_the_cost(compare):
     AutoModelForCausalLM.from_config(config).save_pretrained("base")
     code, output = compare("--methods", "pi,lpes")
     assert code == 1 and "none of the chosen cures can apply. PI, LPES could not" in output
+    assert output.count("could not be made, each for the same cause: ") == 1
     assert "minutes" not in output and not Path("out").exists()
     code, output = compare("--methods", "pi,sft", "--dry-run")
     assert code == 0 and output.index("PI could not be made") < output.index("tokens read")

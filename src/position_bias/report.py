@@ -45,7 +45,11 @@ def failure_lines(failures: Mapping[str, str]) -> list[str]:
     labels: dict[str, list[str]] = {}
     for name, cause in failures.items():
         labels.setdefault(cause, []).append(chain_label(name))
-    return [f"{', '.join(names)} could not be made: {cause}." for cause, names in labels.items()]
+    lines = []
+    for cause, names in labels.items():
+        shared = ", each for the same cause" if len(names) > 1 else ""
+        lines.append(f"{', '.join(names)} could not be made{shared}: {cause}.")
+    return lines
 
 
 def comparison_report(
