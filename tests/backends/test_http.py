@@ -46,7 +46,7 @@ def test_a_real_server_gives_the_local_answers(saved, serving, command):
 
 def test_passing_failures_are_tried_again(mock):
     url, seen = mock(lambda number, _: [(429, {}), (503, {}), GOOD][number - 1])
-    (done,) = generate(url)
+    (done,) = generate(url, key_variable="OPENAI_API_KEY")
     assert (done.text, done.ran_out, len(seen)) == ("\n yes\n", False, 3)
     assert seen[0][0] == f"Bearer {KEY}" and seen[0][1]["temperature"] == 0
 
@@ -66,7 +66,7 @@ def test_passing_failures_are_tried_again(mock):
 def test_a_failure_is_named_after_a_bounded_number_of_requests(mock, reply, requests, message):
     url, seen = mock(lambda *_: reply)
     with pytest.raises(InputError, match=message):
-        generate(url)
+        generate(url, key_variable="OPENAI_API_KEY")
     assert len(seen) == requests
 
 
@@ -100,7 +100,7 @@ def test_a_probe_resumes_after_the_server_fails_and_never_stores_the_key(mock, c
 
     url, seen = mock(reply)
     probe = ["probe", "--model", "m", "--task", "kv", "--items", "2", "--limit", "4"]
-    probe += ["--url", url, "--concurrency", "1", "--out", "out"]
+    probe += ["--url", url, "--concurrency", "1", "--out", "out", "--api-key-env", "OPENAI_API_KEY"]
     code, output = command(main, *probe)
     assert (code, len(responses("out")), KEY in output) == (1, 4, False)
     assert (command(main, *probe)[0], len(seen)) == (0, 9)

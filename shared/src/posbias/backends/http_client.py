@@ -1,6 +1,7 @@
 """Requests to a server: several at once, and again after a failure that may pass."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -21,11 +22,10 @@ ATTEMPTS = 5
 FIRST_PAUSE = 1.0  # seconds; it doubles
 LONGEST_PAUSE = 900.0  # a server that asks for more stops the command
 PASSING = (408, 409, 425, 429, 500, 502, 503, 504)  # statuses that are worth another try
-HINTS = {
-    401: "set the key in ${key}",
-    403: "set the key in ${key}",
-    404: "check the model's name and that the address ends in /v1; some servers take only --chat",
-}
+NOT_FOUND = "check the model's name and that the address ends in /v1; some servers take only --chat"
+OPENAI_KEY = "OPENAI_API_KEY"
+# With its regional addresses, such as eu.api.openai.com.
+_OPENAI_API = re.compile(r"https://([a-z]{2}\.)?api\.openai\.com(:443)?(/.*)?", re.I | re.ASCII)
 OWN_FIELDS = ("model", "messages", "prompt", "stream")
 
 T = TypeVar("T")
@@ -37,7 +37,8 @@ class Server:
     url: str  # as in http://127.0.0.1:8000/v1
     concurrency: int = 8
     timeout: float = 120.0  # seconds of silence
-    key_variable: str = "OPENAI_API_KEY"  # the key itself is never kept
+    # The key itself is never kept. None: $OPENAI_API_KEY for OpenAI's API, and no key elsewhere.
+    key_variable: str | None = None
     # Added to each request for a completion. They replace the usual fields, and None removes one.
     extra_fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
@@ -49,8 +50,10 @@ class Server:
             valid = False
         if not valid:
             raise InputError("the server's address must look like http://127.0.0.1:8000/v1")
+        if self.key_variable and not self.key_variable.isidentifier():  # it may be the key itself
+            raise InputError("--api-key-env takes the name of a variable, such as MY_API_KEY")
         if parts.username or parts.password or parts.query:
-            raise InputError(f"give no key or query in the address; set ${self.key_variable}")
+            raise InputError(f"give no key or query in the address; {self.key_advice}")
         if own := [name for name in OWN_FIELDS if name in self.extra_fields]:
             raise InputError(f"the request's field {own[0]!r} cannot be set")
 
@@ -61,10 +64,25 @@ class Server:
         return [address, dict(self.extra_fields)] if self.extra_fields else [address]
 
     def key(self) -> str:
-        key = os.environ.get(self.key_variable, "").strip()
+        """Empty if none is to be sent."""
+        variable = self._variable_to_read
+        key = os.environ.get(variable, "").strip() if variable else ""
         if not (key.isascii() and key.isprintable()):
-            raise InputError(f"${self.key_variable} holds characters that no key has")
+            raise InputError(f"${variable} holds characters that no key has")
         return key
+
+    @property
+    def key_advice(self) -> str:
+        if variable := self._variable_to_read:
+            return f"set the key in ${variable}"
+        return (
+            "if this server needs a key, pass --api-key-env NAME (in Python, api_key_env=) with "
+            f"the variable that holds it. Unless named, ${OPENAI_KEY} goes only to OpenAI"
+        )
+
+    @property
+    def _variable_to_read(self) -> str | None:
+        return self.key_variable or (OPENAI_KEY if _OPENAI_API.fullmatch(self.url) else None)
 
 
 class Rejected(InputError):
@@ -158,7 +176,8 @@ class Connection:
             if (pause := seconds_to_wait(reply.headers.get("Retry-After", ""))) > LONGEST_PAUSE:
                 raise InputError(f"{cause}; it asks for a pause of {pause / 60:.0f} minutes")
             raise _Passing(cause, pause)
-        hint = HINTS.get(reply.status_code, "").format(key=self._server.key_variable)
+        hints = {401: self._server.key_advice, 403: self._server.key_advice, 404: NOT_FOUND}
+        hint = hints.get(reply.status_code)
         raise Rejected(f"{cause}; {hint}" if hint else cause, reply.status_code, said)
 
 

@@ -85,7 +85,11 @@ ConcurrencyOption = Annotated[
 ]
 TimeoutOption = Annotated[float, typer.Option(min=0.01, help="Seconds to wait for the server.")]
 KeyVariableOption = Annotated[
-    str, typer.Option(help="The environment variable that holds the server's API key.")
+    str | None,
+    typer.Option(
+        help="The environment variable that holds the server's API key. "
+        "Default: OPENAI_API_KEY for https://api.openai.com, and no key for any other server."
+    ),
 ]
 
 # Of the cures' commands, and of the one that compares them.
@@ -208,7 +212,7 @@ def of_server(
     url: UrlOption = None,
     concurrency: ConcurrencyOption = 8,
     timeout: TimeoutOption = 120,
-    api_key_env: KeyVariableOption = "OPENAI_API_KEY",
+    api_key_env: KeyVariableOption = None,
     request_field: Annotated[
         list[str] | None,
         typer.Option(help="A field for each request, as in reasoning_effort=low. Repeatable."),
