@@ -5,15 +5,10 @@ import pytest
 from scipy import stats
 
 from posbias.errors import InputError
+from posbias.experiments.claim_verdicts import claim_verdict, corrected
 from posbias.experiments.declarations import Cell, Noise, Part
 from posbias.experiments.reference import PaperValue, read_reference
-from posbias.experiments.verdicts import (
-    TableSpread,
-    cell_verdict,
-    claim_verdict,
-    corrected,
-    tolerance,
-)
+from posbias.experiments.verdicts import judge_value, most_by_chance, outlook, tolerance
 from posbias.metrics.intervals import Estimate, over_questions, over_seeds
 
 PAPER = PaperValue(Decimal("60.0"), "printed")
@@ -26,56 +21,61 @@ def cell(value, seeds=1, **changes):
     return Cell("r", "c", "m", Estimate(value), 500, seeds, Noise(**noise | changes))
 
 
-def test_the_tolerance_adds_both_samples_the_printing_the_plot_and_the_tables_size():
-    assert tolerance(cell(60), PAPER, TableSpread(1)) == pytest.approx(1.96 * 3 + 0.05, abs=1e-3)
-    assert tolerance(cell(60), PAPER, TableSpread(20)) == pytest.approx(3.023 * 3 + 0.05, abs=1e-2)
+def test_the_tolerance_adds_both_samples_the_printing_and_the_plot():
+    assert tolerance(cell(60), PAPER) == pytest.approx(1.96 * 3 + 0.05, abs=1e-3)
+    assert tolerance(cell(60), PAPER, 0.99) == pytest.approx(2.576 * 3 + 0.05, abs=1e-3)
     plotted = PaperValue(Decimal("60"), "plot")
-    assert tolerance(cell(60, plot_error=1), plotted, TableSpread(1)) == pytest.approx(
-        1.96 * 3 + 1.5, abs=1e-3
-    )
+    assert tolerance(cell(60, plot_error=1), plotted) == pytest.approx(1.96 * 3 + 1.5, abs=1e-3)
+
+
+def test_only_the_part_that_seeds_estimate_costs_degrees_of_freedom():
     seeds_alone = cell(60, 3, sampling=0, paper_sampling=0, over_seeds=1, paper_seeds=5)
     expected = stats.t.ppf(0.975, 2) * (1 / 3 + 1 / 5) ** 0.5 + 0.05
-    assert tolerance(seeds_alone, PAPER, TableSpread.of([seeds_alone], 1)) == pytest.approx(
-        expected
-    )
+    assert tolerance(seeds_alone, PAPER) == pytest.approx(expected)
+    mixed = cell(60, 3, over_seeds=3, one_test_set=True)  # 4 of a variance of 13
+    expected = stats.t.ppf(0.975, 2 * (13 / 4) ** 2) * 13**0.5 + 0.05
+    assert tolerance(mixed, PAPER) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
-    ("ours", "paper", "verdict"),
+    ("ours", "paper", "verdict", "note"),
     [
-        (cell(64), PAPER, "matches"),
-        (cell(53), PAPER, "differs"),
-        (cell(67), PAPER, "differs"),
-        (cell(64, widest=5), PAPER, "inconclusive"),
-        (cell(90, widest=5), PAPER, "differs"),
-        (cell(60, over_seeds=None), PAPER, "inconclusive"),
-        (Cell("r", "c", "m", Estimate(60), 9, 1), PAPER, "not comparable"),
-        (None, PAPER, "not run"),
-        (cell(60), None, "no paper value"),
+        (cell(65.9), PAPER, "matches", ""),
+        (cell(67), PAPER, "inconclusive", "between the 95% and the 99% tolerance; 2 seeds or 1,0"),
+        (cell(52.2), PAPER, "differs", ""),
+        (cell(67.8), PAPER, "differs", ""),
+        (cell(64, widest=5), PAPER, "inconclusive", "the tolerance is wider than 5; "),
+        (cell(60, widest=1), PAPER, "inconclusive", "no likely number of seeds or questions"),
+        (cell(90, widest=5), PAPER, "differs", ""),
+        (cell(60, over_seeds=None), PAPER, "matches", "one seed"),
+        (cell(70.2, over_seeds=None), PAPER, "inconclusive", "for one seed; 2 seeds"),
+        (cell(70.3, over_seeds=None), PAPER, "differs", "one seed"),
+        (cell(90), PaperValue(Decimal(60), "printed", "a misprint"), "inconclusive", "doubtful"),
+        (Cell("r", "c", "m", Estimate(60), 9, 1), PAPER, "not comparable", ""),
+        (None, PAPER, "not run", ""),
+        (cell(60), None, "no paper value", ""),
     ],
 )
-def test_each_cell_verdict(ours, paper, verdict):
-    assert cell_verdict(ours, paper, TableSpread(1)) == verdict
+def test_each_cell_verdict(ours, paper, verdict, note):
+    found = judge_value(ours, paper)
+    assert (found.verdict, bool(found.note)) == (verdict, bool(note))
+    assert note in found.note
 
 
-@pytest.mark.parametrize(
-    ("spreads", "seeds"), [([2], 5), ([2] * 6, 3), ([1, 1, 1, 2, 2, 4], 3), ([1] * 6, 3)]
-)
-def test_a_faithful_table_rarely_has_a_cell_that_differs_and_a_wrong_one_does(spreads, seeds):
-    random = np.random.default_rng(0)
+@pytest.mark.parametrize("compared", [0, 1, 12, 360, 2433])
+def test_the_most_values_that_differ_by_chance(compared):
+    assert most_by_chance(compared) == stats.binom.ppf(0.95, compared, 0.02)
 
-    def any_differs(offset):
-        cells, values = [], []
-        for row, spread in enumerate(spreads):
-            ours, theirs = random.normal(offset, spread, seeds), random.normal(0, spread, 5)
-            noise = Noise(1, 1, ours.var(ddof=1), paper_seeds=5, widest=99)
-            cells.append(Cell(str(row), "c", "m", Estimate(ours.mean()), 9, seeds, noise))
-            values.append(PaperValue(Decimal(f"{theirs.mean():.4f}"), "printed"))
-        table = TableSpread.of(cells, len(cells))
-        return "differs" in map(cell_verdict, cells, values, [table] * len(cells))
 
-    assert sum(any_differs(0) for _ in range(1000)) < 80
-    assert sum(any_differs(8) for _ in range(100)) > 90
+def test_the_outlook_of_a_value_that_has_not_run():
+    assert outlook(50.0, 500, 500).can_be_decided
+    assert outlook(50.0, 500, 500).tolerance == pytest.approx(1.96 * 10**0.5 + 0.05, abs=1e-3)
+    few = outlook(50.0, 500, 100, seeds=3)
+    assert (few.can_be_decided, few.seeds, few.remedy) == (False, None, "150 questions")
+    assert outlook(50.0, 500, few.questions, seeds=3).can_be_decided
+    assert outlook(2.0, 500, 100).can_be_decided
+    hopeless = outlook(50.0, 40, 500)  # the paper's own sample is too small
+    assert (hopeless.can_be_decided, hopeless.remedy) == (False, "")
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_holding_needs_no_correction_for_the_number_of_contrasts():
     assert claim_verdict(corrected([Part("", effect)] * 14))[0] == "holds"
 
 
-@pytest.mark.parametrize(("one_test_set", "least", "most"), [(True, 0, 0.06), (False, 0.08, 1)])
+@pytest.mark.parametrize(("one_test_set", "least", "most"), [(True, 0, 0.02), (False, 0.03, 1)])
 def test_seeds_that_share_a_test_set_do_not_shrink_its_noise(one_test_set, least, most):
     """Ten faithful seeds on one test set. False is the rule for seeds with a set each."""
     random, verdicts = np.random.default_rng(0), []
@@ -129,7 +129,7 @@ def test_seeds_that_share_a_test_set_do_not_shrink_its_noise(one_test_set, least
         noise = Noise(4, 4, ours.var(ddof=1), 1, 99, one_test_set=one_test_set)
         found = Cell("r", "c", "m", Estimate(ours.mean()), 500, 10, noise)
         paper = PaperValue(Decimal(f"{theirs:.4f}"), "printed")
-        verdicts.append(cell_verdict(found, paper, TableSpread(1)))
+        verdicts.append(judge_value(found, paper).verdict)
     assert least < verdicts.count("differs") / 2000 < most
 
 

@@ -48,12 +48,9 @@ def test_mirrored_values_differ_and_refute_the_claims():
     assert verdicts == ["fails", "fails", "holds", "fails", "fails", "fails"]  # a peak is a trough
 
 
-def test_one_seed_decides_nothing():
-    comparison = judged(seeds=1)
-    assert {item.verdict for item in (*comparison.claims, *comparison.cells)} == {
-        "inconclusive",
-        "no paper value",
-    }
+def test_one_seed_is_judged_on_sampling_and_marked():
+    cells = [cell for cell in judged(seeds=1).cells if cell.paper]
+    assert {(cell.verdict, cell.note) for cell in cells} == {("matches", "one seed")}
 
 
 @pytest.mark.parametrize("scale", ["smoke", "quick", "small"])

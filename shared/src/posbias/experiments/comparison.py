@@ -4,17 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from posbias.experiments.claim_verdicts import claim_verdict, corrected
 from posbias.experiments.declarations import Cell, Claim, Evidence, Figure, Paper, Part, Plan, Table
 from posbias.experiments.reference import Address, PaperValue, read_reference
 from posbias.experiments.runs import Record, Run
 from posbias.experiments.scales import Scale
-from posbias.experiments.verdicts import (
-    TableSpread,
-    cell_verdict,
-    claim_verdict,
-    corrected,
-    tolerance,
-)
+from posbias.experiments.verdicts import judge_value
 from posbias.metrics.intervals import Estimate
 
 # From a row's declared runs to the finished ones: local, or published.
@@ -31,6 +26,7 @@ class JudgedCell:
     paper: PaperValue | None
     tolerance: float | None
     verdict: str
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -121,11 +117,9 @@ def judge_table(
     """Every value of the paper's table in its order, run or not; then cells that only we have."""
     ours = {(table.name, c.row, c.column, c.metric): c for c in table.cells(evidence)}
     theirs = {address: value for address, value in reference.items() if address[0] == table.name}
-    spread = TableSpread.of((ours[a] for a in theirs if a in ours), len(theirs))
     judged = []
     for address in dict.fromkeys([*theirs, *ours]):
         cell, value = ours.get(address), theirs.get(address)
-        allowed = tolerance(cell, value, spread) if cell and value else None
-        verdict = cell_verdict(cell, value, spread)
-        judged.append(JudgedCell(*address, cell, value, allowed, verdict))
+        found = judge_value(cell, value)
+        judged.append(JudgedCell(*address, cell, value, found.tolerance, found.verdict, found.note))
     return judged
