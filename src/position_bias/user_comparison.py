@@ -46,7 +46,8 @@ def compare_cures(given: dict[str, Any]) -> ComparisonReport | None:
     subject, task = subject_and_task(given | {"test_split_only": given["task"] != "kv"})
     task = task.changed(as_retrieved=True) if task.is_log else task
     config = _config(given, subject, task)
-    held_out_passages(task, Path(config.text) if config.text else None, config.passages)
+    if config.text or subject.has_weights:  # refuses a bad text before any work
+        held_out_passages(task, Path(config.text) if config.text else None, config.passages)
     methods, failures = _applicable(declare(config), subject)
     store = RunStore(out, Compute(subject.backend, subject.devices))
     needs_teacher = not given["teacher_position"] and any(map(has_teacher, methods.values()))

@@ -8,7 +8,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
+from functools import cache
 from itertools import islice
+from ssl import SSLContext
 from threading import Event
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -108,6 +110,7 @@ class Connection:
         self._client = httpx2.Client(
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=server.timeout,
+            verify=_certificates(),
             limits=httpx2.Limits(max_connections=server.concurrency),
         )
 
@@ -179,6 +182,12 @@ class Connection:
         hints = {401: self._server.key_advice, 403: self._server.key_advice, 404: NOT_FOUND}
         hint = hints.get(reply.status_code)
         raise Rejected(f"{cause}; {hint}" if hint else cause, reply.status_code, said)
+
+
+@cache
+def _certificates() -> SSLContext:
+    """Loading them takes longer than a quick answer does."""
+    return httpx2.create_ssl_context()
 
 
 def seconds_to_wait(retry_after: str) -> float:

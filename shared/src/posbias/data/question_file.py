@@ -9,15 +9,16 @@ from statistics import multimode
 from posbias.data.bm25 import BM25
 from posbias.data.fields import Columns
 from posbias.data.passages import gist, holds_answer, is_within, may_reveal
-from posbias.data.questions import Document, Question, Split, split_of
+from posbias.data.questions import Document, Question, Split
 from posbias.data.record import Record
-from posbias.data.rows import Records, name_of
-from posbias.data.schemas import read_questions
+from posbias.data.record_file import RecordFile, is_short
+from posbias.data.rows import Records
 from posbias.errors import InputError
 
 DEFAULT_PASSAGES = 10
 SAMPLED_RECORDS = 100  # of a log, to tell its usual number of passages
 STRICT_CANDIDATES = 4096  # by BM25, among which distractors with no trace of an answer are sought
+POOLED_PER_ITEM = 20  # the fewest passages to choose each distractor from, if the file has them
 SHARED = "are test questions that share a gold passage with a training or search question"
 
 
@@ -26,26 +27,30 @@ class QuestionFile:
 
     def __init__(
         self,
-        records: Records,
+        records: Records | RecordFile,
         items: int | None = None,
         columns: Columns = (),
         passage_words: int | None = None,
     ) -> None:
-        """`records` is a file's path, or a list of the same records as dictionaries.
+        """`records` is a file's path, a list of the same records as dictionaries, or either opened.
 
         `items` defaults to the first record's own number, or ten if it has none. In a log, where a
         retriever may have found fewer for some questions, it defaults to the most common number.
         """
-        self.name = name_of(records)
-        self._records, self._columns, self._passage_words = records, columns, passage_words
+        self._file = records if isinstance(records, RecordFile) else RecordFile(records, columns)
+        self.name = self._file.name
+        self._passage_words = passage_words
         self._changes: Counter[str] = Counter()
-        first = next(read_questions(records, columns, self._changes), None)
+        # Of the last reading of the test split: the gold of each question, and of those between.
+        self._tested_gold: list[set[int]] = []
+        self._other_gold: set[int] = set()
+        first = next(self._file.read(self._changes), None)
         if first is None:
             cause = " ".join(["holds no question with a gold passage.", *self.notes()])
             raise InputError(f"{self.name}: {cause}")
         self.kind, self.is_log = first.kind, first.retrieved
         if self.is_log and not items:
-            early = list(islice(read_questions(records, columns, Counter()), SAMPLED_RECORDS))
+            early = list(islice(self._file.read(), SAMPLED_RECORDS))
             usual = max(multimode(len(record.passages) + record.copies for record in early))
             first = next(r for r in early if len(r.passages) + r.copies == usual)
         listed = len(first.passages)
@@ -61,10 +66,14 @@ class QuestionFile:
     def of_split(self, split: Split | None) -> Iterator[Question]:
         """For the test split, `notes` also counts the gold passages that a cure may have seen."""
         self._changes.clear()
-        for record in read_questions(self._records, self._columns, self._changes):
+        self._tested_gold.clear()
+        self._other_gold.clear()
+        for record in self._file.read(self._changes):
             if record.kind != self.kind:
                 raise InputError(f"{self.name}, record {record.id}: not of the first one's kind")
-            if split and split_of(record.text) != split:
+            if split and record.split != split:
+                if split == "test":
+                    self._other_gold |= record.gold_keys
                 continue
             gold = record.gold
             if record.any_gold_will_do:  # as if the retriever had returned only so many
@@ -76,13 +85,18 @@ class QuestionFile:
             elif len(gold) >= max(2, self.items):
                 self._changes[f"had gold in all {self.items} places and were skipped"] += 1
             else:
-                if split == "test" and self._trained_on & _gold_keys(record):
-                    self._changes[SHARED] += 1
+                if split == "test":
+                    self._tested_gold.append(record.gold_keys)
                 yield self._question(record, gold)
 
     def notes(self) -> list[str]:
         """What the last reading had to change, or found."""
-        return [f"{count} of the records read {what}." for what, count in self._changes.items()]
+        shared = sum(
+            not (gold.isdisjoint(self._other_gold) and gold.isdisjoint(self._other_gold_in_head))
+            for gold in self._tested_gold
+        )
+        counts = self._changes + Counter({SHARED: shared})
+        return [f"{count} of the records read {what}." for what, count in counts.items()]
 
     def _question(self, record: Record, gold: list[int]) -> Question:
         passages, wanted = record.passages, self.items - len(gold)
@@ -135,26 +149,13 @@ class QuestionFile:
         return fillers
 
     def _is_short(self, passage: Document) -> bool:
-        return not self._passage_words or len(passage.text.split()) <= self._passage_words
+        return is_short(passage, self._passage_words)
 
     @cached_property
-    def _trained_on(self) -> set[int]:
-        records = read_questions(self._records, self._columns, Counter())
-        return {key for r in records if split_of(r.text) != "test" for key in _gold_keys(r)}
+    def _other_gold_in_head(self) -> set[int]:
+        others = (record for record in self._file.head() if record.split != "test")
+        return {key for record in others for key in record.gold_keys}
 
     @cached_property
     def _pool(self) -> tuple[list[Document], BM25]:
-        """The gold passages; of a log, all that were retrieved."""
-        found = (
-            passage
-            for record in read_questions(self._records, self._columns, Counter())
-            for number, passage in enumerate(record.passages)
-            if record.retrieved or number in record.gold
-        )
-        passages = list(filter(self._is_short, dict.fromkeys(found)))
-        return passages, BM25([f"{passage.title} {passage.text}" for passage in passages])
-
-
-def _gold_keys(record: Record) -> set[int]:
-    """None for a key-value list, whose values may recur by chance."""
-    return {hash(gist(record.passages[n].text)) for n in record.gold if record.kind == "qa"}
+        return self._file.pool(self._passage_words, POOLED_PER_ITEM * self.items)

@@ -1,12 +1,13 @@
 """A question as its file has it, before it is cut or filled to a number of items."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from posbias.data.passages import (
     gist,
     is_within,
 )
-from posbias.data.questions import Document, Kind
+from posbias.data.questions import Document, Kind, Split, split_of
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,15 @@ class Record:
     copies: int = 0  # of a gold passage, which were taken out of `passages`
     group: str = ""  # HotpotQA's type of question
     remarks: tuple[str, ...] = ()  # for the report; if there is no gold, why not
+
+    @cached_property
+    def split(self) -> Split:
+        return split_of(self.text)
+
+    @cached_property
+    def gold_keys(self) -> set[int]:
+        """Equal for equal gold passages. None for a key-value list, whose values may recur."""
+        return {hash(gist(self.passages[n].text)) for n in self.gold if self.kind == "qa"}
 
 
 def remarked(record: Record, remark: str) -> Record:

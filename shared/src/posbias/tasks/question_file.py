@@ -1,11 +1,14 @@
 """The task of answering the questions of a file."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
+from posbias.data.fields import Columns
 from posbias.data.question_file import QuestionFile
 from posbias.data.questions import Question, Split
+from posbias.data.record_file import RecordFile
 from posbias.data.rows import Records
 from posbias.tasks.settings import Sweep
 from posbias.tasks.task import Task
@@ -16,7 +19,9 @@ class QuestionsFromFile(Task):
 
     def __init__(self, settings: Sweep) -> None:
         records = Path(settings.data or "") if self.records is None else self.records
-        self._file = QuestionFile(records, settings.items, settings.columns, settings.passage_words)
+        version = _version_of(records) if isinstance(records, Path) else None
+        opened = _opened(type(self), settings.data, settings.columns, version)
+        self._file = QuestionFile(opened, settings.items, passage_words=settings.passage_words)
         self.kind, self.items, self.is_log = self._file.kind, self._file.items, self._file.is_log
         super().__init__(settings)
 
@@ -26,3 +31,16 @@ class QuestionsFromFile(Task):
 
     def notes(self) -> list[str]:
         return self._file.notes()
+
+
+def _version_of(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(2)
+def _opened(
+    task: type[QuestionsFromFile], data: str | None, columns: Columns, version: object
+) -> RecordFile:
+    """A command makes many tasks of one file. They share it for as long as it stays the same."""
+    return RecordFile(Path(data or "") if task.records is None else task.records, columns)
