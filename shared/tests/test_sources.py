@@ -1,11 +1,14 @@
 """Downloads, against a server of the test's own on loopback."""
 
+import gzip
 import hashlib
+import json
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
 import pytest
 
+from posbias.data.question_file import QuestionFile
 from posbias.data.sources import SOURCES, DataSet, fingerprint, locate
 from posbias.errors import InputError
 
@@ -73,3 +76,24 @@ def test_the_users_copy_comes_first_and_is_fingerprinted_by_content(offer, tmp_p
     own.write_bytes(b"edited")
     assert fingerprint("set", tmp_path) != fingerprint("set", None)
     assert server.requests == 0
+
+
+@pytest.mark.parametrize(("name", "upstream"), [("tqa", "trivia"), ("webq", "webquestions")])
+def test_dprs_own_development_files_are_found_and_read_under_either_name(tmp_path, name, upstream):
+    file = f"biencoder-{upstream}-dev.json.gz"
+    url = f"https://dl.fbaipublicfiles.com/dpr/data/retriever/{file}"
+    assert fingerprint(f"dpr-{name}-dev", None) == url
+
+    def row(positives):
+        negatives = [{"title": "Other", "text": f"Passage {n}.", "score": 1} for n in range(30)]
+        contexts = {"positive_ctxs": positives, "hard_negative_ctxs": negatives}
+        return {"question": "Who wrote it?", "answers": ["Ada"], "negative_ctxs": [], **contexts}
+
+    # One indented array, in which some questions have no positive passage.
+    rows = [row([]), row([{"title": "Notes", "text": "Ada wrote it.", "score": 9}])]
+    (folder := tmp_path / "dpr" / name).mkdir(parents=True)
+    for saved_as in (file, "dev.jsonl.gz"):
+        (folder / saved_as).write_bytes(gzip.compress(json.dumps(rows, indent=4).encode()))
+        assert locate(f"dpr-{name}-dev", tmp_path) == folder / saved_as
+        (question,) = QuestionFile(folder / saved_as, items=20)
+        assert question.gold.title == "Notes" and len(question.distractors) == 19

@@ -19,6 +19,7 @@ FILMS = (
     "642054390657012d79af1f78f5f3aeec8b412808/data/wiki2023_film_test"
 )
 HUB = "https://huggingface.co/datasets"
+DPR = "https://dl.fbaipublicfiles.com/dpr/data/retriever"  # as in its download_data.py
 ZEROSCROLLS_TASKS = (
     *("gov_report", "summ_screen_fd", "qmsum", "squality"),
     *("qasper", "narrative_qa", "book_sum_sort"),
@@ -83,10 +84,10 @@ SOURCES = {
     **{
         f"dpr-{name}-dev": DataSet(
             f"dpr/{name}/dev.jsonl.gz",
-            f"{HUB}/vsearch/{name}/resolve/main/dev.jsonl.gz",
-            other_name=f"{name}_dev.jsonl.gz",
+            f"{DPR}/biencoder-{upstream}-dev.json.gz",
+            other_name=f"biencoder-{upstream}-dev.json.gz",
         )
-        for name in ("tqa", "webq")
+        for name, upstream in (("tqa", "trivia"), ("webq", "webquestions"))
     },
     **{
         f"musique-{split}": DataSet(
@@ -154,7 +155,7 @@ def locate(name: str, folder: Path | None) -> Path:
     advice = f"Fetch {source.url} yourself, and put it at {source.path} in your data folder"
     known = source.sha256 and f"sha256:{source.sha256}"
     other = source.other_name and f"{source.url.rpartition('/')[0]}/{source.other_name}"
-    for url in filter(None, (source.url, other)):
+    for url in dict.fromkeys(filter(None, (source.url, other))):
         try:  # pooch downloads beside the target, and moves the file in only once it is checked
             return Path(pooch.retrieve(url, known, fname=target.name, path=target.parent))
         except ValueError:
