@@ -10,7 +10,6 @@ from types import SimpleNamespace
 import pytest
 
 from posbias.cli import main
-from posbias.errors import InputError
 from posbias.experiments.cards import visible_cards
 from posbias.experiments.costs import Hardware, gpu_hours, weights_of
 from posbias.experiments.launching import torchrun
@@ -19,6 +18,7 @@ from posbias.experiments.scales import load_scale
 from posbias.experiments.work import Work
 from posbias.pipeline.runs import FIT
 
+ROOT = Path(__file__).parents[1]
 PAPER = load_scale("paper")
 HOLD_CARDS = """
 import os, sys
@@ -130,9 +130,23 @@ def test_one_machine_lends_what_it_has(monkeypatch):
     assert visible_cards() == list("012567")
     asked = Placement(where="gpu").resources(job("where_is_answer.train", "70b"), 1)
     assert asked["gpu"] == 4 and "--nodes=1 --cards=4" in asked["means"]
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    with pytest.raises(InputError, match="none is visible"):
-        Placement(where="gpu").resources(job("posbias.sweep", "7b"), 1)
+
+
+def test_the_profile_gpu_needs_a_gpu_only_to_start_jobs(tmp_path):
+    def snakemake(*options):
+        command = [sys.executable, "-m", "snakemake", "results/all", "-s", ROOT / "Snakefile"]
+        command += ["--profile", ROOT / "gpu", *options, "--config", "scale=headline"]
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        return done.returncode, done.stdout + done.stderr
+
+    code, output = snakemake("--dry-run")
+    assert code == 0 and "--cards=8" in output and "--cards=4" in output, output
+    code, output = snakemake()
+    assert code == 1 and "none is visible" in output and "Traceback" not in output, output
+    assert not (tmp_path / "results" / "runs").exists()
 
 
 def test_jobs_get_distinct_cards_and_a_killed_one_frees_its_own(tmp_path):

@@ -1,3 +1,11 @@
+# A dry run skips this.
+onstart:
+    try:
+        graph.check_machine()
+    except InputError as error:
+        sys.exit(f"error: {error}")
+
+
 # Checkpoints and samples live in results/runs/KEY/. Snakemake does not know that folder, so it
 # does not wipe it after a failure, and the next attempt resumes.
 rule runs:

@@ -26,6 +26,7 @@ class Graph:
         options = validate(_Options, config, lambda keys: "--config")
         self._data, self._placement = options.data, options
         self.local_cards = options.local_cards
+        self.check_machine = options.check_machine
         self.scale = load_scale(options.scale, options.data)
         others = [name for name in scale_names() if name != self.scale.name]
         self.scales = {name: load_scale(name, options.data) for name in others}

@@ -27,16 +27,22 @@ class Placement(Settings):
     where: Literal["here", "gpu", "slurm"] = "here"  # "gpu" is "here", but insists on a GPU
     backend: Literal["auto", "transformers", "vllm"] = "transformers"  # auto: vLLM if installed
     keep_models: bool = True
-    gpus_per_node: PositiveInt = Hardware().gpus_per_node  # under Slurm
+    gpus_per_node: PositiveInt = Hardware().gpus_per_node  # under Slurm, and in a dry run
     gpu_gb: PositiveFloat = Hardware().gpu_gb
     max_minutes: PositiveInt = 2 * 24 * 60
 
     @cached_property
     def local_cards(self) -> int:
-        count = 0 if self.where == "slurm" else len(visible_cards())
-        if self.where == "gpu" and not count:
+        """Where there are none, the profile gpu assumes `gpus_per_node`, for a dry run."""
+        if self.where == "slurm":
+            return 0
+        assumed = self.gpus_per_node if self.where == "gpu" else 0
+        return len(visible_cards()) or assumed
+
+    def check_machine(self) -> None:
+        """Call it before the first job starts."""
+        if self.where == "gpu" and not visible_cards():
             raise InputError("the profile gpu needs an NVIDIA GPU, and none is visible")
-        return count
 
     def _needs(self, runs: Sequence[Run]) -> Needs:
         cards = self.local_cards or self.gpus_per_node
