@@ -11,12 +11,15 @@ import pytest
 
 from posbias.cli import main
 from posbias.experiments.cards import visible_cards
-from posbias.experiments.costs import Hardware, gpu_hours, weights_of
+from posbias.experiments.costs import Hardware, gpu_hours
 from posbias.experiments.launching import torchrun
 from posbias.experiments.placement import Placement
 from posbias.experiments.scales import load_scale
+from posbias.experiments.shapes import weights_of
 from posbias.experiments.work import Work
 from posbias.pipeline.runs import FIT
+from posbias.reports.cost_plan import SLURM_JOBS
+from posbias.training.recipe import Recipe
 
 ROOT = Path(__file__).parents[1]
 PAPER = load_scale("paper")
@@ -82,6 +85,32 @@ def test_hours_follow_the_stated_assumptions():
     work = Work(model="a/b-10B", read=1e9, generated=1e7, trained=1e8)
     seconds = 1e10 * (2 * 1e9 + 40 * 1e7 + 6 * 1e8) / 100e12 + 60
     assert gpu_hours(work, Hardware()) == pytest.approx(seconds / 3600)
+
+
+def test_a_training_pays_for_checkpoints_the_teacher_and_offloading():
+    recipe = Recipe(steps=60, batch_size=32, learning_rate=1e-5, zero=3, steps_per_checkpoint=30)
+    tokens = {"read": 3e6, "read_by_teacher": 1e6, "generated": 1e4, "trained": 1.6e6}
+    work = Work(model="a/b-7B", recipe=recipe, steps=60, **tokens)
+    computing = 7e9 * (2 * 3e6 + 40 * 1e4 + 6 * 1.6e6) / 100e12
+    teacher = 7e9 * (2 * 1e6 + 40 * 1e4) / 100e12
+    start_and_checkpoints = 60 + 2 * 98
+    on_eight = computing + 7 * teacher + 8 * start_and_checkpoints
+    assert gpu_hours(work, Hardware()) == pytest.approx(on_eight / 3600)
+
+    adam, copying = 60 * 10, 100 * 42 / 12  # 100 passes, each of which moves 42 GB
+    on_one = computing + start_and_checkpoints + adam + copying
+    assert gpu_hours(work, Hardware(gpus_per_node=1, nodes=1)) == pytest.approx(on_one / 3600)
+
+
+def test_the_disk_counts_trainings_that_run_side_by_side(command):
+    def disk(*options):
+        table = "where_is_answer", "table1", "--scale", "paper", "--no-check"
+        return command(main, "plan", *table, *options)[1].partition("While they train")[2]
+
+    # Two checkpoints of 98 GB and a model of 14, for each of 12 trainings.
+    assert "210 GB on one node, and 2,520 GB if Slurm runs 64 jobs" in disk()
+    assert "420 GB on one node.\n" in disk("--gpus-per-node", 16, "--nodes", 1)
+    assert f"jobs: {SLURM_JOBS}\n" in (ROOT / "profiles/slurm/config.yaml").read_text()
 
 
 @pytest.mark.extra("slurm")

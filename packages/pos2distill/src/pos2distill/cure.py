@@ -50,13 +50,17 @@ class _Training(Cure):
         """`tokens` are those of a prompt and of its response. Alignment reads a batch first."""
         teaching, recipe, (prompt, response) = self.teaching, self.teaching.recipe, tokens
         asked = ASKED * teaching.questions
-        seen = recipe.total_steps(teaching.questions * (teaching.k + anchor)) * recipe.batch_size
+        steps = recipe.total_steps(teaching.questions * (teaching.k + anchor))
+        seen = steps * recipe.batch_size
         return costs.work_on(
             task,
             read=(asked + seen * align) * prompt,
             generated=asked * response,
             trained=seen * (prompt + response),
+            longest=prompt + response,
             recipe=recipe,
+            steps=steps,
+            read_by_teacher=asked * prompt,
         )
 
 

@@ -18,18 +18,26 @@ from posbias.console import say
 from posbias.errors import InputError, unknown
 from posbias.output_folder import check_results
 
+RowOption = Annotated[
+    list[str] | None, Option(help="Take only the rows whose label contains this. Repeatable.")
+]
+SeedsOption = Annotated[str | None, Option(help="Seeds, as in 0,1,2. Default: the scale's.")]
+StandInsOption = Annotated[
+    bool,
+    Option(
+        "--stand-ins",
+        help="Train with LoRA and search in the fast mode. That is cheaper, and not comparable.",
+    ),
+]
+
 
 def reproduce_command(package: str) -> Callable[..., None]:
     def reproduce(
         table: Annotated[str | None, Argument(help="A table or figure. Default: all.")] = None,
         scale: ScaleOption = "quick",
-        row: Annotated[
-            list[str] | None,
-            Option(help="Run only the rows whose label contains this. Repeatable."),
-        ] = None,
-        seeds: Annotated[
-            str | None, Option(help="Seeds, as in 0,1,2. Default: the scale's.")
-        ] = None,
+        row: RowOption = None,
+        seeds: SeedsOption = None,
+        stand_ins: StandInsOption = False,
         data: DataFolder = None,
         results: ResultsFolder = RESULTS,
         backend: BackendOption = "transformers",
@@ -45,9 +53,19 @@ def reproduce_command(package: str) -> Callable[..., None]:
     ) -> None:
         """Make the paper's tables and figures, without Snakemake. Finished runs are reused."""
         check_results(results)
-        numbers = whole_numbers("--seeds", seeds)
         reproduce_tables(
-            package, table, scale, data, results, row, numbers, backend, unpublished, model, methods
+            package,
+            table,
+            scale,
+            data,
+            results,
+            row_texts=row,
+            seeds=whole_numbers("--seeds", seeds),
+            backend=backend,
+            unpublished=unpublished,
+            model=model,
+            methods=methods,
+            stand_ins=stand_ins,
         )
 
     return reproduce
@@ -65,12 +83,15 @@ def reproduce_tables(
     unpublished: bool = False,
     model: str | None = None,
     methods: str | None = None,
+    stand_ins: bool = False,
 ) -> None:
     from posbias.cures.registry import method_names
     from posbias.experiments.comparison import gather
     from posbias.experiments.published import Published
     from posbias.experiments.runs import Compute, Record, Run
     from posbias.experiments.scales import load_scale
+    from posbias.experiments.selection import Selection
+    from posbias.experiments.stand_ins import HasStandIns
     from posbias.experiments.store import RunStore
     from posbias.reports.outputs import write_output
 
@@ -80,6 +101,10 @@ def reproduce_tables(
         raise InputError(f"{package} has no experiment at the {loaded.name} scale")
     if name is not None and name not in outputs:
         raise InputError(unknown(f"table at the {loaded.name} scale", name, outputs))
+    if stand_ins:
+        if not isinstance(loaded.configs[package], HasStandIns):
+            raise InputError(f"the tables of {package} have no cheaper stand-in")
+        loaded = loaded.with_stand_ins()
     loaded = loaded.adapted(package, model, method_names(methods) if methods else ())
     outputs = loaded.plan(package).outputs
     chosen = [output for output in outputs.values() if name in (None, output.name)]
@@ -89,12 +114,9 @@ def reproduce_tables(
         if not any(output.name in taking for output in chosen):
             raise InputError(f"--methods adds rows only to: {', '.join(taking) or 'no table'}")
 
-    rows = [(row, runs) for output in chosen for row, runs in output.rows.items()]
-    for text in row_texts or ():
-        if not any(text in row for row, _ in rows):
-            raise InputError(unknown("row", text, dict(rows)))
-    wanted = [r for row, runs in rows if any(t in row for t in row_texts or [""]) for r in runs]
-    wanted = [run.seeded(seed) for run in wanted for seed in seeds or [run.seed]]
+    whole = loaded.plan(package).only([output.name for output in chosen])
+    narrowed = Selection(row_texts or (), seeds or ()).of({package: whole})[package]
+    wanted = [run for own in narrowed.outputs.values() for row in own.rows.values() for run in row]
     if unpublished:  # those of the checkout count too, wherever the new runs go
         folders = [Published(folder, loaded) for folder in {results, RESULTS}]
         done = {(r.setup, r.seed) for r in wanted if any(f.holds(r) for f in folders)}

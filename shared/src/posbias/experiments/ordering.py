@@ -20,7 +20,7 @@ def cheapest_first(plans: Mapping[str, Plan]) -> dict[Row, list[Run]]:
         for table in plan.tables
         for label, runs in table.rows.items()
     }
-    hardware, ordered = Hardware(gpus_per_node=1), {}
+    hardware, ordered = Hardware(gpus_per_node=1, nodes=1), {}
     seen: set[tuple[str, int]] = set()
     for row in sorted(rows, key=lambda row: sum(gpu_hours(r.work, hardware) for r in rows[row])):
         own = {(run.setup, run.seed): run for run in rows[row]}

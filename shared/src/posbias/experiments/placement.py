@@ -1,7 +1,6 @@
 """Where a graph's jobs run, and what each asks of Snakemake's executor."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from importlib.util import find_spec
 from typing import Literal
@@ -46,8 +45,8 @@ class Placement(Settings):
 
     def _needs(self, runs: Sequence[Run]) -> Needs:
         cards = self.local_cards or self.gpus_per_node
-        needs = needs_of(runs, Hardware(gpus_per_node=cards, gpu_gb=self.gpu_gb))
-        return needs if self.where == "slurm" else replace(needs, nodes=1)
+        nodes = None if self.where == "slurm" else 1
+        return needs_of(runs, Hardware(gpus_per_node=cards, nodes=nodes, gpu_gb=self.gpu_gb))
 
     def _uses_gpus(self, runs: Sequence[Run]) -> bool:
         can = jax_has_cuda() or not all(run.work.jax_flop for run in runs)

@@ -4,18 +4,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from importlib.util import find_spec
+from pathlib import Path
 from pkgutil import resolve_name
 
-from posbias.backends.identity import check_weights
-from posbias.console import progress
+from posbias.backends.identity import TINY, base_of, check_weights, weights_commit
+from posbias.console import progress, say
 from posbias.data.sources import locate
 from posbias.errors import InputError
 from posbias.experiments.placement import jax_has_cuda
 from posbias.experiments.runs import Run
 
 
-def find_problems(runs: Sequence[Run], backend: str) -> dict[str, int]:
-    """Each cause, and how many runs it blocks. Data sets are fetched, and weights are not."""
+def find_problems(runs: Sequence[Run], backend: str, download: bool = False) -> dict[str, int]:
+    """Each cause, and how many runs it blocks. Data sets are fetched; weights only on request."""
+    check_model = _download if download else check_weights
 
     @cache
     def cause(check: Callable[..., object], *arguments: object) -> str | None:
@@ -23,7 +25,7 @@ def find_problems(runs: Sequence[Run], backend: str) -> dict[str, int]:
 
     def of_run(run: Run) -> Iterator[str | None]:
         work = run.work
-        lacking = [cause(check_weights, work.model, work.revision)] if work.model else []
+        lacking = [cause(check_model, work.model, work.revision)] if work.model else []
         lacking += [cause(locate, name, run.data) for name in work.data_sets]
         yield from lacking
         if run.procedure.check and not any(lacking):
@@ -53,6 +55,20 @@ def advice(runs: Sequence[Run]) -> Iterator[str]:
         yield "Without the extra `vllm`, GPUs generate with transformers, which is slower."
     if any(run.work.recipe for run in runs) and not find_spec("flash_attn"):
         yield "Without the extra `flash-attn`, GPUs train with SDPA."
+
+
+def _download(model: str, revision: str | None) -> None:
+    """All that loading reads, into the Hugging Face cache."""
+    from posbias.backends.stored import companion_files, weight_files
+
+    check_weights(model, revision)
+    model, revision = base_of(model, revision)
+    if not (model.startswith(TINY) or Path(model).is_dir()):
+        say(f"Downloading {model}")
+        companion_files(model, revision)
+        companion_files(model, weights_commit(model, revision))  # the Hub's conversion, if any
+        if not weight_files(model, revision):
+            raise InputError(f"{model}: its weights cannot be downloaded; check the network")
 
 
 def _cause(check: Callable[[], object]) -> str | None:

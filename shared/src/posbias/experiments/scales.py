@@ -16,6 +16,7 @@ from posbias.errors import InputError, unknown
 from posbias.experiments.declarations import Paper, Plan
 from posbias.experiments.ordering import cheapest_first
 from posbias.experiments.runs import Run
+from posbias.experiments.stand_ins import HasStandIns
 from posbias.files import check_format
 from posbias.settings import Settings, validate
 from posbias.yaml_files import read_yaml
@@ -66,6 +67,25 @@ class Scale:
             name += "".join(f"-{cure.rpartition(':')[2]}" for cure in cures)
         plans = self.plans | {package: self.papers[package].plan(config, self.data)}
         return replace(self, name=re.sub(r"[^\w.+-]", "-", name), plans=plans)
+
+    def with_stand_ins(self) -> "Scale":
+        """With cheaper methods wherever a package offers them, and so under a name of its own."""
+        configs = {
+            package: config.with_stand_ins()
+            for package, config in self.configs.items()
+            if isinstance(config, HasStandIns)
+        }
+        plans = {name: self.papers[name].plan(own, self.data) for name, own in configs.items()}
+        return replace(
+            self,
+            name=f"{self.name}-stand-ins",
+            configs=self.configs | configs,
+            plans=self.plans | plans,
+        )
+
+    def job_of(self, run: Run, package: str) -> tuple[str, str]:
+        """A seed that this scale does not declare gets a job of its own."""
+        return self.jobs.get((run.setup, run.seed), (package, f"{run.job}-seed{run.seed}"))
 
     @cached_property
     def jobs(self) -> dict[tuple[str, int], tuple[str, str]]:

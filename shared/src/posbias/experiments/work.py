@@ -15,7 +15,11 @@ class Work:
     read: float = 0
     generated: float = 0
     trained: float = 0
+    longest: float = 0  # of one prompt and its response, whose cache must fit
+    cache_copies: int = 1  # that its cure keeps
 
     recipe: Recipe | None = None  # if a model is trained and stored
+    steps: int = 0  # of that training
+    read_by_teacher: float = 0  # the part of `read` that comes before the training
     cards: int = 1  # that it can keep busy without ZeRO
     jax_flop: float = 0  # of a JAX training, which has no tokens

@@ -51,13 +51,21 @@ def procedure(
             return files
         return {"model": model_fingerprint(str(named.model), named.revision), **files}
 
-    return Procedure(name, function, settings, inputs, work, check, _code)
+    def cured_work(given: Settings) -> Work:
+        copies = (costs.CACHE_COPIES.get(treatment.name, 1) for treatment in _treatments(given))
+        return replace(work(given), cache_copies=max(copies, default=1))
+
+    return Procedure(name, function, settings, inputs, cured_work, check, _code)
+
+
+def _treatments(settings: Settings) -> tuple[Treatment, ...]:
+    return (*getattr(settings, "cures", ()), *getattr(settings, "rivals", ()))
 
 
 def _code(settings: Settings) -> list[str]:
     """That of this run's task and cures, and of no other."""
-    sweep, cures = getattr(settings, "task", settings), getattr(settings, "cures", ())
-    cures = (*cures, *getattr(settings, "rivals", ()))
+    sweep = getattr(settings, "task", settings)
+    cures = _treatments(settings)
     code = [CURES.code(treatment.name) for treatment in cures]
     if any(CURES.load(treatment.name).needs == "rope" for treatment in cures):
         code.append(ROPE)

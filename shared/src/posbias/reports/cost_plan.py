@@ -6,22 +6,23 @@ from itertools import accumulate
 from math import ceil
 
 from posbias.experiments.costs import (
-    MADE_ON_THE_SPOT,
     OFFLOADED_BYTES,
-    TRAINING_BYTES,
     Hardware,
     Needs,
     assumptions,
     cards_to_fit,
     needs_of,
-    weights_of,
+    offloads,
+    training_disk,
 )
 from posbias.experiments.ordering import Row
 from posbias.experiments.runs import Run
+from posbias.experiments.shapes import MADE_ON_THE_SPOT, weights_of
 from posbias.reports.text_tables import to_columns
 
 Jobs = Mapping[tuple[str, str], Sequence[Run]]  # by package and name
 HEADER = ["jobs", "runs", "GPUs", "memory", "read", "generated", "trained", "GPU-hours"]
+SLURM_JOBS = 64  # at once, as in profiles/slurm/config.yaml
 
 
 def cost_plan(jobs: Jobs, hardware: Hardware, each_job: bool) -> str:
@@ -43,6 +44,7 @@ def cost_plan(jobs: Jobs, hardware: Hardware, each_job: bool) -> str:
         "",
         *_beyond_one_gpu(every, hardware),
         *_stores(every),
+        *_while_training(jobs, hardware),
         "",
         "Assumptions:",
     ]
@@ -93,9 +95,11 @@ def _beyond_one_gpu(runs: Sequence[Run], hardware: Hardware) -> Iterator[str]:
     yield f"These runs do not fit one GPU of {hardware.gpu_gb:g} GB:"
     for (model, trains, cards), count in sorted(large.items()):
         what = f"{count} {'training' if trains else 'other run'}{'s' * (count > 1)}"
-        least = _disk(OFFLOADED_BYTES * weights_of(model))
+        least = disk(OFFLOADED_BYTES * weights_of(model))
         host = f", or offloading to {least} of host memory or more"
         yield f"- {what} of {model}: {cards} GPUs{host * trains}"
+    if offloading := sum(offloads(run.work, hardware) for run in runs):
+        yield f"On this hardware {offloading} of them offload, which the hours and memory include."
     yield ""
 
 
@@ -104,16 +108,37 @@ def _stores(runs: Sequence[Run]) -> Iterator[str]:
     models = {model: size for model, size in sorted(models.items()) if size > MADE_ON_THE_SPOT}
     data = {name for run in runs for name in run.work.data_sets}
     trained = [weights_of(run.work.model) for run in runs if run.work.recipe]
-    yield "Models: " + (", ".join(f"{m} ({_disk(2 * n)})" for m, n in models.items()) or "none")
+    yield "Models: " + (", ".join(f"{m} ({disk(2 * n)})" for m, n in models.items()) or "none")
     yield "Data: " + (", ".join(sorted(data)) or "generated")
-    yield f"Disk: {_disk(2 * sum(models.values()))} for those models."
+    yield f"Disk: {disk(2 * sum(models.values()))} for those models."
     if trained:
         yield (
-            f"The {len(trained)} trained ones take {_disk(2 * sum(trained))} if all are kept, and "
-            "the profiles gpu and slurm keep none. The largest takes "
-            f"{_disk(2 * TRAINING_BYTES * max(trained))} while it trains."
+            f"The {len(trained)} trained ones take {disk(2 * sum(trained))} if all are kept, and "
+            "the profiles gpu and slurm keep none."
         )
 
 
-def _disk(size: float) -> str:
+def _while_training(jobs: Jobs, hardware: Hardware) -> Iterator[str]:
+    """The most disk that checkpoints and new models take, with jobs side by side."""
+    trainings = [
+        (size, needs_of(runs, hardware).gpus)
+        for runs in jobs.values()
+        if (size := max(training_disk(run.work) for run in runs))
+    ]
+    if not trainings:
+        return
+    trainings.sort(reverse=True)
+    free, on_one_node = hardware.gpus_per_node, 0.0
+    for size, gpus in trainings:
+        if gpus <= free:
+            free -= gpus
+            on_one_node += size
+    line = f"While they train, they take up to {disk(on_one_node)} on one node"
+    if hardware.nodes != 1:
+        on_a_cluster = sum(size for size, _ in trainings[:SLURM_JOBS])
+        line += f", and {disk(on_a_cluster)} if Slurm runs {SLURM_JOBS} jobs side by side"
+    yield f"{line}."
+
+
+def disk(size: float) -> str:
     return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e9:.1f} GB"

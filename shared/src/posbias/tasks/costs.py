@@ -11,6 +11,7 @@ ITEM = {"short": 13, "uuid": 72, "passage": 150}
 TOKENS_A_WORD = 1.5
 INSTRUCTION = 40
 ANSWER = 30
+CACHE_COPIES = {"buckets": 7, "moice": 7}  # these cures keep a cache for each of their RoPE bases
 
 
 def work_on(task: Any, **tokens: Any) -> Work:
@@ -32,7 +33,10 @@ def prompt_tokens(sweep: Sweep) -> int:
 def answering(sweep: Sweep, prompts: float) -> Work:
     short = sweep.task_name == "kv" and sweep.kv_form == "short"
     answer = min(sweep.max_new_tokens or ANSWER, 5 if short else ANSWER)
-    return work_on(sweep, read=prompts * prompt_tokens(sweep), generated=prompts * answer)
+    prompt = prompt_tokens(sweep)
+    return work_on(
+        sweep, read=prompts * prompt, generated=prompts * answer, longest=prompt + answer
+    )
 
 
 def sweep_work(sweep: Sweep, effort: float = 1) -> Work:

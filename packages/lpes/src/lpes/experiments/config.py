@@ -1,7 +1,7 @@
 """The section `lpes` of a scale's file."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -30,6 +30,8 @@ class BenchmarkSize(Settings):
 
 
 class Config(WithOwnCures):
+    stand_in: ClassVar[str] = "the fast search"
+
     # The held-out sweeps, by the model's name in the tables.
     kv: dict[str, Sweep] = Field(default_factory=dict)
     mdqa: dict[str, Sweep] = Field(default_factory=dict)
@@ -57,6 +59,9 @@ class Config(WithOwnCures):
         strategy = self.strategy.changed(**changes)
         offered = {"strategy": strategy, "routers": self.routers, "examples": strategy.examples}
         return Treatment.among(name, sweep, offered)
+
+    def with_stand_ins(self) -> Self:
+        return self.changed(strategy=self.strategy.changed(mode="fast"))
 
     def on_model(self, model: str) -> Self:
         """Each task as the first of its models has it."""

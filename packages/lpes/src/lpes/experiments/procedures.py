@@ -1,6 +1,7 @@
 """The kinds of run that only this paper has, with estimates of their tokens."""
 
 from dataclasses import replace
+from math import inf
 
 from lpes.runs.settings import Analysis, Benchmark, Timing
 from posbias.experiments.work import Work
@@ -28,8 +29,7 @@ def _analysis_work(analysis: Analysis) -> Work:
 def _timing_work(timing: Timing) -> Work:
     """Nothing is batched."""
     passes = timing.prompts * (2 + sum(rival.cure.effort for rival in timing.rivals))
-    read = passes * costs.prompt_tokens(timing.task)
-    return costs.work_on(timing.task, read=read, generated=20 * passes * timing.new_tokens)
+    return replace(costs.answering(timing.task, passes), generated=20 * passes * timing.new_tokens)
 
 
 def _benchmark_work(benchmark: Benchmark) -> Work:
@@ -41,6 +41,7 @@ def _benchmark_work(benchmark: Benchmark) -> Work:
         data_sets=(f"{benchmark.suite}-{benchmark.task}",) * own_file,
         read=items * min(prompt, benchmark.context or prompt),
         generated=items * response,
+        longest=(benchmark.context or inf) if own_file else prompt,  # cut to the model's limit
     )
 
 

@@ -1,12 +1,13 @@
 """The section `pos2distill` of a scale's file."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from pos2distill.settings import R1Teaching, R2Teaching
 from posbias.errors import unknown
+from posbias.experiments.stand_ins import with_lora
 from posbias.pipeline.own_cures import WithOwnCures
 from posbias.settings import Settings
 from posbias.tasks.settings import RouterTraining
@@ -34,6 +35,8 @@ class Scope(Settings):
 
 
 class Config(WithOwnCures):
+    stand_in: ClassVar[str] = "LoRA"
+
     scope: str  # for the report
     models: dict[str, Fields]
     # Other people's systems, by the name of their row: {"Qwen2.5-7B +SEALONG": {model: ...}}
@@ -46,6 +49,13 @@ class Config(WithOwnCures):
     analysed_questions: PositiveInt = 50
     tables: dict[str, Scope]
     few_jobs: bool = False  # for runs so short that starting Python counts
+
+    def with_stand_ins(self) -> Self:
+        return self.changed(
+            scope=f"LoRA, in place of the training of: {self.scope}",
+            r1=self.r1.changed(recipe=with_lora(self.r1.recipe)),
+            r2=self.r2.changed(recipe=with_lora(self.r2.recipe)),
+        )
 
     def on_model(self, model: str) -> Self:
         """In the precision of the first model, and without other people's systems."""

@@ -32,7 +32,9 @@ class Analysis(CuredSweep):
 def _reasoning_work(test: Reasoning) -> Work:
     prompts = test.task.limit * max(1, len(test.task.placements))
     prompt, response = test.task.assumed_tokens
-    return costs.work_on(test.task, read=prompts * prompt, generated=prompts * response)
+    return costs.work_on(
+        test.task, read=prompts * prompt, generated=prompts * response, longest=prompt + response
+    )
 
 
 def _analysis_work(analysis: Analysis) -> Work:

@@ -1,11 +1,12 @@
 """The section `where_is_answer` of a scale's file."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from posbias.backends.interface import Source
+from posbias.experiments.stand_ins import with_lora
 from posbias.settings import Settings
 from posbias.training.recipe import Recipe
 from where_is_answer.settings import DROPOUT, PAPER_RECIPE, Data, Scratch, Style
@@ -34,6 +35,8 @@ class Scope(Settings):
 
 
 class Config(Settings):
+    stand_in: ClassVar[str] = "LoRA"
+
     scope: str  # for the report
     tables: dict[str, Scope]
     split: Literal["val", "test"] = "test"  # choose settings on "val"
@@ -41,6 +44,18 @@ class Config(Settings):
     paraphrases: Source | str | None = None
     paraphrase_tokens: PositiveInt = 512
     few_jobs: bool = False  # for runs so short that starting Python counts
+
+    def with_stand_ins(self) -> Self:
+        """A model from scratch has nothing to adapt, and so keeps its recipe."""
+        tables = {}
+        for name, scope in self.tables.items():
+            adapted = {
+                label: subject.changed(recipe=with_lora(subject.recipe))
+                for label, subject in scope.subjects.items()
+                if isinstance(subject.start, Source)
+            }
+            tables[name] = scope.changed(subjects=scope.subjects | adapted)
+        return self.changed(scope=f"LoRA, in place of the training of: {self.scope}", tables=tables)
 
     def on_model(self, model: str) -> Self:
         """Each table with the data and the recipe of its first subject."""

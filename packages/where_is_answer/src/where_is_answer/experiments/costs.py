@@ -42,17 +42,26 @@ def of_training(lesson: Training) -> Work:
     documents = sizes.documents * (5 if lesson.paraphrases else 1)
     samples = documents + sizes.train
     each = (documents * sizes.tokens + sizes.train * QUESTION) / samples
-    tokens = recipe.total_steps(samples) * recipe.batch_size * each
-    return _work(lesson.start, lesson.data, trained=tokens, recipe=recipe)
+    steps = recipe.total_steps(samples)
+    tokens = steps * recipe.batch_size * each
+    return _work(lesson.start, lesson.data, trained=tokens, recipe=recipe, steps=steps)
 
 
 def of_recall_test(exam: RecallTest) -> Work:
     sizes = _sizes(exam.lesson.data)
     read = 2 * sizes.test * QUESTION + 2 * min(exam.documents, sizes.documents) * sizes.tokens
-    return _work(exam.lesson.start, exam.lesson.data, read=read, generated=sizes.test * ANSWER)
+    longest = max(sizes.tokens, QUESTION + exam.max_new_tokens)
+    return _work(
+        exam.lesson.start,
+        exam.lesson.data,
+        read=read,
+        generated=sizes.test * ANSWER,
+        longest=longest,
+    )
 
 
 def of_paraphrasing(settings: Paraphrasing) -> Work:
     sizes = _sizes(settings.data)
     tokens = settings.count * sizes.documents * sizes.tokens
-    return _work(settings.writer, settings.data, read=tokens, generated=tokens)
+    longest = sizes.tokens + settings.max_new_tokens
+    return _work(settings.writer, settings.data, read=tokens, generated=tokens, longest=longest)
