@@ -1,17 +1,20 @@
 """What a model's name stands for right now, without loading it."""
 
 import re
+from contextlib import suppress
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from posbias.errors import InputError
-from posbias.files import digest, file_sha256, read_json
+from posbias.files import digest, file_sha256, read_json, write_text
 
 TINY = "tiny:"  # tiny:llama and the like are built on the spot
 MODEL_FILES = (".safetensors", ".json", ".jinja", ".model", ".txt")
 WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 CONVERTER = "SFconvertbot"  # the Hub's account that offers safetensors for older models
+CONVERTED = "converted"  # in the Hub's cache, the ref converted/COMMIT names that offer's commit
 OUR_FILES = ("probe.json", "result.json", "scales.json")  # results may lie beside the weights
 
 
@@ -87,8 +90,14 @@ def weights_commit(model: str, revision: str | None) -> str:
     from httpx2 import HTTPError
 
     commit = hub_commit(model, revision)
-    if any(isinstance(hub.try_to_load_from_cache(model, n, revision=commit), str) for n in WEIGHTS):
-        return commit
+    for cached, name in product((commit, f"{CONVERTED}/{commit}"), WEIGHTS):
+        if isinstance(file := hub.try_to_load_from_cache(model, name, revision=cached), str):
+            return Path(file).parent.name
+    if hub.is_offline_mode():
+        raise InputError(
+            f"{model}: its safetensors are not in the Hugging Face cache, and HF_HUB_OFFLINE is "
+            "set. Run `position-bias plan --download` on a machine with a network"
+        )
     try:
         if any(hub.file_exists(model, name, revision=commit) for name in WEIGHTS):
             return commit
@@ -96,6 +105,7 @@ def weights_commit(model: str, revision: str | None) -> str:
             if offer.author == CONVERTER and offer.git_reference:
                 converted, parent, *_ = hub.list_repo_commits(model, revision=offer.git_reference)
                 if parent.commit_id == commit:
+                    _remember_conversion(model, commit, converted.commit_id)
                     return converted.commit_id
     except (OSError, ValueError, HTTPError) as error:
         raise InputError(
@@ -103,6 +113,16 @@ def weights_commit(model: str, revision: str | None) -> str:
             "Check your access and the network"
         ) from None
     raise InputError(f"{model}: has no safetensors; convert its weights, and give that folder")
+
+
+def _remember_conversion(model: str, commit: str, converted: str) -> None:
+    """Only the Hub knows which commit converts which, and a cluster's nodes may not reach it."""
+    from huggingface_hub import hf_hub_download
+
+    with suppress(OSError):  # a shared cache may be read-only
+        config = Path(hf_hub_download(model, "config.json", revision=converted))
+        repository = config.parents[2]  # REPOSITORY/snapshots/COMMIT/config.json
+        write_text(repository / "refs" / CONVERTED / commit, converted)
 
 
 def check_weights(model: str, revision: str | None) -> None:
