@@ -1,8 +1,11 @@
 """The scale `headline`."""
 
+from itertools import groupby
+from types import SimpleNamespace
+
 from posbias.cli import main
-from posbias.experiments.costs import Hardware, Speed, gpu_hours, write_speed
-from posbias.experiments.ordering import cheapest_first
+from posbias.experiments.costs import Speed, write_speed
+from posbias.experiments.graph import Graph
 from posbias.experiments.scales import load_scale
 
 HEADLINE = load_scale("headline")
@@ -16,15 +19,26 @@ def test_every_run_is_reused_at_paper():
     assert runs_of(HEADLINE) and runs_of(HEADLINE) <= runs_of(load_scale("paper"))
 
 
-def test_the_cheapest_comparisons_come_first():
-    rows = cheapest_first(HEADLINE.plans)
-    hardware = Hardware(gpus_per_node=1)
-    hours = {row: sum(gpu_hours(run.work, hardware) for run in runs) for row, runs in rows.items()}
-    packages = [package for package, _, _ in rows]
-    assert packages[0] == "emergence_theory" and list(hours)[-1] == max(hours, key=hours.get)
-    jobs = (HEADLINE.jobs[run.setup, run.seed] for runs in rows.values() for run in runs)
-    priorities = [HEADLINE.priorities[job] for job in jobs]
-    assert priorities == sorted(priorities, reverse=True) and len(set(priorities)) > 4
+def test_the_cheapest_comparisons_start_first():
+    """The order is written out, as docs/scales.md gives it, and read from what Snakemake gets."""
+    graph = Graph({"scale": "headline"})
+
+    def priority(job):
+        return graph.priority(SimpleNamespace(scale="headline", package=job[0], job=job[1]))
+
+    started = sorted(HEADLINE.runs_by_job, key=priority, reverse=True)
+    kinds = [(job[0], HEADLINE.runs_by_job[job][0].procedure.name) for job in started]
+    assert [kind for kind, _ in groupby(kinds)] == [
+        ("emergence_theory", "emergence_theory.train"),
+        ("pos2distill", "posbias.sweep"),
+        ("lpes", "posbias.sweep"),
+        ("pos2distill", "posbias.fit"),
+        ("pos2distill", "posbias.cured"),
+        *[("where_is_answer", "where_is_answer.train"), ("where_is_answer", "where_is_answer.exam")]
+        * 2,
+        ("lpes", "posbias.fit"),
+        ("lpes", "posbias.cured"),
+    ]
 
 
 def test_the_plan_takes_a_measured_speed_and_names_what_exceeds_one_gpu(command, tmp_path):
@@ -39,4 +53,5 @@ def test_the_plan_takes_a_measured_speed_and_names_what_exceeds_one_gpu(command,
     slower = {kind: getattr(Speed(), kind) / 2 for kind in ("read", "generated", "trained")}
     write_speed(tmp_path / "results", Speed(origin="a slow GPU", **slower))
     measured, output = plan()
-    assert 1.9 < measured / assumed <= 2 and "a slow GPU" in output
+    # Writing checkpoints takes no longer than before.
+    assert 1.8 < measured / assumed < 2 and "a slow GPU" in output
