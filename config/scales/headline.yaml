@@ -39,7 +39,14 @@ pos2distill:
     table1:
       models: [Mistral-7B]
       retrieval:
-        NQ: {data: nq-20, template: qa-template, shuffle_distractors: true, items: 20, positions: [1, 5, 10, 15, 20], limit: 500}
+        NQ:
+          data: nq-20
+          test_questions: [last, 500]
+          template: qa-template
+          shuffle_distractors: true
+          items: 20
+          positions: [1, 5, 10, 15, 20]
+          limit: 500
       methods: [base, Pos2Distill]
 
 where_is_answer:

@@ -24,6 +24,7 @@ lpes:
       dtype: bfloat16
       data: nq-10
       test_split_only: true
+      test_questions: [first, 500]  # as in Ms-PoE's code; those of LPES are unknown
       template: qa-template
       items: 10
       limit: 500
@@ -78,7 +79,13 @@ pos2distill:
       models: [Mistral-7B, Qwen1.5-7B, Llama-3-8B]
       retrieval:
         NQ: &nq
-          {data: nq-20, template: qa-template, shuffle_distractors: true, items: 20, positions: [1, 5, 10, 15, 20], limit: 500}
+          data: nq-20
+          test_questions: [last, 500]  # as in the authors' code
+          template: qa-template
+          shuffle_distractors: true
+          items: 20
+          positions: [1, 5, 10, 15, 20]
+          limit: 500
         KV retrieval: {kv_form: uuid, template: kv-template, chat: true, items: 140, limit: 500}
         TQA: {<<: *nq, data: dpr-tqa-dev, test_split_only: false}
         WebQ: &webq {<<: *nq, data: dpr-webq-dev, test_split_only: false}
@@ -88,7 +95,8 @@ pos2distill:
       retrieval:
         20 (3.3k): &nq20 {<<: *nq, positions: null}
         30 (4k): &nq30 {<<: *nq20, data: nq-30, items: 30}
-        40 (6k): &nq40 {<<: *nq20, data: dpr-nq, items: 40}
+        # The authors' files of over 30 documents are unknown, and so are their last 500.
+        40 (6k): &nq40 {<<: *nq20, data: dpr-nq, test_questions: null, items: 40}
         50 (8k): &nq50 {<<: *nq40, items: 50}
       columns: &quarters [0%, 25%, 50%, 75%, 100%]
     table3: {models: [Qwen1.5-7B], retrieval: {NQ: *nq}}

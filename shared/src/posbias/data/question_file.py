@@ -9,7 +9,7 @@ from statistics import multimode
 from posbias.data.bm25 import BM25
 from posbias.data.fields import Columns
 from posbias.data.passages import gist, holds_answer, is_within, may_reveal
-from posbias.data.questions import Document, Question, Split
+from posbias.data.questions import Document, FileEnd, Question, Split, letters_of
 from posbias.data.record import Record
 from posbias.data.record_file import RecordFile, is_short
 from posbias.data.rows import Records
@@ -31,15 +31,19 @@ class QuestionFile:
         items: int | None = None,
         columns: Columns = (),
         passage_words: int | None = None,
+        test_questions: FileEnd | None = None,
     ) -> None:
         """`records` is a file's path, a list of the same records as dictionaries, or either opened.
 
         `items` defaults to the first record's own number, or ten if it has none. In a log, where a
         retriever may have found fewer for some questions, it defaults to the most common number.
+
+        `test_questions` take the place of the test split, and are left out of the other two.
         """
         self._file = records if isinstance(records, RecordFile) else RecordFile(records, columns)
         self.name = self._file.name
         self._passage_words = passage_words
+        self._test_questions = test_questions
         self._changes: Counter[str] = Counter()
         # Of the last reading of the test split: the gold of each question, and of those between.
         self._tested_gold: list[set[int]] = []
@@ -68,10 +72,13 @@ class QuestionFile:
         self._changes.clear()
         self._tested_gold.clear()
         self._other_gold.clear()
-        for record in self._file.read(self._changes):
+        records = self._file.read(self._changes)
+        if split == "test" and self._test_questions:
+            records = self._file.at_end(self._test_questions, self._changes)
+        for record in records:
             if record.kind != self.kind:
                 raise InputError(f"{self.name}, record {record.id}: not of the first one's kind")
-            if split and record.split != split:
+            if split and self._split_of(record) != split:
                 if split == "test":
                     self._other_gold |= record.gold_keys
                 continue
@@ -148,13 +155,26 @@ class QuestionFile:
                         return fillers
         return fillers
 
+    def _split_of(self, record: Record) -> Split | None:
+        if not self._test_questions:
+            return record.split
+        if letters_of(record.text) in self._tested_letters:
+            return "test"
+        # Another file may be tested on this question by its hash, so nothing learns from it.
+        return None if record.split == "test" else record.split
+
     def _is_short(self, passage: Document) -> bool:
         return is_short(passage, self._passage_words)
 
     @cached_property
     def _other_gold_in_head(self) -> set[int]:
-        others = (record for record in self._file.head() if record.split != "test")
+        others = (r for r in self._file.head() if self._split_of(r) in ("train", "search"))
         return {key for record in others for key in record.gold_keys}
+
+    @cached_property
+    def _tested_letters(self) -> set[str]:
+        records = self._file.at_end(self._test_questions) if self._test_questions else ()
+        return {letters_of(record.text) for record in records}
 
     @cached_property
     def _pool(self) -> tuple[list[Document], BM25]:

@@ -7,6 +7,7 @@ from typing import Literal
 
 Kind = Literal["kv", "qa"]
 Split = Literal["train", "search", "test"]
+FileEnd = tuple[Literal["first", "last"], int]  # so many questions at one end of a file
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,10 @@ def split_of(question: str) -> Split:
     The words alone decide. So a question cannot be in two splits, whichever file it comes from,
     and however its case, spacing or punctuation differ.
     """
-    letters = "".join(filter(str.isalnum, question.casefold()))
-    tenth = int.from_bytes(hashlib.sha256(letters.encode()).digest()[:8]) % 10
+    tenth = int.from_bytes(hashlib.sha256(letters_of(question).encode()).digest()[:8]) % 10
     return "train" if tenth < 5 else "search" if tenth < 7 else "test"
+
+
+def letters_of(question: str) -> str:
+    """Two questions with the same letters and digits count as one when they are split."""
+    return "".join(filter(str.isalnum, question.casefold()))

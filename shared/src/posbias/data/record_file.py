@@ -1,12 +1,12 @@
 """A file's records, of which only the head is ever kept, indexed or read ahead."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import islice
 
 from posbias.data.bm25 import BM25
 from posbias.data.fields import Columns
-from posbias.data.questions import Document
+from posbias.data.questions import Document, FileEnd
 from posbias.data.record import Record
 from posbias.data.rows import Records, name_of
 from posbias.data.schemas import read_questions
@@ -27,6 +27,7 @@ class RecordFile:
         self._kept: list[tuple[Record, Counter[str]]] = []
         self._kept_characters = 0
         self._after_the_last: Counter[str] | None = None  # None: not all records are kept
+        self._ends: dict[FileEnd, list[tuple[Record, Counter[str]]]] = {}
         self._indexed: tuple[list[Document], BM25] | None = None
 
     def read(self, counts: Counter[str] | None = None) -> Iterator[Record]:
@@ -64,6 +65,21 @@ class RecordFile:
             characters += _characters(record)
             if characters >= HEAD:
                 return
+
+    def at_end(self, end: FileEnd, counts: Counter[str] | None = None) -> Iterator[Record]:
+        """As `read`, but only the first or the last few. They are kept, since the last lie far."""
+        if end not in self._ends:
+            side, count = end
+            found: deque[tuple[Record, Counter[str]]] = deque(maxlen=count)
+            changes: Counter[str] = Counter()
+            for record in islice(self.read(changes), count if side == "first" else None):
+                found.append((record, changes.copy()))
+                changes.clear()
+            self._ends[end] = list(found)
+        for record, changes in self._ends[end]:
+            if counts is not None:
+                counts.update(changes)
+            yield record
 
     def pool(self, most_words: int | None, fewest: int) -> tuple[list[Document], BM25]:
         """The head's gold passages; of a log, all that were retrieved. And an index of them.

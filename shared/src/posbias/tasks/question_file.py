@@ -21,12 +21,18 @@ class QuestionsFromFile(Task):
         records = Path(settings.data or "") if self.records is None else self.records
         version = _version_of(records) if isinstance(records, Path) else None
         opened = _opened(type(self), settings.data, settings.columns, version)
-        self._file = QuestionFile(opened, settings.items, passage_words=settings.passage_words)
+        self._file = QuestionFile(
+            opened,
+            settings.items,
+            passage_words=settings.passage_words,
+            test_questions=settings.test_questions,
+        )
         self.kind, self.items, self.is_log = self._file.kind, self._file.items, self._file.is_log
         super().__init__(settings)
 
     def questions_in(self, split: Split, seed: int) -> Iterator[Question]:
-        everything = split == "test" and not self.settings.test_split_only
+        is_held_out = self.settings.test_split_only or self.settings.test_questions
+        everything = split == "test" and not is_held_out
         return islice(self._file.of_split(None if everything else split), self.settings.limit)
 
     def notes(self) -> list[str]:

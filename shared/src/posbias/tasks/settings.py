@@ -46,6 +46,8 @@ class Sweep(Source):
     passage_words: PositiveInt | None = None  # longer passages are left out, and none is cut
     kv_form: Form = "short"
     test_split_only: bool = False
+    # So many questions at one end of `data` are the test, as a paper has it. None: by their hash.
+    test_questions: tuple[Literal["first", "last"], PositiveInt] | None = None
     items: int | None = Field(default=None, ge=2)
     positions: tuple[PositiveInt, ...] | None = Field(default=None, min_length=1)
     limit: PositiveInt = DEFAULT_QUESTIONS
@@ -77,6 +79,8 @@ class Sweep(Source):
             raise ValueError("give either a scorer or a judge")
         if self.judge_url and not self.judge:
             raise ValueError("a judge's address needs the judge's name too")
+        if self.test_questions and self.task_name != "file":
+            raise ValueError("test_questions go with a file of questions")
         if self.haystack and self.task_name in ("kv", "file"):
             raise ValueError("a haystack goes with the task facts")
         return self
