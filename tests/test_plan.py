@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from posbias.experiments.scales import load_scale
+from posbias.experiments.store import RunStore
 from position_bias.cli import main
 
 CENTRAL_TABLES = """description: Each paper's central table, on tiny models.
@@ -109,6 +111,23 @@ def test_the_ways_can_be_pasted_and_do_just_what_was_planned(plan, command):
     assert len(tables) == 3
     for table in tables:
         assert any(row["seeds"] == "1" for row in csv.DictReader(table.read_text().splitlines()))
+
+
+@pytest.mark.parametrize("package", ["emergence_theory", "lpes", "pos2distill", "where_is_answer"])
+def test_a_rehearsal_gives_the_cells_of_the_real_run(tmp_path, package):
+    (tmp_path / "own.yaml").write_text(CENTRAL_TABLES)
+    (table,) = load_scale(str(tmp_path / "own.yaml")).plan(package).tables
+    row, (run,) = next(iter(table.rows.items()))
+    store = RunStore(tmp_path)
+    store.complete([run])
+    real = store.record(run)
+    rehearsed = real.model_copy(update={"result": run.procedure.rehearsal(run.settings)})
+
+    def sizes(record):
+        cells = (cell for cell in table.cells({row: [record]}) if cell.metric != "perplexity")
+        return {(cell.column, cell.metric): cell.n for cell in cells}
+
+    assert sizes(real) == sizes(rehearsed) != {}
 
 
 def test_a_package_without_stand_ins_says_so(command):

@@ -45,6 +45,7 @@ def plan(
     from posbias.experiments.shapes import weights_of
     from posbias.experiments.store import RunStore
     from posbias.reports.cost_plan import cost_plan, order_of_rows
+    from posbias.reports.decidable import decidable
     from posbias.reports.one_gpu import OneGpu
 
     if download and not check:
@@ -87,6 +88,7 @@ def plan(
         }
         parts.append(order_of_rows(hours))
     parts += [cost_plan(jobs, hardware, each_job), "\n".join(advice(left))]
+    parts.append(decidable(loaded.papers, chosen))
     is_large = any(weights_of(run.work.model) >= NEEDS_A_GPU for run in left)
     if (is_large or gpus_per_node == 1) and not stand_ins:
         passed_on = ["--scale", scale]

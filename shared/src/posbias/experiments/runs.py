@@ -33,6 +33,8 @@ class Procedure:
     check: str | None = None
     # Modules or files that the settings choose, such as a cure's. The key hashes their code too.
     code: Callable[[Any], Sequence[str]] = lambda settings: ()
+    # A made-up result of the planned size, from which `plan` tells what the run could decide.
+    rehearsal: Callable[[Any], dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ from typing import Any
 from posbias.backends.identity import model_fingerprint
 from posbias.cures.registry import CURES, Treatment
 from posbias.data.sources import data_sets, fingerprint
+from posbias.experiments.coin_flips import coin_flips
 from posbias.experiments.runs import Procedure, Run
 from posbias.experiments.work import Work
 from posbias.files import digest
 from posbias.settings import Settings
 from posbias.tasks import costs
 from posbias.tasks.scorers import SCORERS
-from posbias.tasks.settings import Sweep
+from posbias.tasks.settings import Sweep, choose_positions
 from posbias.tasks.task import TASKS
 
 ROPE = "posbias.rope.patch"
@@ -41,6 +42,7 @@ def procedure(
     settings: type[Settings],
     work: Callable[[Any], Work],
     check: str | None = "posbias.pipeline.checking:check_test",
+    rehearsal: Callable[[Any], dict[str, Any]] | None = None,
 ) -> Procedure:
     """Of a run on one model. Its inputs are the model and the data sets that its `work` names."""
 
@@ -55,7 +57,7 @@ def procedure(
         copies = (costs.CACHE_COPIES.get(treatment.name, 1) for treatment in _treatments(given))
         return replace(work(given), cache_copies=max(copies, default=1))
 
-    return Procedure(name, function, settings, inputs, cured_work, check, _code)
+    return Procedure(name, function, settings, inputs, cured_work, check, _code, rehearsal)
 
 
 def _treatments(settings: Settings) -> tuple[Treatment, ...]:
@@ -80,13 +82,22 @@ def _fit_work(settings: CuredSweep) -> Work:
     return replace(work, data_sets=tuple(dict.fromkeys([*work.data_sets, *data_sets(cure)])))
 
 
+def _rehearse_test(settings: Sweep | CuredSweep) -> dict[str, Any]:
+    sweep = settings if isinstance(settings, Sweep) else settings.task
+    positions = sweep.positions or choose_positions(None, costs.item_count(sweep))
+    return {"correct": coin_flips(settings, sorted(positions), costs.question_count(sweep))}
+
+
 _WORKERS = "posbias.pipeline.workers"
-SWEEP = procedure("posbias.sweep", f"{_WORKERS}:run_test", Sweep, costs.sweep_work)
+SWEEP = procedure(
+    "posbias.sweep", f"{_WORKERS}:run_test", Sweep, costs.sweep_work, rehearsal=_rehearse_test
+)
 CURED = procedure(
     "posbias.cured",
     f"{_WORKERS}:run_test",
     CuredSweep,
     lambda settings: costs.sweep_work(settings.task, settings.effort),
+    rehearsal=_rehearse_test,
 )
 CURED_BY_SEED = replace(CURED, name="posbias.cured_by_seed", function=f"{_WORKERS}:run_seeded_test")
 FIT = procedure(  # of the last of its cures

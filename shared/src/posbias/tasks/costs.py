@@ -11,6 +11,7 @@ ITEM = {"short": 13, "uuid": 72, "passage": 150}
 TOKENS_A_WORD = 1.5
 INSTRUCTION = 40
 ANSWER = 30
+FEW_QUESTIONS = {"dpr-webq-dev": 280}  # assumed, of data sets that have fewer than are asked for
 CACHE_COPIES = {"buckets": 7, "moice": 7}  # these cures keep a cache for each of their RoPE bases
 
 
@@ -20,6 +21,10 @@ def work_on(task: Any, **tokens: Any) -> Work:
 
 def item_count(sweep: Sweep) -> int:
     return sweep.items or (DEFAULT_PAIRS if sweep.task_name == "kv" else DEFAULT_PASSAGES)
+
+
+def question_count(sweep: Sweep) -> int:
+    return min(sweep.limit, FEW_QUESTIONS.get(sweep.data or "", sweep.limit))
 
 
 def prompt_tokens(sweep: Sweep) -> int:
@@ -42,4 +47,4 @@ def answering(sweep: Sweep, prompts: float) -> Work:
 def sweep_work(sweep: Sweep, effort: float = 1) -> Work:
     usual = 1 if sweep.as_retrieved else min(5, item_count(sweep))
     positions = len(sweep.positions) if sweep.positions else usual
-    return answering(sweep, effort * sweep.limit * positions)
+    return answering(sweep, effort * question_count(sweep) * positions)

@@ -15,7 +15,7 @@ from emergence_theory.experiments.long_training_figure import (
     long_training_figure,
 )
 from emergence_theory.experiments.theory_figures import theory_figures
-from emergence_theory.network.setup import BATCH, TOKENS, WIDTH, DataScale, Setup
+from emergence_theory.network.setup import BATCH, GAPS, TOKENS, WIDTH, DataScale, Setup
 from posbias.experiments.declarations import Chart, Figure, Plan, Table
 from posbias.experiments.runs import Procedure, Run
 from posbias.experiments.work import Work
@@ -28,8 +28,20 @@ def _work(setup: Setup) -> Work:
     return Work(jax_flop=tokens * setup.depth * 6 * WIDTH**2)
 
 
+def _rehearse(setup: Setup) -> dict[str, object]:
+    """A network that is right half of the time, which is the noisiest."""
+    return {
+        "accuracies": dict.fromkeys(GAPS, (0.5, 0.5)),
+        "sinks": dict.fromkeys(("by_sequence", "by_row"), (50.0,) * TOKENS),
+    }
+
+
 TRAIN = Procedure(
-    "emergence_theory.train", "emergence_theory.network.training:train", Setup, work=_work
+    "emergence_theory.train",
+    "emergence_theory.network.training:train",
+    Setup,
+    work=_work,
+    rehearsal=_rehearse,
 )
 PROTOCOL = Setup()
 

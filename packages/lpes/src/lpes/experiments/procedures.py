@@ -4,6 +4,7 @@ from dataclasses import replace
 from math import inf
 
 from lpes.runs.settings import Analysis, Benchmark, Timing
+from posbias.experiments.coin_flips import coin_flips
 from posbias.experiments.work import Work
 from posbias.pipeline.runs import procedure
 from posbias.tasks import costs
@@ -45,13 +46,35 @@ def _benchmark_work(benchmark: Benchmark) -> Work:
     )
 
 
+def _rehearse_benchmark(benchmark: Benchmark) -> dict[str, str]:
+    return coin_flips(benchmark, ["correct"], benchmark.limit or SUITES[benchmark.suite][0])
+
+
+def _rehearse_timing(timing: Timing) -> dict[str, list[float]]:
+    return {name: [1.0] * timing.prompts for name in METHODS.values()}
+
+
 _ANALYSES, _CHECK = "lpes.runs.analysing", "lpes.runs.checking:check_benchmark"
-TIMING = procedure("lpes.timing", f"{_ANALYSES}:time_answers", Timing, _timing_work)
+TIMING = procedure(
+    "lpes.timing", f"{_ANALYSES}:time_answers", Timing, _timing_work, rehearsal=_rehearse_timing
+)
 SIMILARITY = procedure(
     "lpes.similarity", f"{_ANALYSES}:measure_similarity", Analysis, _analysis_work
 )
 ATTENTION = procedure("lpes.attention", f"{_ANALYSES}:measure_attention", Analysis, _analysis_work)
 LONG_TASK = procedure(
-    "lpes.long", "lpes.runs.long_tasks:answer", Benchmark, _benchmark_work, _CHECK
+    "lpes.long",
+    "lpes.runs.long_tasks:answer",
+    Benchmark,
+    _benchmark_work,
+    _CHECK,
+    _rehearse_benchmark,
 )
-GENERAL = procedure("lpes.general", "lpes.runs.general:answer", Benchmark, _benchmark_work, _CHECK)
+GENERAL = procedure(
+    "lpes.general",
+    "lpes.runs.general:answer",
+    Benchmark,
+    _benchmark_work,
+    _CHECK,
+    _rehearse_benchmark,
+)

@@ -1,10 +1,13 @@
 """The kinds of run that only this paper has, and the names of its methods in the tables."""
 
+from collections import Counter
+from itertools import cycle, islice
 from typing import Any
 
 from pydantic import PositiveInt
 
-from pos2distill.r2.settings import HopSweep
+from pos2distill.r2.settings import HopSweep, placement_name
+from posbias.experiments.coin_flips import coin_flips
 from posbias.experiments.work import Work
 from posbias.pipeline.runs import CuredSweep, UnderCures, procedure
 from posbias.tasks import costs
@@ -19,6 +22,14 @@ TRAINED: dict[str, dict[str, Any]] = {
     "Pos2Distill": {},
 }
 ROPE = {"PI": "pi", "Ms-PoE": "ms-poe", "Attention Buckets": "buckets", "MoICE": "moice"}
+
+# Assumed: of each 10 test questions, how many are of each kind.
+KINDS = {
+    "musique-dev": {"2-hop": 5, "3-hop": 3, "4-hop": 2},
+    "2wiki-dev": {"2-hop": 8, "4-hop": 2},
+    "hotpotqa-dev": {"bridge": 8, "comparison": 2},
+}
+PLACED_QUESTIONS = 375  # assumed. Only two-hop questions are placed, and MuSiQue has few
 
 
 class Reasoning(UnderCures):
@@ -45,16 +56,45 @@ def _perplexity_work(analysis: Analysis) -> Work:
     return costs.answering(analysis.task, 3 * analysis.questions * costs.item_count(analysis.task))
 
 
+def _rehearse_reasoning(test: Reasoning) -> dict[str, Any]:
+    task = test.task
+    questions = min(task.limit, PLACED_QUESTIONS) if task.placements else task.limit
+    kinds = Counter(KINDS.get(task.data or "", {"2-hop": 1}))
+    columns = map(placement_name, task.placements or [None])
+    return {
+        "correct": coin_flips(test, columns, questions),
+        "groups": list(islice(cycle(kinds.elements()), questions)),
+    }
+
+
+def _rehearse_perplexity(analysis: Analysis) -> dict[str, Any]:
+    by_question = [[1.0] * costs.item_count(analysis.task)]
+    return dict.fromkeys(("SFT label", "sink", "recent"), by_question)
+
+
 _HOPS, _ANALYSES = "pos2distill.runs.reasoning", "pos2distill.runs.analysing"
 REASON = procedure(
-    "pos2distill.reasoning", f"{_HOPS}:answer", Reasoning, _reasoning_work, f"{_HOPS}:check_test"
+    "pos2distill.reasoning",
+    f"{_HOPS}:answer",
+    Reasoning,
+    _reasoning_work,
+    f"{_HOPS}:check_test",
+    _rehearse_reasoning,
 )
 DIVERGENCE = procedure(
-    "pos2distill.divergence", f"{_ANALYSES}:measure_divergence", Analysis, _analysis_work
+    "pos2distill.divergence",
+    f"{_ANALYSES}:measure_divergence",
+    Analysis,
+    _analysis_work,
+    rehearsal=lambda analysis: {"kl": [0.0] * costs.ANSWER},
 )
 ATTENTION = procedure(
     "pos2distill.attention", f"{_ANALYSES}:measure_attention", Analysis, _analysis_work
 )
 PERPLEXITY = procedure(
-    "pos2distill.perplexity", f"{_ANALYSES}:measure_perplexity", Analysis, _perplexity_work
+    "pos2distill.perplexity",
+    f"{_ANALYSES}:measure_perplexity",
+    Analysis,
+    _perplexity_work,
+    rehearsal=_rehearse_perplexity,
 )

@@ -1,4 +1,4 @@
-"""The tokens of each kind of run, estimated from its settings."""
+"""The tokens of each kind of run and the size of its result, estimated from its settings."""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from where_is_answer.settings import Data, Paraphrasing, RecallTest, Scratch, Tr
 QUESTION = 30
 ANSWER = 8
 SENTENCE = 12  # a generated one
+LONGEST_DOCUMENT = 512
 
 
 class _Sizes(NamedTuple):
@@ -58,6 +59,20 @@ def of_recall_test(exam: RecallTest) -> Work:
         generated=sizes.test * ANSWER,
         longest=longest,
     )
+
+
+def rehearse_recall_test(exam: RecallTest) -> dict[str, object]:
+    """The questions are spread evenly over the sentences. Only the sizes of this result count."""
+    data = exam.lesson.data
+    sizes = _sizes(data)
+    sentences = data.people.facts if data.people else 5 if data.published == "synthlang" else 6
+    marks = [100 * (number // sentences % 2) for number in range(sizes.test)]
+    return {
+        "positions": [1 + number % sentences for number in range(sizes.test)],
+        **dict.fromkeys(("exact_match", "f1", "log_likelihood"), marks),
+        **dict.fromkeys(("documents", "first_sentences"), (0.0, 1.0)),
+        "entropy": {"mean": [0.0] * LONGEST_DOCUMENT, "n": [1] * LONGEST_DOCUMENT},
+    }
 
 
 def of_paraphrasing(settings: Paraphrasing) -> Work:

@@ -1,5 +1,6 @@
 """The kinds of run, and how each exam is tied to the training before it."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,10 @@ def _procedure(name: str, function: str, settings: type[Settings], work: Any) ->
 
 
 TEACH = _procedure("train", "teaching:train", Training, costs.of_training)
-EXAMINE = _procedure("exam", "examining:examine", RecallTest, costs.of_recall_test)
+EXAMINE = replace(
+    _procedure("exam", "examining:examine", RecallTest, costs.of_recall_test),
+    rehearsal=costs.rehearse_recall_test,
+)
 PARAPHRASE = _procedure(
     "paraphrase", "paraphrasing:paraphrase", Paraphrasing, costs.of_paraphrasing
 )
