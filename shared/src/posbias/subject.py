@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import torch
 
+from posbias.backends.cpu import computing_on
 from posbias.backends.encoding import PromptEncoder
 from posbias.backends.function_backend import FunctionBackend, Respond
 from posbias.backends.http_backend import HttpBackend, Server
@@ -149,6 +150,7 @@ class Subject:
                 stack.callback(model.train, model.training)
             else:
                 model = load_model(*self._name, self.device, self.source.dtype)
+            stack.enter_context(computing_on(model.device))
             for patch in self.patches:
                 stack.enter_context(patch.install(model))
             yield model.eval()

@@ -9,6 +9,7 @@ import transformers
 from safetensors import SafetensorError
 
 from posbias.backends.adapters import adapted_names, merged
+from posbias.backends.cpu import computing_dtype
 from posbias.backends.identity import (
     TINY,
     base_of,
@@ -48,6 +49,7 @@ def load_tokenizer(model: str, revision: str | None = None) -> Any:
 
 def load_model(model: str, revision: str | None, device: torch.device | None, dtype: str) -> Any:
     """With no device it stays on the CPU, or is split over the ranks under ZeRO-3."""
+    dtype = computing_dtype(dtype, device, lambda: count_weights(load_config(model, revision)))
     if is_adapter(model):
         base = base_of(model, revision)
         multimodal = any(".language_model." in name for name in adapted_names(model))

@@ -18,6 +18,7 @@ LIKE_LLAMA = ("llama", "mistral", "qwen2", "qwen3")
 class Batch:
     model: Any
     mask: Tensor  # [rows, tokens read]; 0 is padding
+    prompts: list[int]  # which of the prompts each row holds
     cache: Any = None
 
     def read(self, ids: Tensor, last_only: bool = True) -> Tensor:
@@ -40,9 +41,15 @@ class Batch:
         self.mask = torch.cat([self.mask, torch.ones_like(ids) if mask is None else mask], dim=1)
         return self.read(ids, last_only=False)
 
-    def keep(self, rows: Tensor) -> None:
-        self.mask = self.mask[rows]
-        self.cache.reorder_cache(rows)
+    def keep(self, rows: list[int]) -> None:
+        """Rows from the end take the places of those that go, so that few have to move."""
+        staying = set(rows)
+        from_the_end = [row for row in rows if row >= len(staying)]
+        rows = [row if row in staying else from_the_end.pop() for row in range(len(staying))]
+        chosen = torch.tensor(rows, device=self.mask.device)
+        self.mask = self.mask[chosen]
+        self.prompts = [self.prompts[row] for row in rows]
+        self.cache.reorder_cache(chosen)
 
 
 def check_finite(logits: Tensor) -> None:
@@ -71,5 +78,5 @@ def padded(rows: list[list[int]], side: str, device: torch.device) -> tuple[Tens
 def plain_prefill(model: Any, prompts: list[list[int]]) -> tuple[Batch, Tensor]:
     """The batch, and the logits after each prompt: [rows, vocabulary]."""
     ids, mask = padded(prompts, "left", model.device)
-    batch = Batch(model, mask)
+    batch = Batch(model, mask, list(range(len(prompts))))
     return batch, batch.read(ids)[:, -1]

@@ -6,13 +6,13 @@ equally long are read together, since a short rest alone would leave the hardwar
 """
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import DynamicCache
+from transformers import DynamicCache, PreTrainedConfig, PreTrainedModel
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
+from posbias.backends.batch_cache import BatchCache
 from posbias.backends.encoding import shared_length
 from posbias.backends.prefill import Batch, padded
 
@@ -23,7 +23,7 @@ ACCELERATOR_PASS_TOKENS = 8192
 SIMILAR = 0.9
 
 
-def can_share_prefixes(config: Any) -> bool:
+def can_share_prefixes(config: PreTrainedConfig) -> bool:
     """Only a cache of keys and values can be cut back to a prefix."""
     layers = DynamicCache(config=config).layers
     return all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in layers)
@@ -32,11 +32,11 @@ def can_share_prefixes(config: Any) -> bool:
 @dataclass(eq=False)
 class _Prompt:
     ids: list[int]
+    number: int = 0  # its place in the batch
     donor: "_Prompt | None" = None
     rest: int = 0  # tokens that the donor does not have
-    # Once read: each layer's [2 (keys, values), heads, tokens, head size], and the next logits.
-    layers: list[Tensor] = field(default_factory=list)
-    logits: Tensor = field(init=False)
+    # Once read: each layer's keys and values, [1, heads, tokens, head size].
+    layers: list[list[Tensor]] = field(default_factory=list)
 
 
 class SharedPrefill:
@@ -45,54 +45,64 @@ class SharedPrefill:
     def __init__(self) -> None:
         self._carried: list[_Prompt] = []
 
-    def __call__(self, model: Any, prompts: list[list[int]]) -> tuple[Batch, Tensor]:
-        """The batch, and the logits after each prompt: [rows, vocabulary]."""
-        rows: list[_Prompt] = []
-        for ids in prompts:
-            known = {p: min(shared_length(p.ids, ids), len(ids) - 1) for p in self._carried + rows}
-            donor = max(known, key=known.__getitem__, default=None)  # of equals, the earliest
-            rows.append(_Prompt(ids, donor, len(ids) - (known[donor] if donor else 0)))
-
+    def __call__(
+        self, model: PreTrainedModel, prompts: list[list[int]], room: int
+    ) -> tuple[Batch, Tensor]:
+        """The batch, with `room` for more tokens, and the logits after each of its rows."""
+        waiting = self._with_donors(prompts)
+        width = max(map(len, prompts))
+        cache = BatchCache(len(prompts), width + room)
         most = CPU_PASS_TOKENS if model.device.type == "cpu" else ACCELERATOR_PASS_TOKENS
-        while ready := [p for p in rows if not p.layers and (not p.donor or p.donor.layers)]:
+        rows: list[_Prompt] = []  # in the order of reading, so that a pass's rows lie together
+        logits = []
+        while ready := [p for p in waiting if not p.layers and (not p.donor or p.donor.layers)]:
             ready.sort(key=lambda prompt: -prompt.rest)
             similar = [prompt for prompt in ready if prompt.rest >= SIMILAR * ready[0].rest]
-            _read(model, similar[: max(1, most // ready[0].rest)])
+            together = similar[: max(1, most // ready[0].rest)]
+            logits.append(_read(model, together, cache, len(rows), width))
+            rows += together
 
-        self._carried = [_Prompt(rows[-1].ids, layers=list(rows[-1].layers))]
-        _, mask = padded(prompts, "left", model.device)
-        cache = _joined([(row.layers, len(row.ids)) for row in rows], release=True)
-        return Batch(model, mask, cache), torch.stack([row.logits for row in rows])
+        layers = [[part.clone() for part in layer] for layer in waiting[-1].layers]
+        self._carried = [_Prompt(prompts[-1], layers=layers)]
+        _, mask = padded([row.ids for row in rows], "left", model.device)
+        window = cache.window(slice(None), 0, width)
+        return Batch(model, mask, [row.number for row in rows], window), torch.cat(logits)
 
-
-def _read(model: Any, prompts: list[_Prompt]) -> None:
-    """One pass over the last `rest` tokens of each. The first prompt has the longest rest."""
-    rest = prompts[0].rest
-    ids, mask = padded([prompt.ids for prompt in prompts], "left", model.device)
-    prefixes = [(p.donor.layers if p.donor else [], max(0, len(p.ids) - rest)) for p in prompts]
-    batch = Batch(model, mask, _joined(prefixes))
-    logits = batch.read(ids[:, -rest:])
-    for row, prompt in enumerate(prompts):
-        own = row, slice(None), slice(-len(prompt.ids), None)
-        prompt.layers = [torch.stack([keys[own], values[own]]) for keys, values, *_ in batch.cache]
-        prompt.logits = logits[row, -1]
+    def _with_donors(self, prompts: list[list[int]]) -> list[_Prompt]:
+        earlier, self._carried = self._carried, []
+        for number, ids in enumerate(prompts):
+            known = {p: min(shared_length(p.ids, ids), len(ids) - 1) for p in earlier}
+            donor = max(known, key=known.__getitem__, default=None)  # of equals, the earliest
+            earlier.append(_Prompt(ids, number, donor, len(ids) - (known[donor] if donor else 0)))
+        return earlier[-len(prompts) :]
 
 
-def _joined(prefixes: list[tuple[list[Tensor], int]], release: bool = False) -> DynamicCache:
-    """A left-padded cache of the first so many tokens of each prompt's layers.
+def _read(
+    model: PreTrainedModel, prompts: list[_Prompt], cache: BatchCache, first_row: int, width: int
+) -> Tensor:
+    """One pass over the last `rest` tokens of each. The first prompt has the longest rest.
 
-    With `release`, each layer is let go once copied, so that the batch is never held twice.
+    Every prompt ends at the cache's column `width`.
     """
-    # Without a config the cache keeps every key, and masks alone enforce a sliding window.
-    cache = DynamicCache()
-    widest, width = max(prefixes, key=lambda prefix: prefix[1])
-    for index in range(len(widest) if width else 0):
-        _, heads, _, size = widest[index].shape
-        joined = widest[index].new_zeros(2, len(prefixes), heads, width, size)
-        for row, (layers, tokens) in enumerate(prefixes):
-            if tokens:
-                joined[:, row, :, -tokens:] = layers[index][:, :, :tokens]
-            if release:
-                layers[index] = torch.empty(0)
-        cache.update(joined[0], joined[1], index)
-    return cache
+    rest = prompts[0].rest
+    for row, prompt in enumerate(prompts, first_row):
+        _copy_prefix(prompt, cache, row, slice(width - len(prompt.ids), width - rest))
+    ids, mask = padded([prompt.ids for prompt in prompts], "left", model.device)
+    rows = slice(first_row, first_row + len(prompts))
+    window = cache.window(rows, width - ids.shape[1], width - rest)
+    logits = Batch(model, mask, [prompt.number for prompt in prompts], window).read(ids[:, -rest:])
+    for row, prompt in enumerate(prompts, first_row):
+        own = slice(row, row + 1), slice(None), slice(width - len(prompt.ids), width)
+        prompt.layers = [[part[own] for part in layer] for layer in cache.layers]
+    return logits[:, -1]
+
+
+def _copy_prefix(prompt: _Prompt, cache: BatchCache, row: int, columns: slice) -> None:
+    donor, prompt.donor = prompt.donor, None  # the last batch's prompt can then be freed
+    tokens = columns.stop - columns.start
+    if not donor or tokens <= 0:
+        return
+    for number, parts in enumerate(donor.layers):
+        buffers = cache.layers[number] if number < len(cache.layers) else cache.add_layer(parts)
+        for buffer, part in zip(buffers, parts, strict=True):
+            buffer[row, :, columns] = part[0, :, :tokens]

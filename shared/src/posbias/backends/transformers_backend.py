@@ -1,14 +1,15 @@
 """Generation and scoring on a loaded transformers model."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from posbias.backends.cpu import computing_on
 from posbias.backends.encoding import PromptEncoder
 from posbias.backends.interface import Completion, Decoding, Likelihood, Sampled
-from posbias.backends.prefill import Batch, padded, plain_prefill
+from posbias.backends.prefill import LIKE_LLAMA, Batch, padded, plain_prefill
 from posbias.backends.sampling import Sampler
 from posbias.backends.shared_prefill import SharedPrefill, can_share_prefixes
 from posbias.rope.hooks import demands_of
@@ -53,59 +54,81 @@ class TransformersBackend:
     def generate(self, prompts: Iterable[str], decoding: Decoding) -> Iterator[Completion]:
         room = decoding.max_new_tokens
         pairs = ((self._encoder.encode(prompt, room), [0] * room) for prompt in prompts)
-        prefill, first = self._prefill(), 0
-        for group in self._groups(pairs):
-            ids = dict(enumerate((prompt for prompt, _ in group), first))
-            yield from self._decode(*prefill(self._model, list(ids.values())), decoding, ids)
-            first += len(group)
+        shared, first = SharedPrefill(), 0
+        with computing_on(self._model.device):
+            for group in self._groups(pairs):
+                yield from self._decode(group, shared, decoding, first)
+                first += len(group)
 
     @torch.inference_mode()
     def score(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:
-        prefill = self._prefill()
-        for group in self._groups(self._encoder.encode_pair(*pair) for pair in pairs):
-            batch, logits = prefill(self._model, [prompt for prompt, _ in group])
-            targets, mask = padded([target for _, target in group], "right", self._model.device)
-            logits = logits[:, None]  # [rows, tokens, vocabulary]
-            if targets.shape[1] > 1:
-                logits = torch.cat([logits, batch.extend(targets[:, :-1], mask[:, :-1])], dim=1)
-            for row, (_, target) in enumerate(group):
-                scores, wanted = logits[row, : len(target)], targets[row, : len(target)]
-                total = scores.log_softmax(dim=-1).gather(1, wanted[:, None]).sum()
-                yield Likelihood(total.item(), len(target), scores.argmax(dim=-1).equal(wanted))
+        shared = SharedPrefill()
+        with computing_on(self._model.device):
+            for group in self._groups(self._encoder.encode_pair(*pair) for pair in pairs):
+                yield from self._likelihoods(group, shared)
+
+    def _likelihoods(self, group: list[Pair], shared: SharedPrefill) -> list[Likelihood]:
+        batch, first_logits = self._prefill(group, shared)
+        continuations = [group[number][1] for number in batch.prompts]
+        targets, mask = padded(continuations, "right", self._model.device)
+        logits = first_logits[:, None]  # [rows, tokens, vocabulary]
+        if targets.shape[1] > 1:
+            logits = torch.cat([logits, batch.extend(targets[:, :-1], mask[:, :-1])], dim=1)
+        found = {}
+        for row, number in enumerate(batch.prompts):
+            tokens = len(continuations[row])
+            scores, wanted = logits[row, :tokens], targets[row, :tokens]
+            total = scores.log_softmax(dim=-1).gather(1, wanted[:, None]).sum()
+            found[number] = Likelihood(total.item(), tokens, scores.argmax(dim=-1).equal(wanted))
+        return [found[number] for number in range(len(group))]
 
     def _decode(
-        self, batch: Batch, logits: Tensor, decoding: Decoding, prompts: dict[int, list[int]]
+        self, group: list[Pair], shared: SharedPrefill, decoding: Decoding, first: int
     ) -> Iterator[Completion]:
-        active: dict[int, list[int]] = {index: [] for index in prompts}
-        samplers = {}
+        """`first` is the index of the group's first prompt."""
+        batch, logits = self._prefill(group, shared)
+        responses: list[list[int]] = [[] for _ in group]
+        samplers = []
         if isinstance(decoding, Sampled):
-            samplers = {index: Sampler(decoding, prompt) for index, prompt in prompts.items()}
+            samplers = [Sampler(decoding, prompt) for prompt, _ in group]
         while True:
-            tokens, going = logits.argmax(dim=-1), []
             if samplers:
-                rows = zip(active.items(), logits, strict=True)
-                tokens = tokens.new_tensor([samplers[n].draw(row, ids) for (n, ids), row in rows])
-            for row, (index, token) in enumerate(zip(list(active), tokens.tolist(), strict=True)):
+                rows = zip(batch.prompts, logits, strict=True)
+                tokens = [samplers[number].draw(row, responses[number]) for number, row in rows]
+            else:
+                tokens = logits.argmax(dim=-1).tolist()
+            going = []
+            for row, (number, token) in enumerate(zip(batch.prompts, tokens, strict=True)):
+                response = responses[number]
+                response.append(token)
                 ended = token in self._ends
-                active[index].append(token)
-                spoken = active[index][:-1] if ended else active[index]
-                text = self._encoder.decode(spoken, decoding)
+                text = self._encoder.decode(response[:-1] if ended else response, decoding)
                 ended = ended or decoding.is_finished(text)
-                if ended or len(active[index]) >= decoding.max_new_tokens:
-                    yield Completion(index, text, not ended, tuple(active.pop(index)))
+                if ended or len(response) >= decoding.max_new_tokens:
+                    yield Completion(first + number, text, not ended, tuple(response))
                 else:
                     going.append(row)
             if not going:
                 return
             if len(going) < len(tokens):
-                batch.keep(torch.tensor(going, device=tokens.device))
-            logits = batch.extend(tokens[going, None])[:, -1]
+                batch.keep(going)
+            newest = [responses[number][-1:] for number in batch.prompts]
+            logits = batch.extend(torch.tensor(newest, device=self._model.device))[:, -1]
 
-    def _prefill(self) -> Callable[[Any, list[list[int]]], tuple[Batch, Tensor]]:
-        if self._dynamic:
-            return _fresh_prefill
-        shares = self._shares and not demands_of(self._model).whole_prompts
-        return SharedPrefill() if shares else plain_prefill
+    def _prefill(self, group: list[Pair], shared: SharedPrefill) -> tuple[Batch, Tensor]:
+        prompts = [prompt for prompt, _ in group]
+        if (
+            self._dynamic
+        ):  # it keeps the frequencies of its longest input until it reads a short one
+            plain_prefill(self._model, [prompts[0][:1]])
+        # Sharing keeps a copy of the last prompt, for which a very long one leaves no room.
+        if self._is_sharing and sum(map(len, group[-1])) <= self._cache_tokens():
+            return shared(self._model, prompts, room=max(len(more) for _, more in group))
+        return plain_prefill(self._model, prompts)
+
+    @property
+    def _is_sharing(self) -> bool:
+        return self._shares and not demands_of(self._model).whole_prompts
 
     def _groups(self, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
         most_tokens = self._cache_tokens()
@@ -125,17 +148,15 @@ class TransformersBackend:
             yield group
 
     def _cache_tokens(self) -> int:
-        """How many tokens' keys and values fit, even with a copy for every query head."""
+        """How many tokens' keys and values fit."""
         model, config = self._model, self._model.config.get_text_config()
         budget = HOST_CACHE_BYTES
         if (device := model.device).type == "cuda":  # what torch keeps for reuse is free too
             kept = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
             budget = (torch.cuda.mem_get_info(device)[0] + kept) // 2
-        budget //= demands_of(model).cache_copies
-        return budget // (2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize)
-
-
-def _fresh_prefill(model: Any, prompts: list[list[int]]) -> tuple[Batch, Tensor]:
-    """Dynamic scaling keeps the frequencies of its longest input until it reads a short one."""
-    plain_prefill(model, [prompts[0][:1]])
-    return plain_prefill(model, prompts)
+        demands, width = demands_of(model), config.hidden_size
+        # Without sharing a batch is read in one pass, whose activations need the difference.
+        if self._is_sharing and config.model_type in LIKE_LLAMA and not demands.keys_for_each_head:
+            width = config.num_key_value_heads * model.get_decoder().layers[0].self_attn.head_dim
+        token_bytes = 2 * config.num_hidden_layers * width * model.dtype.itemsize
+        return budget // (demands.cache_copies * token_bytes)

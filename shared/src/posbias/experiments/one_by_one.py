@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from posbias.backends.cpu import computing_on
 from posbias.backends.loading import choose_device, device_name, free_cards
 from posbias.errors import InputError, raise_together
 from posbias.experiments.runs import Outcome, PendingRun, Worker
@@ -25,16 +26,17 @@ def one_by_one(make: Callable[[PendingRun], Done]) -> Worker:
     def worker(runs: Sequence[PendingRun]) -> Iterator[Outcome]:
         failures = []
         for run in runs:
-            started, device = time.monotonic(), device_name(choose_device(run.compute.device))
+            started, device = time.monotonic(), choose_device(run.compute.device)
             try:
-                result, backend, seconds = make(run)
+                with computing_on(device):
+                    result, backend, seconds = make(run)
             except InputError as error:
                 failures.append(str(error))
             except torch.OutOfMemoryError:
                 failures.append(OUT_OF_MEMORY)
             else:
                 seconds = time.monotonic() - started if seconds is None else seconds
-                yield Outcome(run, result, seconds, device, backend)
+                yield Outcome(run, result, seconds, device_name(device), backend)
             free_cards()
         raise_together(failures)
 

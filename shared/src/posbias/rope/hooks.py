@@ -16,6 +16,7 @@ class Demands(NamedTuple):
 
     whole_prompts: bool = False  # early tokens depend on later ones, so no prefix can be shared
     cache_copies: int = 1
+    keys_for_each_head: bool = False  # query heads that would share a key head do not
 
 
 _patched: WeakKeyDictionary[nn.Module, Demands] = WeakKeyDictionary()

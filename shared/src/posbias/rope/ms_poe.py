@@ -54,7 +54,7 @@ def ms_poe(model: Any, lowest: float = 1.2, highest: float = 1.8) -> RopePatch:
             layers[-1].update(scales, scales)  # [batch, 1, scaled layers, heads]
         chosen.clear()
 
-    with patching(model, Demands(whole_prompts=True)) as undo:
+    with patching(model, Demands(whole_prompts=True, keys_for_each_head=True)) as undo:
         decoder = model.get_decoder()
         for index, layer in enumerate(decoder.layers[PLAIN_LAYERS:]):
             scale_heads(layer.self_attn, decoder.rotary_emb, partial(choose, index), undo)

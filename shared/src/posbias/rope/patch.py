@@ -32,7 +32,8 @@ def patch_rope(model: Any, *, scales: Scales | None = None, base: float | None =
     if base is not None and not 1 < base < float("inf"):
         raise InputError(f"a RoPE base must be above 1, and this one is {base}")
 
-    with patching(model, Demands()) as undo:
+    by_head = table is not None and table.ndim == 2
+    with patching(model, Demands(keys_for_each_head=by_head)) as undo:
         decoder = model.get_decoder()
         rotary = decoder.rotary_emb
         if base is not None:

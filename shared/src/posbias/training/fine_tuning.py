@@ -13,6 +13,7 @@ from torch import Tensor
 from transformers import logging, set_seed
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
+from posbias.backends.cpu import computing_dtype
 from posbias.backends.interface import Source
 from posbias.backends.loading import count_weights, load_config, load_model
 from posbias.console import say
@@ -58,7 +59,7 @@ def fine_tune(
     `work` holds checkpoints until then, and must belong to these very settings and examples.
     """
     recipe = _offloaded_if_needed(recipe, source, device)
-    *larger, last = _pass_sizes(recipe, source, examples, device)
+    *larger, last = _pass_sizes(recipe, source, examples, device, work)
     train = partial(_fine_tune, source, objective, examples, work, target, device, seed, notes)
     for size in larger:
         with suppress(torch.OutOfMemoryError):
@@ -70,16 +71,23 @@ def fine_tune(
 
 
 def _pass_sizes(
-    recipe: Recipe, source: Source, examples: Sequence[Example], device: torch.device
+    recipe: Recipe, source: Source, examples: Sequence[Example], device: torch.device, work: Path
 ) -> list[int]:
     """To try in turn. Several ranks get one try, since all would wait for one that failed."""
-    if recipe.micro_batch or not (memory := _gpu_memory(device)):
-        return [recipe.micro_batch or 1]
+    if recipe.micro_batch:
+        return [recipe.micro_batch]
     config = load_config(source.model, source.revision)
-    sizes = fitting_sizes(recipe, config, source.dtype, examples, memory)
+    sizes = fitting_sizes(recipe, config, source.dtype, examples, _gpu_memory(device))
+    begun = from_first([size for size in sizes if any(_checkpoints(work, size).glob("*"))])
+    sizes = [size for size in sizes if size <= min(begun, default=size)]
     if is_first_rank():
         say(f"Examples in one forward pass: {sizes[0]}")
     return sizes[:1] if recipe.zero or rank_count() > 1 else sizes
+
+
+def _checkpoints(work: Path, micro_batch: int | None) -> Path:
+    """A checkpoint cannot be resumed under another split of the batch."""
+    return work / f"{rank_count()}-ranks-{micro_batch}-a-pass"
 
 
 def _gpu_memory(device: torch.device) -> int:
@@ -99,13 +107,12 @@ def _fine_tune(
     notes: dict[str, Any],
     recipe: Recipe,
 ) -> None:
-    # A checkpoint cannot be resumed under another split of the batch.
-    arguments = training_arguments(
-        recipe, len(examples), work, device, seed=seed, dtype=source.dtype
-    )
-    arguments.output_dir = str(work / f"{arguments.world_size}-ranks-{recipe.micro_batch}-a-pass")
+    folder = _checkpoints(work, recipe.micro_batch)
+    config = load_config(source.model, source.revision)
+    computed = computing_dtype(source.dtype, device, lambda: count_weights(config))
+    arguments = training_arguments(recipe, len(examples), folder, device, seed=seed, dtype=computed)
     # Small updates vanish in 16 bits. DeepSpeed keeps a float32 copy itself, as LoRA's weights are.
-    dtype = source.dtype if recipe.zero or recipe.lora_rank else "float32"
+    dtype = computed if recipe.zero or recipe.lora_rank else "float32"
     set_seed(seed)
     model = load_model(source.model, source.revision, None, dtype)
     use_flash_if_possible(model, device, source.dtype, dropout=bool(objective.attention_dropout))

@@ -1,4 +1,4 @@
-"""How many examples of a training fit one pass on a GPU, estimated from the model's shape."""
+"""How many examples of a training fit one pass, estimated from the model's shape."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,15 +11,20 @@ from posbias.training.ranks import rank_count
 from posbias.training.recipe import Recipe
 
 USABLE = 0.75  # of the memory; the rest is for buffers, fragments and this estimate's errors
+HOST_PASS_BYTES = 3 << 30  # without a GPU. A larger pass is no faster for each token
 LOGIT_COPIES = 6  # in float32: the student's, the teacher's, their softmaxes and the gradients
 
 
 def fitting_sizes(
     recipe: Recipe, config: Any, dtype: str, examples: Sequence[Example], memory: float
 ) -> list[int]:
-    """The divisors of a rank's share of the batch that fit, the largest first. One always does."""
+    """The divisors of a rank's share of the batch that fit, the largest first. One always does.
+
+    `memory` is the GPU's, or 0 without one.
+    """
     size = getattr(torch, dtype).itemsize
     free = USABLE * memory - count_weights(config) * _bytes_a_parameter(recipe, size)
+    free = free if memory else HOST_PASS_BYTES
     tokens = max(len(example.inputs) for example in examples)
     response = max(len(example.response) for example in examples)
     each = tokens * activation_bytes(config, size, recipe.activation_checkpointing)

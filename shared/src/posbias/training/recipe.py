@@ -24,7 +24,7 @@ class Recipe(Settings):
     lora_rank: PositiveInt | None = None  # None: train all weights
 
     # These change time and memory, but not the gradient.
-    micro_batch: PositiveInt | None = 1  # examples a pass. None: as many as fit a GPU, else one
+    micro_batch: PositiveInt | None = 1  # examples a pass. None: as many as fit
     activation_checkpointing: bool = False
     zero: Literal[0, 2, 3] = 0  # DeepSpeed's stage; 0: without DeepSpeed
     offload: bool = False  # ZeRO keeps the optimiser, and at stage 3 the weights, in host memory

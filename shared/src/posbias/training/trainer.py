@@ -13,6 +13,7 @@ from torch import Tensor, distributed, nn
 from torch.utils.data import SequentialSampler
 from transformers import PrinterCallback, Trainer, TrainingArguments
 
+from posbias.backends.cpu import computing_on
 from posbias.console import progress
 from posbias.training.checkpoints import (
     DIVERGED,
@@ -55,6 +56,7 @@ class StepTrainer(Trainer):
         last, step = last_checkpoint(Path(str(self.args.output_dir)))
         with (
             progress("training steps", self.args.max_steps, step) as count,
+            computing_on(self.args.device),
             suppress(AlreadyTrained),
         ):
             self.add_callback(Keeper(count))

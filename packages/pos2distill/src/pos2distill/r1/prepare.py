@@ -12,6 +12,7 @@ from safetensors.torch import save
 from pos2distill.r1.loss import Prompted
 from pos2distill.settings import R1
 from pos2distill.teacher import MOST_TRIES, ask_teacher
+from posbias.backends.cpu import computing_on
 from posbias.backends.interface import Completion
 from posbias.backends.loading import load_model
 from posbias.backends.remembered import generate_once
@@ -65,7 +66,7 @@ def prepare_r1(
         return grade(trial, done.text, done.ran_out, trials.decoding)["guarded"]
 
     answered, examples = ask_teacher(trials.questions(), answer, is_right, teaching), []
-    with progress("training questions", len(answered.kept)) as count:
+    with computing_on(device), progress("training questions", len(answered.kept)) as count:
         for number, (question, completion) in enumerate(answered.kept):
             stored = folder / "teacher" / f"{number}.safetensors"
             placed = _placed(trials, question, plan, Random(f"{seed}/{question.id}"))
