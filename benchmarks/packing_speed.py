@@ -11,6 +11,7 @@ import torch
 import typer
 from torch import Tensor
 
+from posbias.backends.cpu import computing_on
 from posbias.backends.loading import choose_device, device_name, load_model
 from posbias.experiments.provenance import hardware
 from posbias.training.forward import response_logits
@@ -34,6 +35,11 @@ def _packed_nats(model: Any, samples: list[Example]) -> Tensor:
     head, objective = model.get_output_embeddings(), Objective[Example]()
     forward = partial(response_logits, model, head, packed_for=model.config)
     return objective.losses(forward, samples).sum()
+
+
+def _in_bfloat16(model: Any, samples: list[Example]) -> Tensor:
+    with torch.autocast(model.device.type, torch.bfloat16):
+        return _packed_nats(model, samples)
 
 
 def _padded_nats(model: Any, samples: list[Example]) -> Tensor:
@@ -68,22 +74,32 @@ def main(
     padded_pass: int = 2,
     rounds: int = 3,
 ) -> None:
-    """A padded pass holds `padded_pass` samples: about as many tokens as the one packed pass."""
+    """A padded pass holds `padded_pass` samples: about as many tokens as the one packed pass.
+
+    Those two use torch's default kernels. The fast steps are packed, and are what a training takes.
+    """
     device = choose_device()
     loaded = load_model(model, None, device, "float32").train()
     samples = wiki_like(batch_size, loaded.config.vocab_size)
     _step(loaded, _packed_nats, samples[-2:], 2)
-    ratios = []
+    seconds: dict[str, list[float]] = {"padded": [], "packed": [], "fast": [], "fast bfloat16": []}
     for _ in range(rounds):
-        padded = _step(loaded, _padded_nats, samples, padded_pass)
-        packed = _step(loaded, _packed_nats, samples, batch_size)
-        print(*(f"{s:.1f} s, loss {x:.5f}, norm {n:.4f};" for s, x, n in (padded, packed)))
-        if not np.allclose(padded[1:], packed[1:], rtol=1e-3):
+        steps = [_step(loaded, _padded_nats, samples, padded_pass)]
+        steps.append(_step(loaded, _packed_nats, samples, batch_size))
+        with computing_on(device):
+            _step(loaded, _packed_nats, samples, batch_size)  # a training's memory is in use
+            steps.append(_step(loaded, _packed_nats, samples, batch_size))
+            steps.append(_step(loaded, _in_bfloat16, samples, batch_size))
+        for (name, times), (taken, loss, norm) in zip(seconds.items(), steps, strict=True):
+            print(f"{name:14}{taken:6.1f} s, loss {loss:.5f}, norm {norm:.4f}")
+            times.append(taken)
+        if not all(np.allclose(step[1:], steps[0][1:], rtol=1e-3) for step in steps[1:3]):
             raise SystemExit("the losses or the gradients differ")
-        ratios.append(padded[0] / packed[0])
     tokens = sum(len(sample.prompt + sample.response) for sample in samples)
     print(f"{model}, {batch_size} samples of {tokens} tokens; {device_name(device)} ({hardware()})")
-    print(f"speed ratio {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+    for slow, fast in (("padded", "packed"), ("packed", "fast"), ("packed", "fast bfloat16")):
+        ratios = [a / b for a, b in zip(seconds[slow], seconds[fast], strict=True)]
+        print(f"{slow} / {fast}: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
 if __name__ == "__main__":

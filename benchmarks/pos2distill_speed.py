@@ -5,6 +5,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from shutil import rmtree
@@ -20,11 +21,17 @@ from torch import Tensor
 from pos2distill.r1.loss import Distillation, Prompted, token_divergences
 from pos2distill.r1.prepare import prepare_r1, store_logits
 from pos2distill.settings import R1, R1Teaching
+from posbias.backends.cpu import computing_on
 from posbias.backends.loading import choose_device, device_name, load_model
 from posbias.backends.prefill import padded
 from posbias.experiments.provenance import hardware
 from posbias.tasks.settings import Sweep
 from posbias.training.forward import response_logits
+
+PLAIN = "the plain way"
+STOCK_KERNELS = "ours, on torch's default kernels"
+FLOAT32 = "ours"
+BFLOAT16 = "ours, in bfloat16"
 
 
 def _everywhere(model: Any, examples: list[Prompted]) -> list[Tensor]:
@@ -37,21 +44,32 @@ def train(
     way: str, lesson: R1, examples: list[Prompted], epochs: int
 ) -> tuple[float, float, list[float]]:
     """Seconds, peak megabytes and losses. A step is one question, in one pass."""
+    with computing_on(choose_device()) if way in (FLOAT32, BFLOAT16) else nullcontext():
+        return _train(way, lesson, examples, epochs)
+
+
+def _train(
+    way: str, lesson: R1, examples: list[Prompted], epochs: int
+) -> tuple[float, float, list[float]]:
     device, objective, size = choose_device(), Distillation(lesson.teaching), lesson.teaching.k + 1
     load = partial(load_model, lesson.task.model, None, device, "float32")
-    student, teacher = load(), load() if way == "plain" else None
+    student, teacher = load(), load() if way == PLAIN else None
     adam, losses = torch.optim.AdamW(student.parameters(), lr=5e-5, fused=True), []
     batches = [examples[first : first + size] for first in range(0, len(examples), size)]
+
+    precision = torch.autocast(device.type, torch.bfloat16, enabled=way == BFLOAT16)
 
     started = time.perf_counter()
     if teacher is None:  # scoring it once counts as part of our time
         rmtree(examples[0].teacher.parent)
         for anchor, *_ in batches:
-            store_logits(student, anchor, anchor.teacher, "float32")
+            with precision:
+                store_logits(student, anchor, anchor.teacher, "float32")
     for batch in batches * epochs:
         if teacher is None:
             forward = partial(response_logits, student, student.get_output_embeddings())
-            each = objective.losses(forward, batch)
+            with precision:
+                each = objective.losses(forward, batch)
         else:
             with torch.no_grad():
                 targets = _everywhere(teacher, batch[:1] * size)
@@ -76,13 +94,14 @@ def train(
 
 def main(
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
-    questions: int = 1,
+    questions: int = 2,
     epochs: int = 2,
     rounds: int = 3,
 ) -> None:
     """Each way gets a process of its own, so that its peak memory is its own."""
     lesson = R1(task=Sweep(model=model), teaching=R1Teaching(questions=questions, keep_wrong=True))
-    found: dict[str, list[tuple[float, float, list[float]]]] = {"plain": [], "ours": []}
+    ways = PLAIN, STOCK_KERNELS, FLOAT32, BFLOAT16
+    found: dict[str, list[tuple[float, float, list[float]]]] = {way: [] for way in ways}
     spawn = multiprocessing.get_context("spawn")
     with (
         TemporaryDirectory() as folder,
@@ -97,13 +116,14 @@ def main(
     for way, results in found.items():
         seconds, peaks, losses = zip(*results, strict=True)
         print(
-            f"{way:6}{median(seconds):6.1f} s{median(peaks):7.0f} MB; losses",
+            f"{way:34}{median(seconds):6.1f} s{median(peaks):7.0f} MB; losses",
             *(f"{x:.5f}" for x in losses[0]),
         )
-    if not np.allclose(found["plain"][0][2], found["ours"][0][2], rtol=1e-2):
+    if not np.allclose(found[PLAIN][0][2], found[FLOAT32][0][2], rtol=1e-2):
         raise SystemExit("the losses differ")
-    ratios = [plain[0] / ours[0] for plain, ours in zip(*found.values(), strict=True)]
-    print(f"speed ratio {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+    for slow, fast in ((PLAIN, FLOAT32), (STOCK_KERNELS, BFLOAT16)):
+        ratios = [a[0] / b[0] for a, b in zip(found[slow], found[fast], strict=True)]
+        print(f"{slow} / {fast}: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
 
 
 if __name__ == "__main__":

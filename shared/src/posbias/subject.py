@@ -1,4 +1,7 @@
-"""Who answers: weights, a server or a function, and the cures that are already on it."""
+"""Who answers: weights, a server or a function, and the cures that are already on it.
+
+A server or a function needs no torch, so the methods for weights import what they use.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,24 +9,21 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial, reduce
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import torch
-
-from posbias.backends.cpu import computing_on
 from posbias.backends.encoding import PromptEncoder
 from posbias.backends.function_backend import FunctionBackend, Respond
 from posbias.backends.http_backend import HttpBackend, Server
 from posbias.backends.identity import TINY, is_adapter, model_fingerprint
 from posbias.backends.interface import Backend, Source
-from posbias.backends.loading import choose_device, load_config, load_model, load_tokenizer
-from posbias.backends.transformers_backend import TransformersBackend
-from posbias.backends.vllm.options import require_vllm
 from posbias.data.prompts import Prompt
 from posbias.errors import InputError
-from posbias.rope.families import check_family
-from posbias.rope.patch import check_patchable, patch_rope
 from posbias.settings import S
+
+if TYPE_CHECKING:
+    import torch
+
+    from posbias.backends.transformers_backend import TransformersBackend
 
 # Changes a loaded model at once. Leaving the result's `with` block undoes the change.
 Install = Callable[[Any], AbstractContextManager[Any]]
@@ -64,6 +64,10 @@ class Subject:
 
     def scaled(self, scales: Sequence[float], identity: Any = None) -> Self:
         """In each layer, RoPE takes position p for p / that layer's scale."""
+        import torch
+
+        from posbias.rope.patch import check_patchable, patch_rope
+
         self.require("rope")
         check_patchable(self.config, torch.tensor(scales))
         patch = Patch(partial(patch_rope, scales=scales), identity or list(scales), tuple(scales))
@@ -83,6 +87,8 @@ class Subject:
         if need != "text" and not self.has_weights:
             raise InputError("it needs the model's weights, which a server or a function hides")
         if need == "rope":
+            from posbias.rope.families import check_family
+
             check_family(self.config)
 
     @property
@@ -90,15 +96,21 @@ class Subject:
         return isinstance(self.backend, str)
 
     @property
-    def device(self) -> torch.device:
+    def device(self) -> "torch.device":
+        from posbias.backends.loading import choose_device
+
         return choose_device(self.devices.partition(",")[0].strip())
 
     @cached_property
     def config(self) -> Any:
+        from posbias.backends.loading import load_config
+
         return self.loaded[0].config if self.loaded else load_config(*self._name)
 
     @cached_property
     def tokenizer(self) -> Any:
+        from posbias.backends.loading import load_tokenizer
+
         return self.loaded[1] if self.loaded else load_tokenizer(*self._name)
 
     @property
@@ -132,8 +144,10 @@ class Subject:
     def encoder(self, *, chat: bool) -> PromptEncoder:
         return PromptEncoder.for_model(self.tokenizer, self.config, chat=chat, **self._wording)
 
-    def backend_on(self, model: Any, *, chat: bool, **options: Any) -> TransformersBackend:
+    def backend_on(self, model: Any, *, chat: bool, **options: Any) -> "TransformersBackend":
         """For a caller that needs the loaded model too."""
+        from posbias.backends.transformers_backend import TransformersBackend
+
         options = {"batch_size": self.batch_size, **self._wording, **options}
         return TransformersBackend(model, self.tokenizer, chat=chat, **options)
 
@@ -143,6 +157,9 @@ class Subject:
     @contextmanager
     def model(self) -> Iterator[Any]:
         """The transformers model, under its patches."""
+        from posbias.backends.cpu import computing_on
+        from posbias.backends.loading import load_model
+
         self.require("model")
         with ExitStack() as stack:
             if self.loaded:
@@ -182,6 +199,8 @@ class Subject:
     @contextmanager
     def open_rescalable(self, *, chat: bool) -> Iterator[tuple[Backend, Rescale]]:
         """For a search, whose scales change while the model stays loaded."""
+        from posbias.rope.patch import patch_rope
+
         if self.backend_name == "vllm":
             with self._vllm(chat=chat, scaled=True) as engine:
                 yield engine, lambda scales: nullcontext(engine.set_scales(scales))
@@ -203,6 +222,8 @@ class Subject:
         }
 
     def _vllm(self, **options: Any) -> Any:
+        from posbias.backends.vllm.options import require_vllm
+
         require_vllm()
         if self.device.index:
             raise InputError("vLLM takes the visible GPUs; choose them with CUDA_VISIBLE_DEVICES")

@@ -11,8 +11,6 @@ from typing import Any
 from posbias.backends.http_backend import Server
 from posbias.backends.identity import base_of, check_weights
 from posbias.backends.interface import Source
-from posbias.backends.loading import choose_device, choose_dtype, device_name
-from posbias.backends.scales_file import read_scales
 from posbias.commands.options import column_pairs, named_values, whole_numbers
 from posbias.console import say
 from posbias.errors import InputError
@@ -40,8 +38,12 @@ def subject_of(given: dict[str, Any]) -> Subject:
         backend = Server(url, given["concurrency"], given["timeout"], key_variable, fields)
     elif given.get("request_field"):
         raise InputError("--request-field needs --url")
-    first, *_ = [choose_device(name.strip()) for name in devices.split(",")]
-    dtype = choose_dtype(given["dtype"], first)
+    dtype = "float32" if given["dtype"] == "auto" else given["dtype"]
+    if isinstance(backend, str) or (callable(backend) and given.get("judge")):  # weights are used
+        from posbias.backends.loading import choose_device, choose_dtype
+
+        first, *_ = [choose_device(name.strip()) for name in devices.split(",")]
+        dtype = choose_dtype(given["dtype"], first)
     source = validate(Source, given_fields(Source, given) | {"dtype": dtype})
     if given["out"] and isinstance(backend, str):  # an adapter's base is an input too
         check_inputs_stay(
@@ -68,6 +70,8 @@ def subject_and_task(given: dict[str, Any]) -> tuple[Subject, Task]:
     if callable(subject.backend) and (given["system"] or arguments):
         raise InputError("a function gets only the prompt, so give it its system prompt yourself")
     if given.get("rope_scales"):
+        from posbias.backends.scales_file import read_scales
+
         if not subject.has_weights:
             raise InputError("RoPE scales cannot be applied through a server; see `posbias serve`")
         file = read_scales(Path(given["rope_scales"]))
@@ -102,6 +106,9 @@ def before_and_after(
 
 def origin_of(subject: Subject, started: float) -> Provenance:
     """`started` is a reading of `time.monotonic`."""
-    elsewhere = "a server" if isinstance(subject.backend, Server) else "a function"
-    device = device_name(subject.device) if subject.has_weights else elsewhere
+    device = "a server" if isinstance(subject.backend, Server) else "a function"
+    if subject.has_weights:
+        from posbias.backends.loading import device_name
+
+        device = device_name(subject.device)
     return provenance(device, time.monotonic() - started, subject.backend_name)
