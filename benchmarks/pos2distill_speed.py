@@ -11,7 +11,7 @@ from pathlib import Path
 from shutil import rmtree
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -34,23 +34,26 @@ FLOAT32 = "ours"
 BFLOAT16 = "ours, in bfloat16"
 
 
+class Trained(NamedTuple):
+    seconds: float
+    seconds_a_step: float  # the median
+    megabytes: float
+    losses: list[float]
+
+
 def _everywhere(model: Any, examples: list[Prompted]) -> list[Tensor]:
     ids, mask = padded([e.prompt + e.response for e in examples], "right", model.device)
     rows = zip(examples, model(ids, attention_mask=mask, use_cache=False).logits, strict=True)
     return [row[len(e.prompt) - 1 :][: len(e.response)] for e, row in rows]
 
 
-def train(
-    way: str, lesson: R1, examples: list[Prompted], epochs: int
-) -> tuple[float, float, list[float]]:
-    """Seconds, peak megabytes and losses. A step is one question, in one pass."""
+def train(way: str, lesson: R1, examples: list[Prompted], epochs: int) -> Trained:
+    """A step is one question, in one pass."""
     with computing_on(choose_device()) if way in (FLOAT32, BFLOAT16) else nullcontext():
         return _train(way, lesson, examples, epochs)
 
 
-def _train(
-    way: str, lesson: R1, examples: list[Prompted], epochs: int
-) -> tuple[float, float, list[float]]:
+def _train(way: str, lesson: R1, examples: list[Prompted], epochs: int) -> Trained:
     device, objective, size = choose_device(), Distillation(lesson.teaching), lesson.teaching.k + 1
     load = partial(load_model, lesson.task.model, None, device, "float32")
     student, teacher = load(), load() if way == PLAIN else None
@@ -65,6 +68,7 @@ def _train(
         for anchor, *_ in batches:
             with precision:
                 store_logits(student, anchor, anchor.teacher, "float32")
+    ends = [time.perf_counter()]
     for batch in batches * epochs:
         if teacher is None:
             forward = partial(response_logits, student, student.get_output_embeddings())
@@ -80,13 +84,14 @@ def _train(
         adam.step()
         adam.zero_grad()
         losses.append(loss.item())
-    seconds = time.perf_counter() - started
+        ends.append(time.perf_counter())
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
-    return (
-        seconds,
+    return Trained(
+        ends[-1] - started,
+        float(np.median(np.diff(ends))),
         (torch.cuda.max_memory_allocated() if device.type == "cuda" else peak) / 2**20,
         losses,
     )
@@ -101,7 +106,7 @@ def main(
     """Each way gets a process of its own, so that its peak memory is its own."""
     lesson = R1(task=Sweep(model=model), teaching=R1Teaching(questions=questions, keep_wrong=True))
     ways = PLAIN, STOCK_KERNELS, FLOAT32, BFLOAT16
-    found: dict[str, list[tuple[float, float, list[float]]]] = {way: [] for way in ways}
+    found: dict[str, list[Trained]] = {way: [] for way in ways}
     spawn = multiprocessing.get_context("spawn")
     with (
         TemporaryDirectory() as folder,
@@ -114,16 +119,21 @@ def main(
     machine = f"{device_name(choose_device())} ({hardware()})"
     print(f"{model}, {len(examples)} prompts, {epochs} epochs; {machine}")
     for way, results in found.items():
-        seconds, peaks, losses = zip(*results, strict=True)
+        seconds, _, peaks, losses = zip(*results, strict=True)
         print(
             f"{way:34}{median(seconds):6.1f} s{median(peaks):7.0f} MB; losses",
             *(f"{x:.5f}" for x in losses[0]),
         )
-    if not np.allclose(found[PLAIN][0][2], found[FLOAT32][0][2], rtol=1e-2):
+    if not np.allclose(found[PLAIN][0].losses, found[FLOAT32][0].losses, rtol=1e-2):
         raise SystemExit("the losses differ")
-    for slow, fast in ((PLAIN, FLOAT32), (STOCK_KERNELS, BFLOAT16)):
-        ratios = [a[0] / b[0] for a, b in zip(found[slow], found[fast], strict=True)]
-        print(f"{slow} / {fast}: {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+    for slow, fast, time_of in (
+        (PLAIN, FLOAT32, "seconds"),
+        (STOCK_KERNELS, BFLOAT16, "seconds_a_step"),
+    ):
+        pairs = zip(found[slow], found[fast], strict=True)
+        ratios = [getattr(a, time_of) / getattr(b, time_of) for a, b in pairs]
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"{time_of} of {slow} / {fast}: {median(ratios):.2f} ({spread})")
 
 
 if __name__ == "__main__":

@@ -19,8 +19,10 @@ from posbias.backends.prefill import Batch, padded
 # Beyond this many tokens a pass gets no faster per token. On a CPU it gets slower.
 CPU_PASS_TOKENS = 1024
 ACCELERATOR_PASS_TOKENS = 8192
-# The shortest rest in a pass is at least this share of the longest, to which all are stretched.
-SIMILAR = 0.9
+# All rests of a pass are stretched to the longest. A pass of its own would cost a prompt more
+# than so many tokens on a CPU, and elsewhere more than this share of its rest.
+CPU_STRETCH = 16
+ACCELERATOR_STRETCH = 0.1
 
 
 def can_share_prefixes(config: PreTrainedConfig) -> bool:
@@ -52,13 +54,10 @@ class SharedPrefill:
         waiting = self._with_donors(prompts)
         width = max(map(len, prompts))
         cache = BatchCache(len(prompts), width + room)
-        most = CPU_PASS_TOKENS if model.device.type == "cpu" else ACCELERATOR_PASS_TOKENS
         rows: list[_Prompt] = []  # in the order of reading, so that a pass's rows lie together
         logits = []
         while ready := [p for p in waiting if not p.layers and (not p.donor or p.donor.layers)]:
-            ready.sort(key=lambda prompt: -prompt.rest)
-            similar = [prompt for prompt in ready if prompt.rest >= SIMILAR * ready[0].rest]
-            together = similar[: max(1, most // ready[0].rest)]
+            together = _next_pass(ready, on_cpu=model.device.type == "cpu")
             logits.append(_read(model, together, cache, len(rows), width))
             rows += together
 
@@ -75,6 +74,15 @@ class SharedPrefill:
             donor = max(known, key=known.__getitem__, default=None)  # of equals, the earliest
             earlier.append(_Prompt(ids, number, donor, len(ids) - (known[donor] if donor else 0)))
         return earlier[-len(prompts) :]
+
+
+def _next_pass(ready: list[_Prompt], on_cpu: bool) -> list[_Prompt]:
+    ready = sorted(ready, key=lambda prompt: -prompt.rest)
+    longest = ready[0].rest
+    stretch = CPU_STRETCH if on_cpu else ACCELERATOR_STRETCH * longest
+    tokens = CPU_PASS_TOKENS if on_cpu else ACCELERATOR_PASS_TOKENS
+    similar = [prompt for prompt in ready if prompt.rest >= longest - stretch]
+    return similar[: max(1, tokens // longest)]
 
 
 def _read(
