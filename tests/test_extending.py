@@ -190,31 +190,47 @@ print(json.dumps([[run.key, run.procedure.name, names(run)] for run in found]))
 """
 
 
-def paper_keys(folder, edited=()):
+def paper_keys(folder, change=lambda source: None):
     shutil.copytree(ROOT / "config", folder / "config")
-    source = shutil.copytree(ROOT / "shared/src/posbias", folder / "shared/src/posbias")
-    for name in edited:
-        with (source / name).open("a") as file:
-            file.write("\nEDITED = True\n")
-    path = os.pathsep.join([str(source.parent), *sys.path])
+    source = folder / "shared/src"
+    shutil.copytree(ROOT / "shared/src/posbias", source / "posbias")
+    shutil.copytree(ROOT / "packages/lpes/src/lpes", source / "lpes")
+    change(source)
+    path = os.pathsep.join([str(source), *sys.path])
     output = subprocess.check_output(
         [sys.executable, "-c", KEYS], env=os.environ | {"PYTHONPATH": path}
     )
     return json.loads(output)
 
 
-def test_a_new_cure_task_family_or_data_set_changes_no_other_runs_key(tmp_path):
+def edit(source, name):
+    assert (source / name).is_file()
+    with (source / name).open("a") as file:
+        file.write("\nEDITED = True\n")
+
+
+def test_a_key_follows_its_methods_code_but_neither_the_core_nor_a_files_place(tmp_path):
     before = paper_keys(tmp_path / "plain")
 
-    def changed(*edited):
-        after = paper_keys(tmp_path / edited[0].replace("/", "-"), edited)
-        return [
-            (kind, cures) for (a, kind, cures), (b, *_) in zip(before, after, strict=True) if a != b
-        ]
+    def changed(change):
+        after = paper_keys(tmp_path / change.__name__, change)
+        pairs = zip(before, after, strict=True)
+        return [(kind, cures) for (old, kind, cures), (new, *_) in pairs if old != new]
 
-    additions = "cures/new.py", "tasks/new.py", "cures/registry.py", "data/sources.py"
-    assert changed(*additions, "tasks/costs.py", "metrics/intervals.py") == []
-    own = changed("cures/buckets.py", "rope/buckets.py")
-    assert own and all(cures == ["buckets"] or kind == "lpes.timing" for kind, cures in own)
-    ropes = {"pi", "uniform", "lpes", "ms-poe", "moice", "buckets"}
-    assert (hooked := changed("rope/hooks.py")) and all(ropes & set(c) for _, c in hooked)
+    def edit_the_core_and_move_a_file(source):
+        for name in ("backends/http_client.py", "cures/registry.py", "tasks/key_values.py"):
+            edit(source / "posbias", name)
+        (source / "lpes/curves.py").rename(source / "lpes/search/bezier.py")
+        for file in (source / "lpes").rglob("*.py"):
+            file.write_text(file.read_text().replace("lpes.curves ", "lpes.search.bezier "))
+
+    def edit_two_methods(source):
+        edit(source, "posbias/cures/buckets.py")
+        edit(source, "lpes/search/genetic.py")
+
+    assert changed(edit_the_core_and_move_a_file) == []
+    assert changed(edit_two_methods) == [
+        (kind, cures)
+        for _, kind, cures in before
+        if {"buckets", "lpes"} & set(cures) or kind == "lpes.timing"
+    ]

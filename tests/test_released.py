@@ -35,8 +35,11 @@ GUARDED = ("guarded", "exact_match", "f1")  # a user's samples are graded again,
 
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(RELEASED / "0.1.0.tar.xz") as archive:
+    return unpack("0.1.0.tar.xz", tmp_path_factory.mktemp("released"))
+
+
+def unpack(name, folder):
+    with tarfile.open(RELEASED / name) as archive:
         archive.extractall(folder, filter="data")
     for notes in folder.glob("cures/*/*.json"):
         notes.write_text(notes.read_text().replace("/released", str(folder)))
@@ -264,8 +267,9 @@ def test_every_command_and_option_remains_with_its_default(release):
         assert not any(today[flag]["required"] for flag in today.keys() - released), command
         for flag, old in released.items():
             new, where = today[flag], f"{command} {flag}"
-            # The size of a pass changes no result, and is still 1 on a CPU.
-            default = None if flag == "--micro-batch" and not new["default"] else old["default"]
+            # The size of a pass changes no result, and the changelog has the step for the key.
+            has_changed = flag in ("--micro-batch", "--api-key-env") and not new["default"]
+            default = None if has_changed else old["default"]
             assert (new["default"], new["is_flag"]) == (default, old["is_flag"]), where
             assert new["required"] <= old["required"] and new["repeats"] >= old["repeats"], where
             assert not new["choices"] or set() < set(old["choices"]) <= set(new["choices"]), where

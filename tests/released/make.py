@@ -1,7 +1,7 @@
 """Use a release as its users do, and keep what it stores: python tests/released/make.py ARCHIVE
 
-Put the release's source folders on PYTHONPATH. This made 0.1.0.tar.xz with the commit 81ecb7f.
-An archive is never made again, and a later release gets one of its own.
+Put the release's source folders on PYTHONPATH. This made 68cc251.tar.xz, and as it stood at
+that commit, it made 0.1.0.tar.xz with 81ecb7f. An archive is never made again.
 """
 
 import json
@@ -14,21 +14,21 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import surface
-from position_bias.cures import Config, declare
 
 import position_bias
 from posbias.backends.tiny import tiny_model, tiny_tokenizer
+from posbias.experiments.runs import Run
 from posbias.experiments.scales import SCALES, load_scale
 from posbias.experiments.store import RunStore
 from position_bias.cure_folder import write_cure
+from position_bias.methods import Config, declare
 from where_is_answer.data.generators import People, generate
 
 HERE = "/released"  # stands for the folder that the archive is unpacked into
 ASK = "--model base --device cpu --max-new-tokens 4"
 TEACH = "--questions 2 --learning-rate 1e-2 --batch-size 2"
-COMPARE = f"position-bias compare {ASK} --data questions.jsonl --limit 2 {TEACH} --epochs 2"
+COMPARE = f"position-bias compare {ASK} --data questions.jsonl --limit 2 {TEACH} --epochs 3"
 COMPARE += " --examples 1 --generations 0 --teacher-position 1"
-NETWORK = "emergence-theory train --depth 1 --test-sequences 50"
 DOCUMENTS = f"{ASK} --documents documents.md"
 REPRODUCE = "--scale own.yaml --results results"
 
@@ -54,12 +54,10 @@ COMMANDS = {
         " --paraphrases paraphrases/more.jsonl --batch-size 2",
         "work/**/whole",
     ),
-    "compared": (COMPARE, "runs/*/model/training.json"),
-    "network": (f"{NETWORK} --steps 2000", "runs/*/checkpoint.npz"),
+    "compared": (COMPARE, "runs/*/work/**/whole"),
     "prediction": ("emergence-theory predict --mask window:3 --encoding rope --length 8", None),
 }
-# The network's twin stops on the checkpoint at which the other ends, so that compresses to nothing.
-FOR_TWINS = {"compared": "--methods pi,sft", "network": "--steps 2001"}
+FOR_TWINS = {"compared": "--methods pi,sft"}
 REPRODUCING = [
     f"emergence-theory reproduce figure10 {REPRODUCE}",
     f"lpes reproduce kv {REPRODUCE}",
@@ -91,7 +89,7 @@ where_is_answer:
         base:
           start: {model: base}
           data: {people: {train: 2, val: 0, test: 2, facts: 2}}
-          recipe: {steps: 1, batch_size: 2, learning_rate: 0.01}
+          recipe: {steps: 3, batch_size: 2, learning_rate: 0.01, steps_per_checkpoint: 2}
           max_new_tokens: 2
           seeds: [0]
 position_bias: {task: *task, methods: [pi]}
@@ -154,7 +152,7 @@ def use_every_command():
     for checkpoint in Path("results/runs").glob("*/checkpoint.npz"):
         checkpoint.unlink()  # large, and network/ has one
     command = REPRODUCING[3].replace("--results results", "--results results-stopped")
-    called["results-stopped"] = call(command, "results-stopped/runs/*/record.json")
+    called["results-stopped"] = call(command, "results-stopped/runs/*/**/whole")
     return called
 
 
@@ -164,7 +162,7 @@ def keep_every_cure():
     Path("cures").mkdir()
     found = {}
     for method, cure in list(declare(config).items())[1:]:
-        write_cure(Path("cures", method), method, cure, RunStore(Path("compared")))
+        write_cure(Path("cures", method), method, cure, config.task, RunStore(Path("compared")))
         found[method] = surface.logits(position_bias.load(f"cures/{method}", "cpu")[0])
     return found
 
@@ -184,6 +182,15 @@ def keep_scales():
         }
         for path in sorted(Path("scales").iterdir())
     }
+
+
+def keep_keys():
+    """Of every run of every scale, as if it had no inputs."""
+    Run.inputs = {}
+    plans = (
+        plan for path in Path("scales").iterdir() for plan in load_scale(str(path)).plans.values()
+    )
+    return sorted({run.key for plan in plans for run in plan.runs})
 
 
 def pack(folder, archive):
@@ -213,6 +220,7 @@ if __name__ == "__main__":
             "commands": surface.commands(),
             "signatures": surface.signatures(),
             "function_results": surface.function_results(),
+            "keys": keep_keys(),
         }
         Path("release.json").write_text(json.dumps(facts))
         pack(Path(folder).resolve(), archive)

@@ -1,57 +1,67 @@
-"""A hash of the code that a module can reach, so that an edit reruns just what it touches."""
+"""What a key knows of the code: the content of a method's own files, and the core's version.
+
+Nothing is imported. Comments, docstrings, layout, imports and the files' names do not count.
+"""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from posbias.files import digest
 
-# These only find, name, time or store things, or put intervals on stored scores.
-NEVER_HASHED = {
-    *("posbias.console", "posbias.errors", "posbias.files", "posbias.journal", "posbias.settings"),
-    *("posbias.plugins", "posbias.cures.registry", "posbias.data.sources", "posbias.tasks.costs"),
-    *("posbias.experiments.runs", "posbias.experiments.work", "posbias.metrics.intervals"),
-    *("posbias.pipeline.checking", "posbias.backends.scales_file"),
-}
-# These offer RoPE methods to all runs. That code counts only for the runs that name such a cure.
-ROPE, OFFER_ROPE = "posbias.rope", ("posbias.subject", "posbias.backends", "posbias.training")
+# Raise it when an edit to the core changes a run's result. Every run is then made again.
+# shared/tests/test_core_version.py fails on the likeliest such edits.
+CORE_VERSION = 1
+
+
+class _Module(NamedTuple):
+    code: str
+    imported: list[str]
+
+
+def is_core(module: str) -> bool:
+    """All of posbias, except the cures that it ships."""
+    if module in ("posbias.cures.cure", "posbias.cures.registry"):
+        return True
+    return module.partition(".")[0] == "posbias" and not module.startswith("posbias.cures.")
+
+
+def method_digest(module: str) -> str:
+    """Cover `module` and all that it imports from its own package, except the core.
+
+    `module` may also be a file, whose package is then the folder that it lies in.
+    """
+    # A user's file may be edited while their notebook runs.
+    beside = Path(module).parent.glob("*.py") if module.endswith(".py") else ()
+    edited = tuple(path.stat().st_mtime_ns for path in beside if path.is_file())
+    return _digest(module, is_core, edited)
 
 
 def code_digest(module: str) -> str:
-    """Cover `module` and all that it imports from its own package or from posbias.
-
-    `module` may also be a file, whose package is then the folder that it lies in. Nothing is
-    imported. Comments, docstrings and layout do not count.
-    """
-    # A user's file may be edited while their notebook runs.
-    edited = Path(module).parent.glob("*.py") if module.endswith(".py") else ()
-    return _digest(module, tuple(path.stat().st_mtime_ns for path in edited if path.is_file()))
+    """With the core, for what is cheap to make again, such as a report."""
+    return _digest(module, None, ())
 
 
 @cache
-def _digest(module: str, _edited: tuple[int, ...]) -> str:
-    is_file = module.endswith(".py")
-    start, beside = (Path(module).stem, Path(module).parent) if is_file else (module, None)
+def _digest(module: str, is_left_out: Callable[[str], bool] | None, _edited: object) -> str:
+    folder = Path(module).parent if module.endswith(".py") else None
+    start = Path(module).stem if folder else module
+    own_packages = ("posbias",) if folder else ("posbias", start.partition(".")[0])
     code: dict[str, str] = {}
     waiting = [start]
     while waiting:
         name = waiting.pop()
-        package, *rest = name.split(".")
-        own = package == "posbias" or (not is_file and package == start.partition(".")[0])
-        root = _package_root(package) if own else beside and beside / package
-        if name in code or name in NEVER_HASHED or not root:
+        if name in code or (is_left_out and is_left_out(name)):
             continue
-        stem = root.joinpath(*rest)
-        if path := next(
-            filter(Path.is_file, (stem / "__init__.py", stem.with_suffix(".py"))), None
-        ):
-            code[name], imported = _parse(path.read_bytes(), name, path.stem == "__init__")
-            waiting += (
-                m for m in imported if not (m.startswith(ROPE) and name.startswith(OFFER_ROPE))
-            )
-    return digest(code)
+        package, *inside = name.split(".")
+        root = _package_root(package) if package in own_packages else folder and folder / package
+        if root and (found := _read(root.joinpath(*inside), name)):
+            code[name] = found.code
+            waiting += found.imported
+    return digest(sorted(filter(None, code.values())))
 
 
 def imported_modules(tree: ast.AST, package: str = "") -> Iterator[str]:
@@ -61,19 +71,34 @@ def imported_modules(tree: ast.AST, package: str = "") -> Iterator[str]:
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             parents = package.rsplit(".", node.level - 1)[:1] if node.level else []
-            yield (module := ".".join(filter(None, [*parents, node.module])))
+            module = ".".join(filter(None, [*parents, node.module]))
+            yield module
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
+def _read(stem: Path, name: str) -> _Module | None:
+    if (stem / "__init__.py").is_file():
+        return _parse((stem / "__init__.py").read_bytes(), package=name)
+    if stem.with_suffix(".py").is_file():
+        return _parse(stem.with_suffix(".py").read_bytes(), package=name.rpartition(".")[0])
+    return None
+
+
 @cache
-def _parse(source: bytes, name: str, is_package: bool) -> tuple[str, list[str]]:
+def _parse(source: bytes, package: str) -> _Module:
     tree = ast.parse(source)
-    for node in ast.walk(tree):
-        documented = isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef)
-        if documented and ast.get_docstring(node) is not None:  # type: ignore[arg-type]
-            del node.body[0]  # type: ignore[attr-defined]
-    package = name if is_package else name.rpartition(".")[0]
-    return ast.unparse(tree), list(imported_modules(tree, package))
+    imported = list(imported_modules(tree, package))
+    return _Module(ast.unparse(_Statements().visit(tree)), imported)
+
+
+class _Statements(ast.NodeTransformer):
+    """Leaves out docstrings, and the imports that say only where something lies."""
+
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) else node
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.ImportFrom | None:
+        return node if any(alias.asname for alias in node.names) else None
 
 
 def _package_root(package: str) -> Path | None:

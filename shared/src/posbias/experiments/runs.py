@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from posbias.errors import InputError
-from posbias.experiments.code_digest import code_digest
+from posbias.experiments.code_digest import CORE_VERSION, method_digest
 from posbias.experiments.provenance import Provenance
 from posbias.experiments.work import Work
 from posbias.files import digest
@@ -78,7 +78,8 @@ class Run:
         """Changes whenever the result could."""
         modules = self.procedure.function.partition(":")[0], *self.procedure.code(self.settings)
         needs = [need.key for need in self.needs]
-        return digest([self.setup, self.seed, self.inputs, *map(code_digest, modules), *needs])
+        code = [CORE_VERSION, *map(method_digest, modules)]
+        return digest([self.setup, self.seed, self.inputs, *code, *needs])
 
     @cached_property
     def key_if_known(self) -> str | None:

@@ -4,6 +4,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -11,7 +12,9 @@ from pydantic import ValidationError
 
 from posbias.console import say
 from posbias.errors import InputError, raise_together
+from posbias.experiments.code_digest import CORE_VERSION
 from posbias.experiments.provenance import checkout_state, provenance
+from posbias.experiments.released_keys import released_key
 from posbias.experiments.runs import (
     RECORD_FORMAT,
     Compute,
@@ -22,11 +25,12 @@ from posbias.experiments.runs import (
     Worker,
 )
 from posbias.experiments.upgrades import upgraded
-from posbias.files import exclusive, link_or_copy, read_stored, write_json
+from posbias.files import exclusive, read_stored, write_json
 from posbias.training.recipe import MODEL
 
 # Each waiting run holds a lock, and macOS allows a process 256 open files.
 RUNS_AT_ONCE = 128
+RECORD = "record.json"
 
 
 def read_record(path: Path) -> Record:
@@ -52,8 +56,19 @@ class RunStore:
     def __init__(self, results: Path, compute: Compute | None = None) -> None:
         self.root, self.compute = results / "runs", compute or Compute()
 
+    def folder(self, run: Run) -> Path:
+        """One that a release made for the same run takes today's key, once."""
+        folder = self.root / run.key
+        if not folder.exists() and (released := self._released_folder(run)):
+            for need in run.needs:
+                self.folder(need)
+            with suppress(OSError):  # it may be read-only, or another job may have been faster
+                released.rename(folder)
+            return released if released.exists() else folder
+        return folder
+
     def record(self, run: Run) -> Record | None:
-        path = self.root / run.key / "record.json"
+        path = self.folder(run) / RECORD
         return read_record(path) if path.exists() else None
 
     def lookup(self, runs: Sequence[Run]) -> list[Record]:
@@ -61,35 +76,49 @@ class RunStore:
         return [record for run in runs if run.key_if_known and (record := self.record(run))]
 
     def finished(self, runs: Sequence[Run]) -> tuple[Finished, ...]:
-        return tuple(Finished(self.root / r.key, r.result) for r in self.lookup(runs))
+        records = ((run, self.record(run)) for run in runs)
+        return tuple(Finished(self.folder(run), record.result) for run, record in records if record)
 
-    def adopt_released(self, runs: Iterable[tuple[Run, Run]]) -> None:
-        """Reuse what the first release stored. Each run comes with its twin of that release.
+    def adopt_released(self, run: Run, twin: Run) -> None:
+        """For a command whose defaults have changed. `twin` is the run that it used to declare.
 
-        Its keys hashed other code. A run that kept its samples is graded again from them.
+        A released run that kept its samples is then graded again from them, by today's rules.
         """
-        released = [record for record in self.records() if record.format == 1]
-        for run, twin in runs:
-            old = twin.record_among(released)
-            if not old or (self.root / run.key).exists() or run.inputs.items() - old.inputs.items():
-                continue
-            partial = self.root / f".{run.key}.partial"
-            shutil.rmtree(partial, ignore_errors=True)
-            no_record = shutil.ignore_patterns("record.json")
-            shutil.copytree(
-                self.root / old.key, partial, copy_function=link_or_copy, ignore=no_record
-            )
-            if not (partial / "samples.jsonl").exists():
-                write_record(
-                    partial / "record.json",
-                    old.model_copy(
-                        update={"key": run.key, "settings": run.settings.model_dump(mode="json")}
-                    ),
-                )
-            partial.rename(self.root / run.key)
+        folder = self.folder(run)
+        if not folder.exists() and (released := self._released_folder(twin)):
+            released.rename(folder)
+        record = self.record(run)
+        if record is None or record.key == run.key:
+            return
+        for file in (*folder.glob(RECORD), *folder.glob("samples.jsonl")):
+            shutil.copy2(file, file.with_name(f"released-{file.name}"))
+        if (folder / "samples.jsonl").exists():
+            (folder / RECORD).unlink()
+        else:
+            today = {"key": run.key, "settings": run.settings.model_dump(mode="json")}
+            write_record(folder / RECORD, record.model_copy(update=today))
+
+    def _released_folder(self, run: Run) -> Path | None:
+        """Under another core its result would be stale."""
+        key = released_key(run) if CORE_VERSION == 1 else None
+        if key is None:
+            return None
+        same = (record for record in self._first_releases if record.seed == run.seed)
+        same = (r for r in same if run.made(r) and run.inputs.items() <= r.inputs.items())
+        folders = (self.root / name for name in (key, *(record.key for record in same)))
+        return next(filter(Path.is_dir, folders), None)
+
+    @cached_property
+    def _first_releases(self) -> list[Record]:
+        """The records of format 1, whose keys cannot be worked out again."""
+        return [record for record in self.records() if record.format == 1]
 
     def records(self) -> list[Record]:
-        return [read_record(path) for path in sorted(self.root.glob("[!.]*/record.json"))]
+        records = []
+        for path in sorted(self.root.glob(f"[!.]*/{RECORD}")):
+            with suppress(FileNotFoundError):  # another job has just given it today's key
+                records.append(read_record(path))
+        return records
 
     def complete(self, runs: Iterable[Run], with_models: Iterable[Run] = ()) -> None:
         """Make every run that has no record yet, storing each as it finishes.
@@ -104,14 +133,14 @@ class RunStore:
 
     def remove_model(self, run: Run) -> None:
         """Its record stays. Renamed first, so that a kill leaves no half model in its place."""
-        going = self.root / run.key / f".{MODEL}.removed"
+        going = self.folder(run) / f".{MODEL}.removed"
         shutil.rmtree(going, ignore_errors=True)
         with suppress(FileNotFoundError):
             going.with_name(MODEL).rename(going)
         shutil.rmtree(going, ignore_errors=True)
 
     def _is_whole(self, run: Run) -> bool:
-        has_model = not run.work.recipe or (self.root / run.key / MODEL).is_dir()
+        has_model = not run.work.recipe or (self.folder(run) / MODEL).is_dir()
         return has_model and self.record(run) is not None
 
     def _complete(self, runs: list[Run], with_models: list[Run], failures: dict[str, str]) -> None:
@@ -138,7 +167,7 @@ class RunStore:
                     failures |= {run.key: str(error) for run in part if not self._is_whole(run)}
 
     def _work(self, worker: Worker, runs: list[Run]) -> None:
-        by_folder = {self.root / run.key: run for run in runs}
+        by_folder = {self.folder(run): run for run in runs}
         with ExitStack() as locks:
             for folder in by_folder:
                 locks.enter_context(exclusive(folder))
@@ -157,4 +186,4 @@ class RunStore:
                     provenance=provenance(outcome.device, outcome.seconds, outcome.backend),
                     result=outcome.result,
                 )
-                write_record(outcome.task.folder / "record.json", record)
+                write_record(outcome.task.folder / RECORD, record)

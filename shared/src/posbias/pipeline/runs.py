@@ -19,8 +19,6 @@ from posbias.tasks.scorers import SCORERS
 from posbias.tasks.settings import Sweep, choose_positions
 from posbias.tasks.task import TASKS
 
-ROPE = "posbias.rope.patch"
-
 
 class UnderCures(Settings):
     """The base of the settings of any run on a cured model. Each cure is fitted on those before."""
@@ -69,10 +67,8 @@ def _code(settings: Settings) -> list[str]:
     sweep = getattr(settings, "task", settings)
     cures = _treatments(settings)
     code = [CURES.code(treatment.name) for treatment in cures]
-    if any(CURES.load(treatment.name).needs == "rope" for treatment in cures):
-        code.append(ROPE)
     if isinstance(sweep, Sweep):
-        code += [TASKS.code(sweep.task_name), *([ROPE] if sweep.rope_scales else [])]
+        code.append(TASKS.code(sweep.task_name))
         code += [SCORERS.code(sweep.scorer)] if sweep.scorer else []
     return code
 
