@@ -1,9 +1,13 @@
 # Every table and figure of a scale, and their comparison with the papers:
 #     snakemake results/all [--config scale=smoke|quick|small|paper data=DIR] [--profile gpu|slurm]
 
+import time
+
 from posbias.commands.graph import draw_if_finished
 from posbias.errors import InputError
 from posbias.experiments.graph import Graph
+
+started = time.time()
 
 try:
     graph = Graph(config)
@@ -30,5 +34,8 @@ onerror:
 
 
 onsuccess:
+    # Here, and not in its rule, so that no progress lines follow it.
+    if os.path.exists("results/all") and os.path.getmtime("results/all") >= started - 1:
+        print("\n" + Path("results/all").read_text(encoding="utf-8"))
     if os.path.exists(f"results/{graph.scale.name}/report.html"):
         print(f"Open results/{graph.scale.name}/report.html")

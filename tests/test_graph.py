@@ -77,7 +77,7 @@ def test_smoke_counts_every_paper_value_and_judges_none(smoke):
     results = smoke / "results" / "smoke"
     cells = list(csv.DictReader((results / "cells.csv").read_text().splitlines()))
     columns = "package,table,row,column,metric,value,low,high,n,seeds,paper_value,verdict"
-    assert ",".join(cells[0]) == columns
+    assert ",".join(cells[0]) == f"{columns},sd,tolerance,note"
     expected = {n: len(read_reference(p.reference)) for n, p in load_scale("smoke").papers.items()}
     assert Counter(cell["package"] for cell in cells if cell["paper_value"]) == +Counter(expected)
     assert {cell["verdict"] for cell in cells} == {"not comparable", "not run", "no paper value"}

@@ -12,7 +12,7 @@ rule all:
     params:
         scale=graph.scale.name,
     shell:
-        "tee {output:q} < {input.summary:q} 2> {log:q}"
+        "cp {input.summary:q} {output:q} 2> {log:q}"
 
 
 rule report:
@@ -24,6 +24,8 @@ rule report:
             "summary.txt",
             "cells.csv",
             "claims.csv",
+            "agreement.csv",
+            "gains.csv",
             "provenance.json",
             "report.html",
         ),

@@ -4,14 +4,25 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from posbias.experiments.evidence import Protocol, cell, lead, matched, pooled_lead, subjects
+from posbias.experiments.contrasts import Contrasts
+from posbias.experiments.declarations import Chart, Role, Row, Table, Tables
+from posbias.experiments.evidence import Protocol, cell, matched, pooled_lead
 from posbias.metrics.intervals import proportion
 from posbias.metrics.marks import Marks, gap
 
 
 def record(marks, seed=0, model="weights", **result):
     result["correct"] = {"1": marks, "2": marks}
-    return SimpleNamespace(seed=seed, inputs={"model": model}, result=result)
+    return SimpleNamespace(seed=seed, inputs={"model": model}, result=result, settings={})
+
+
+def lead(first, second, by_seed=True):
+    return contrast_of(first, second, by_seed).effect
+
+
+def contrast_of(first, second, by_seed=True):
+    rows = Row("t", "first", records=first), Row("t", "second", records=second)
+    return Contrasts("accuracy", by_seed=by_seed).mean_lead("", "", *rows)
 
 
 def test_runs_on_other_weights_questions_or_seeds_do_not_pair():
@@ -57,6 +68,33 @@ def test_questions_that_are_each_asked_at_one_position_are_weighed_by_position()
     assert found.noise.sampling == pytest.approx(first.var() / 10 + later.var() / 90)
 
 
-def test_rows_are_grouped_by_what_stands_before_a_method():
-    rows = {"big, AR": 1, "big, D-AR": 2, "small, D-AR": 3}
-    assert subjects(rows, "AR") == {"big, ": {"AR": 1, "D-AR": 2}}
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [
+        (1, 0, "at floor"),
+        (100, 99, "at ceiling"),
+        (51, 50, "inconclusive"),
+        (6, 4, "inconclusive"),
+        (100, 80, "holds"),
+        (0, 20, "fails"),
+    ],
+)
+def test_a_contrast_with_no_room_is_reported_as_that(first, second, verdict):
+    sides = ([record("1" * right + "0" * (100 - right))] for right in (first, second))
+    assert contrast_of(*sides).verdict == verdict
+
+
+def test_rows_are_found_by_their_roles_and_repeated_runs_count_once():
+    def table(name, **setups):
+        rows = {row: [SimpleNamespace(setup=setup)] for row, setup in setups.items()}
+        roles = {"x": Role("big", "AR"), "y": Role("big", "D-AR"), "z": Role("small", "D-AR")}
+        chart = Chart("bars", "", "")
+        return Table(name=name, title="", rows=rows, roles=roles, cells=list, chart=chart)
+
+    outputs = {"a": table("a", x=1, y=2, z=3), "b": table("b", x=1, y=2), "c": table("c", x=4, y=5)}
+    found = Tables(outputs, {"a": {"y": ["done"]}}).subjects(*"abcd", having=["AR", "D-AR"])
+    assert list(found) == ["big", "big (c)"]
+    assert [(row.name, row.records) for row in found["big"].values()] == [
+        ("x", ()),
+        ("y", ["done"]),
+    ]

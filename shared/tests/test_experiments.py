@@ -112,6 +112,8 @@ def test_only_an_edit_to_code_that_a_run_reaches_reruns_it(calls, file, text, re
 
 
 def test_diff_has_a_row_for_every_paper_value_and_fails_only_when_strict(calls, command):
+    code, output = command(main, "diff", *SCALE, "--strict")
+    assert (code, "nothing was compared" in output) == (1, True)
     reproduce("one")
     assert command(main, "diff", *SCALE, "--strict")[0] == 0
     verdicts = [cell["verdict"] for cell in cells("results/own")]
@@ -121,7 +123,7 @@ def test_diff_has_a_row_for_every_paper_value_and_fails_only_when_strict(calls, 
     assert cells("results/own")[1]["verdict"] == "differs"
     assert command(main, "diff", *SCALE)[0] == 0
     claims = Path("results/own/claims.csv").read_text()
-    assert claims == "package,claim,effect,low,high,verdict\ntoy,1,,,,not run\n"
+    assert claims.splitlines()[1:] == ["toy,1,,,,not run,,,,It works."]
 
 
 def test_publishing_adds_up_across_machines_and_never_stands_in_for_a_run(calls, command):
@@ -148,7 +150,20 @@ def test_publishing_redraws_with_no_runs_and_gives_the_tally(calls, command):
     code, output = command(main, "publish", *SCALE, "--redraw")
     assert {path: path.read_bytes() for path in drawn} == drawn
     assert (code, "values: compared under the paper's protocol 2 (" in output) == (0, True)
-    assert "matches 1, differs 1," in Path("results/published/report.html").read_text()
+    assert "(matches 1, differs 1)" in Path("results/published/report.html").read_text()
+
+
+def test_diff_takes_the_folder_of_another_commit(calls, command):
+    reproduce(results=Path("there"))
+    command(main, "publish", *SCALE, "--from", "there")
+    Path("toy", "method.py").write_text("def measure(level):\n    return level + 0")
+    forget_code()
+    for folder in ("there", "there/own", "results/published/own"):
+        assert command(main, "diff", folder, *SCALE, "--out", "out")[0] == 0
+        assert [cell["verdict"] for cell in cells("out")][:2] == ["matches", "differs"]
+    assert command(main, "diff", "there", "there/own", *SCALE, "--out", "out", "--strict")[0] == 0
+    assert [cell["verdict"] for cell in cells("out")] == ["matches"] * 3
+    assert not Path("out/claims.csv").exists()
 
 
 def test_unpublished_skips_just_the_published_settings_and_seeds(calls, command):

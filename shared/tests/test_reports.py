@@ -1,10 +1,22 @@
 """The layout of tables, and the choice of each claim's best evidence."""
 
+import statistics
+from dataclasses import replace
 from decimal import Decimal
 from types import SimpleNamespace
 
 from posbias.experiments.comparison import Comparison, JudgedCell, JudgedClaim
-from posbias.experiments.declarations import Cell, Chart, Claim, Noise, Paper, Part, Plan, Table
+from posbias.experiments.declarations import (
+    Cell,
+    Chart,
+    Claim,
+    Noise,
+    Paper,
+    Part,
+    Plan,
+    Role,
+    Table,
+)
 from posbias.experiments.reference import PaperValue
 from posbias.metrics.intervals import Estimate
 from posbias.reports.best_evidence import write_best_evidence
@@ -57,26 +69,43 @@ def test_each_metric_and_each_set_of_positions_has_its_own_block():
     assert "not comparable" in layout.latex()
 
 
+def test_agreement_and_gains_stand_under_a_table():
+    ours, theirs = [50, 41, 70, 58], ["52.0", "40.0", "66.0", "61.0"]
+    places = [(row, column) for row in ("plain", "cured") for column in "15"]
+    cells = [judged(*at, a, b, "matches") for at, a, b in zip(places, ours, theirs, strict=True)]
+    cells.append(judged("smaller model", "1", 1, "90.0", "not comparable"))
+    roles = {"plain": Role("m", "base"), "cured": Role("m", "cure")}
+    markdown = Layout(replace(TABLE, roles=roles), cells).markdown()
+    assert "| cured | +20.0 (paper +14.0) | +17.0 (paper +21.0) |" in markdown
+    correlation = statistics.correlation(ours, list(map(float, theirs)))
+    assert f"4 values: mean absolute difference 2.5, correlation {correlation:.2f}." in markdown
+
+
 def test_the_best_evidence_is_the_nearest_to_the_paper_whatever_its_verdict(tmp_path):
     claims = [Claim(f"Claim {n}.", unit="points") for n in range(3)]
-    paper = Paper(package="p", title="P", citation="", claims=claims, reference=tmp_path)
+    (reference := tmp_path / "reference.csv").write_text("table,row,column,metric,value,origin\n")
+    paper = Paper(package="p", title="P", citation="", claims=claims, reference=reference)
     holds, fails, bare = Estimate(5, 1, 9), Estimate(-5, -9, -1), Estimate(7)
 
-    def at(name, effects, cell):
+    def at(name, effects, cell, subject="one model"):
         parts = [Part("a − b", effect) for effect in effects]
-        found = [JudgedClaim(1, c, p.verdict, p, [p]) for c, p in zip(claims, parts, strict=True)]
+        pairs = zip(claims, parts, strict=True)
+        found = [JudgedClaim(1, claim, p.verdict, p, [p], subject) for claim, p in pairs]
         scale = SimpleNamespace(name=name, description="", judge_claims=name != "smoke")
         return scale, [Comparison(paper, Plan(scope=f"{name} model"), {}, [cell], found, [])]
 
+    unrun = judged("r", "c", None, "1", "not run")
     scales = [
         at("smoke", [holds] * 3, judged("r", "c", 1, "1", "matches")),
         at("quick", [holds, holds, None], judged("r", "c", 1, "1", "not comparable")),
         at("paper", [None, bare, None], judged("r", "c", 9, "1", "differs")),
-        at("small", [fails, None, None], judged("r", "c", None, "1", "not run")),
+        at("small", [fails, None, None], unrun),
+        at("own", [None, fails, None], unrun, "another model"),
     ]
     tally = write_best_evidence(tmp_path, scales)
-    assert "3 claims: holds 1, fails 1, inconclusive 0, not run 1." in tally
-    assert "matches 0, differs 1, inconclusive 0), not comparable 0, not run 0." in tally
+    assert "3 claims, 2 of them tested. 3 tests, each on one model and data set: " in tally
+    assert "holds 1, fails 2." in tally
+    assert "protocol 1 (differs 1), not comparable 0, not run 0." in tally
     page = (tmp_path / "report.html").read_text()
-    for words in ("−5.0 points", "small model", "0 of 1 contrasts hold, 1 fails", "holds at"):
+    for words in ("−5.0", "small model", "another model", "Claim 3. Claim 2."):
         assert words in page

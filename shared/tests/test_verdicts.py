@@ -97,6 +97,15 @@ def test_a_claim_is_as_strong_as_the_weakest_part_of_its_best_way(ways, judged):
     assert (verdict, weakest and weakest.effect) == judged
 
 
+def test_a_contrast_at_a_ceiling_keeps_a_claim_from_holding_and_hides_no_failure():
+    def verdict(*effects):
+        parts = [Part("", UNSURE, bound="at ceiling"), *(Part("", effect) for effect in effects)]
+        return claim_verdict(parts)[0]
+
+    found = [verdict(other) for other in (HOLDS, UNSURE, FAILS, None)]
+    assert found == ["at ceiling", "inconclusive", "fails", "inconclusive"]
+
+
 def test_a_claim_of_many_null_contrasts_rarely_fails_and_one_false_contrast_fails_it():
     random = np.random.default_rng(0)
 

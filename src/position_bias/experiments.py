@@ -8,8 +8,19 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from posbias.experiments.declarations import ONE_PANEL, Cell, Chart, Evidence, Paper, Plan, Table
+from posbias.experiments.declarations import (
+    ONE_PANEL,
+    Cell,
+    Chart,
+    Evidence,
+    Paper,
+    Plan,
+    Role,
+    Table,
+)
+from posbias.experiments.evidence import model_and_data
 from posbias.metrics.intervals import Estimate
+from position_bias.claims import CLAIMS, TEST
 from position_bias.findings import findings
 from position_bias.methods import BASE, Config, Method, declare
 
@@ -40,12 +51,19 @@ def _cells(evidence: Evidence, cures: Mapping[str, Method]) -> Iterator[Cell]:
             yield cell("perplexity (%)", "change", change, n=len(cure.log_perplexities))
 
 
+def _role(subject: str, name: str, method: Method) -> Role:
+    return Role(subject, name, [TEST if run is method.test else "other" for run in method.runs])
+
+
 def _table(name: str, config: Config, data: Path | None) -> Table:
     cures = declare(config, data)
+    subject = f"{Path(config.task.model).name} on {config.task.task_label}"
     return Table(
         name=name,
         title=f"All the cures on the same held-out questions ({config.task.task_label})",
         rows={method.label: method.runs for method in cures.values()},
+        roles={method.label: _role(subject, key, method) for key, method in cures.items()},
+        on_top_page=bool(config.task.data),
         cells=partial(_cells, cures=cures),
         chart=Chart(
             "rivals",
@@ -75,7 +93,8 @@ PAPER = Paper(
     package="position_bias",
     title="All the cures on one model",
     citation="This comparison is ours, and has no published values",
-    claims=(),
+    claims=CLAIMS,
+    ran_on=model_and_data,
     config=Comparisons,
     plan=_plan,
 )

@@ -98,20 +98,27 @@ def judged(scale, right_of_ten, finished=lambda run: True):
 
 
 @pytest.mark.parametrize(
-    ("scaled", "verdict"),
-    [((8, 6, 6, 6, 8), "holds"), ((10, 4, 4, 4, 10), "fails"), ((8, 2, 2, 2, 8), "fails")],
+    ("scaled", "lifts", "most_in_the_middle"),
+    [
+        ((8, 6, 6, 6, 8), "holds", "holds"),
+        ((10, 4, 4, 4, 10), "holds", "fails"),
+        ((8, 2, 2, 2, 8), "fails", "fails"),
+    ],
 )
-def test_the_first_claim_needs_a_gain_and_most_of_it_in_the_middle(scaled, verdict):
-    assert judged("small", {False: (8, 4, 4, 4, 8), True: scaled}).claims[0].verdict == verdict
+def test_a_gain_and_its_place_are_separate_claims(scaled, lifts, most_in_the_middle):
+    claims = judged("small", {False: (8, 4, 4, 4, 8), True: scaled}).claims
+    verdicts = {(claim.number, claim.verdict) for claim in claims if claim.number <= 2}
+    assert verdicts == {(1, lifts), (2, most_in_the_middle)}
 
 
-def test_a_claim_does_not_hold_while_a_declared_baseline_has_not_run():
+def test_a_baseline_that_has_not_run_leaves_the_other_claims_alone():
     def finished(run):
         return cures(run) != ["moice"] or "vicuna" in run.settings.task.model
 
-    marks = {False: (8, 4, 4, 4, 8), True: (8, 6, 6, 6, 8)}
-    assert judged("paper", marks).claims[0].verdict == "holds"
-    assert judged("paper", marks, finished).claims[0].verdict == "inconclusive"
+    claims = judged("paper", {False: (8, 4, 4, 4, 8), True: (8, 6, 6, 6, 8)}, finished).claims
+    assert {claim.verdict for claim in claims if claim.number <= 5} == {"holds"}
+    over_moice = {("Vicuna" in c.subject, c.verdict) for c in claims if c.number == 6}
+    assert over_moice == {(True, "holds"), (False, "not run")}
 
 
 def test_only_the_papers_protocol_is_compared_with_its_gain():

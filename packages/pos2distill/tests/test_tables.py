@@ -88,7 +88,7 @@ def test_the_paper_scale_fills_every_cell_and_its_claims_can_hold():
     comparison = judged(right_of_twenty)
     unfilled = {cell.row for cell in comparison.cells if cell.verdict == "not run"}
     assert [row for row in unfilled if not any(name in row for name in OTHER_PEOPLES)] == []
-    assert [claim.verdict for claim in comparison.claims] == ["holds"] * 6
+    assert {claim.verdict for claim in comparison.claims} == {"holds"}
 
     cells = {(cell.table, cell.row, cell.column): cell for cell in comparison.cells}
     assert cells["table1", "WebQ: Mistral-7B", "Avg"].ours.estimate.value == pytest.approx(36)
@@ -98,9 +98,29 @@ def test_the_paper_scale_fills_every_cell_and_its_claims_can_hold():
     assert cells["table5", "Qwen2.5-7B", "Gap"].ours.estimate.value == pytest.approx(30)
 
 
-def test_every_claim_fails_in_the_opposite_world():
+def test_every_claim_of_a_gain_fails_in_the_opposite_world():
     comparison = judged(lambda *place: 20 - right_of_twenty(*place))
-    assert [claim.verdict for claim in comparison.claims] == ["fails"] * 6
+    evenness = {2, 13}  # a mirrored curve is as even
+    assert {c.number for c in comparison.claims if c.verdict != "fails"} == evenness
+
+
+def test_evenness_fails_where_only_the_trained_models_are_uneven():
+    def right(run, number, places):
+        return 18 if number == 0 and getattr(run.settings, "cures", ()) else 10
+
+    comparison = judged(right)
+    assert {c.verdict for c in comparison.claims if c.number in (2, 13)} == {"fails"}
+
+
+def test_each_model_and_data_set_has_a_verdict_of_its_own():
+    def only_on_lists(run, number, places):
+        is_on_lists = not getattr(run.settings, "task", run.settings).data
+        right = right_of_twenty(run, number, places)
+        return right if is_on_lists else 20 - right
+
+    verdicts = {c.subject: c.verdict for c in judged(only_on_lists).claims if c.number == 1}
+    assert verdicts["Mistral-7B on KV retrieval"] == "holds"
+    assert verdicts["Mistral-7B on NQ"] == "fails"
 
 
 def test_a_cure_of_ones_own_gets_cells_that_never_pass_for_the_papers():
@@ -114,7 +134,13 @@ def test_a_cure_of_ones_own_gets_cells_that_never_pass_for_the_papers():
 
 
 @pytest.mark.parametrize(
-    "change", [{"shuffle_distractors": False}, {"data": "dpr-webq"}, {"test_split_only": True}]
+    "change",
+    [
+        {"shuffle_distractors": False},
+        {"data": "dpr-webq"},
+        {"test_split_only": True},
+        {"items": 101},
+    ],
 )
 def test_a_cell_is_compared_only_on_the_authors_file_and_order(change):
     table = load_scale("paper").plan("pos2distill").outputs["table1"]

@@ -29,7 +29,7 @@ def result(exam, seed, sign):
     return {
         "positions": positions,
         **dict.fromkeys(("exact_match", "f1", "log_likelihood"), marks),
-        "documents": [0.01 * seed] * 30,
+        "documents": [0.01 * seed + 0.1 * (1 - sign) + 0.001 * n for n in range(30)],
         "first_sentences": np.random.default_rng([seed, lesson.swap, gain])
         .normal(surprise, 0.01, 30)
         .tolist(),
@@ -57,7 +57,7 @@ def judged(scale, sign, result=result):
 def test_the_paper_scale_fills_every_cell_and_its_claims_can_hold():
     comparison = judged("paper", 1)
     assert [(c.table, c.row, c.column) for c in comparison.cells if c.verdict == "not run"] == []
-    assert [claim.verdict for claim in comparison.claims] == ["holds"] * 5
+    assert {claim.verdict for claim in comparison.claims} == {"holds"}
     cells = {(c.table, c.row, c.column, c.metric): c for c in comparison.cells}
     average = cells["table1", "AR", "Avg", "exact_match"]
     assert average.ours.estimate.value == pytest.approx((50.5 + 5 * 30.5) / 6)
@@ -65,7 +65,7 @@ def test_the_paper_scale_fills_every_cell_and_its_claims_can_hold():
 
 
 def test_every_claim_fails_in_the_opposite_world():
-    assert [claim.verdict for claim in judged("paper", -1).claims] == ["fails"] * 5
+    assert {claim.verdict for claim in judged("paper", -1).claims} == {"fails"}
 
 
 @pytest.mark.parametrize("ours", ["wording: authors", "max_new_tokens: 256"])
@@ -93,30 +93,23 @@ def on_films(folder, data="{films: {train: 1, test: 1}}"):
     return str(own)
 
 
-def verdicts_on_films(comparison):
-    return [
-        {part.verdict for part in claim.parts if part.label.startswith("on films")}
-        for claim in comparison.claims[:4]
-    ]
-
-
 def test_films_are_judged_by_exact_match_and_by_likelihood(tmp_path):
     def only_likelihood_disagrees(exam, seed, sign):
         opposite = result(exam, seed, -sign)["log_likelihood"]
         return result(exam, seed, sign) | {"log_likelihood": opposite}
 
     scale = on_films(tmp_path)
-    assert verdicts_on_films(right := judged(scale, 1)) == [{"holds"}] * 4
-    assert right.ran_on(right.claims[2].claim) == ["tiny:llama on film articles"]
-    assert all("fails" in verdicts for verdicts in verdicts_on_films(judged(scale, -1)))
+    right = judged(scale, 1)
+    assert {claim.verdict for claim in right.tested} == {"holds"}
+    assert {claim.number for claim in right.tested} == set(range(1, 10))
+    assert right.ran_on(right.tested[0]) == ["tiny:llama on film articles"]
+    assert {claim.verdict for claim in judged(scale, -1).tested} == {"fails"}
     assert {cell.verdict for cell in right.cells if cell.ours} == {"no paper value"}
 
     mixed = judged(scale, 1, only_likelihood_disagrees)
-    assert [part.label for c in mixed.claims for part in c.parts if part.verdict == "fails"] == [
-        "on films, D-AR − AR in log-likelihood",
-        "on films, D-AR − Shuffle in log-likelihood",
-        "on films, all three recipes − D-AR in log-likelihood",
-    ]
+    failing = [(claim.number, claim.subject) for claim in mixed.claims if claim.verdict == "fails"]
+    subject = "tiny on film articles, by the answer's likelihood"
+    assert failing == [(number, subject) for number in (1, 3, 4, 9)]
 
 
 def test_a_table_on_films_takes_no_other_data(tmp_path):

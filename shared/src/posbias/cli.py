@@ -2,12 +2,13 @@
 
 from typer import Typer
 
+from posbias.commands.diff import diff
 from posbias.commands.graph import graph_job, graph_output, graph_salvage
 from posbias.commands.options import new_app
 from posbias.commands.plan import plan
 from posbias.commands.probe import probe
 from posbias.commands.reproduce import reproduce_command
-from posbias.commands.results import diff, publish
+from posbias.commands.results import publish
 from posbias.commands.selftest import selftest
 from posbias.commands.serve import serve
 from posbias.console import run_command

@@ -7,9 +7,9 @@ from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING
 
+from posbias.commands.diff import diff
 from posbias.commands.options import RESULTS
 from posbias.commands.reproduce import reproduce_tables
-from posbias.commands.results import diff
 
 if TYPE_CHECKING:
     from posbias.experiments.scales import Scale
@@ -96,6 +96,6 @@ def graph_salvage(scale: str = "quick", data: Path | None = None) -> None:
             runs = [run for row in output.rows.values() for run in row]
             if 0 < len(store.lookup(runs)) < len(runs):
                 write_output(partial, loaded.papers[package], output, gather(output, store.lookup))
-    diff(scale, data)
+    diff(scale=scale, data=data)
     if partial.exists():
         print(f"Tables that lack some rows: {partial}")

@@ -1,38 +1,12 @@
-"""`posbias diff` and `posbias publish`"""
+"""`posbias publish`"""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
-from posbias.commands.options import RESULTS, DataFolder, ResultsFolder, ScaleOption
+from posbias.commands.options import RESULTS, ResultsFolder, ScaleOption
 from posbias.errors import InputError
-
-
-def diff(
-    scale: ScaleOption = "quick",
-    data: DataFolder = None,
-    results: ResultsFolder = RESULTS,
-    strict: Annotated[
-        bool, Option("--strict", help="Fail if a cell differs or a claim fails.")
-    ] = False,
-) -> None:
-    """Compare the finished runs with the papers and the published runs, and write a report."""
-    from posbias.experiments.comparison import compare
-    from posbias.experiments.scales import load_scale
-    from posbias.experiments.store import RunStore
-    from posbias.reports.against_published import compare_with_published
-    from posbias.reports.overview import write_overview
-
-    loaded, store = load_scale(scale, data), RunStore(results)
-    comparisons = [compare(loaded, package, store.lookup) for package in loaded.papers]
-    print(write_overview(results / loaded.name, loaded, comparisons))
-    print(compare_with_published(results, loaded, comparisons))
-    print(f"Report: {results / loaded.name / 'report.html'}")
-    verdicts = {judged.verdict for c in comparisons for judged in c.cells}
-    verdicts |= {judged.verdict for c in comparisons for judged in c.claims}
-    if strict and verdicts & {"differs", "fails"}:
-        raise Exit(1)
 
 
 def publish(

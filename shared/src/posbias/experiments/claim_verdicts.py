@@ -7,6 +7,9 @@ from dataclasses import replace
 from posbias.experiments.declarations import Part
 from posbias.metrics.intervals import Estimate
 
+# From the weakest to the strongest. At a floor or a ceiling, the test had no room to show anything.
+TESTED = ("fails", "inconclusive", "at floor", "at ceiling", "holds")
+
 
 def corrected(parts: Sequence[Part]) -> list[Part]:
     """With each end of an interval corrected for the chances that its verdict has.
@@ -37,11 +40,11 @@ def _judge_way(parts: list[Part]) -> tuple[str, Part | None]:
     if not measured:
         return "inconclusive", None
     verdict, weakest = min(measured, key=_strength)
-    is_incomplete = verdict == "holds" and len(measured) < len(parts)
+    is_incomplete = verdict != "fails" and len(measured) < len(parts)
     return "inconclusive" if is_incomplete else verdict, weakest
 
 
 def _strength(judged: tuple[str, Part | None]) -> tuple[int, float]:
     verdict, part = judged
-    rank = ("fails", "inconclusive", "holds").index(verdict)
+    rank = TESTED.index(verdict)
     return rank, part.effect.value if part and part.effect else float("-inf")

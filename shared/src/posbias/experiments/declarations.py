@@ -1,13 +1,15 @@
 """How a package declares its experiments. The graph and the report both derive from this."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.runs import Record, Run
-from posbias.metrics.intervals import Estimate
+from posbias.metrics.intervals import PERCENT, Estimate, Limits
 from posbias.settings import Settings
 
 if TYPE_CHECKING:
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
 # A table's finished runs by row, in the order of their seeds. Rows with none are left out.
 Evidence = Mapping[str, Sequence[Record]]
-Tables = dict[str, Evidence]  # by the name of the table or figure
+Address = tuple[str, str, str, str]  # table, row, column, metric
 
 ONE_PANEL = "(?P<panel>)(?P<curve>.*)"  # for `Chart.rows`
 
@@ -33,6 +35,7 @@ class Noise:
     widest: float  # a tolerance above this means nothing
     plot_error: float = 0.0
     one_test_set: bool = False  # all seeds answer the same questions
+    limits: Limits = PERCENT  # the range of the true value
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,14 @@ class Chart:
     logarithmic: bool = False  # a curve's values
 
 
+class Role(NamedTuple):
+    """What a row is. Claims and gains find rows by this, and never by their names."""
+
+    subject: str  # the model and data set, in words
+    method: str
+    columns: Sequence[str] = ()  # the column of each run, where columns have runs of their own
+
+
 @dataclass(frozen=True, kw_only=True)
 class Table:
     """A pure function from runs to cells. Its name is that of the reference values."""
@@ -71,6 +82,9 @@ class Table:
     chart: Chart
     decimals: int = 1
     note: str = ""
+    roles: Mapping[str, Role] = field(default_factory=dict)  # by row
+    base: str = "base"  # the method that a subject's other rows gain over
+    on_top_page: bool = False  # shown in full beside the papers' results
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +104,90 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Row:
+    """A table's row, with those of its runs that have finished."""
+
+    table: str
+    name: str
+    runs: Sequence[Run] = ()
+    records: Sequence[Record] = ()
+    columns: Sequence[str] = ()  # as in its `Role`
+
+    def by_column(self) -> dict[str, "Row"]:
+        """For a row whose columns each have runs of their own."""
+        found = {}
+        for column in dict.fromkeys(self.columns):
+            runs = [run for run, own in zip(self.runs, self.columns, strict=True) if own == column]
+            records = [record for record in self.records if runs[0].made(record)]
+            found[column] = Row(self.table, self.name, runs, records)
+        return found
+
+
+class Tables(dict[str, Evidence]):
+    """What a claim sees: by the name of a table or figure, every declared row, run or not."""
+
+    def __init__(self, outputs: Mapping[str, Table | Figure], finished: Mapping[str, Evidence]):
+        self._outputs = outputs
+        for name, output in outputs.items():
+            self[name] = {row: finished.get(name, {}).get(row, ()) for row in output.rows}
+
+    def rows(self, table: str) -> list[Row]:
+        """There are none if the scale lacks the table."""
+        found = self.get(table, {})
+        return [Row(table, row, self._outputs[table].rows[row], found[row]) for row in found]
+
+    def subjects(self, *tables: str, having: Sequence[str]) -> dict[str, dict[str, Row]]:
+        """Each model and data set for which all these methods are declared, with its rows by
+        method. Runs that a later table repeats count once."""
+        found: dict[str, dict[str, Row]] = {}
+        seen = set()
+        for table in tables:
+            for subject, rows in self._by_subject(table).items():
+                if not all(method in rows for method in having):
+                    continue
+                setups = frozenset(run.setup for method in having for run in rows[method].runs)
+                if setups not in seen:
+                    seen.add(setups)
+                    found[f"{subject} ({table})" if subject in found else subject] = rows
+        return found
+
+    def _by_subject(self, table: str) -> dict[str, dict[str, Row]]:
+        output = self._outputs.get(table)
+        roles = output.roles if isinstance(output, Table) else {}
+        found: dict[str, dict[str, Row]] = {}
+        for row in self.rows(table):
+            if role := roles.get(row.name):
+                found.setdefault(role.subject, {})[role.method] = replace(row, columns=role.columns)
+        return found
+
+
+class Values:
+    """Values by their address: a paper's, or those of a user's file. A missing one is a KeyError.
+
+    `addresses` are the paper's, and say which positions a row has.
+    """
+
+    def __init__(self, numbers: Mapping[Address, float], addresses: Iterable[Address]) -> None:
+        self._numbers = numbers
+        self._addresses = addresses
+
+    def at(self, row: Row, column: str, metric: str) -> float:
+        return self._numbers[row.table, row.name, column, metric]
+
+    def by_position(self, row: Row, metric: str) -> np.ndarray:
+        """Of the columns that have a number in their name, unlike Avg and Gap."""
+        own = (a[2] for a in self._addresses if (a[0], a[1], a[3]) == (row.table, row.name, metric))
+        columns = [column for column in own if any(map(str.isdigit, column))]
+        if not columns:
+            raise KeyError(row.name)
+        return np.array([self.at(row, column, metric) for column in columns])
+
+
+Formula = Callable[[Values], float]
+Bound = Literal["", "at floor", "at ceiling"]
+
+
+@dataclass(frozen=True)
 class Part:
     """One contrast of a claim, fixed beforehand, and positive if the claim is right."""
 
@@ -97,6 +195,12 @@ class Part:
     effect: Estimate | None  # None: not run
     way: str = ""  # a claim holds if all parts of any one way do
     unit: str = ""  # if not the claim's
+    subject: str = ""  # the model and data set; a claim is judged for each apart
+    formula: Formula | None = None  # the same contrast, from printed values
+    bound: Bound = ""  # both sides lie there
+    one_seed: bool = False  # of a training, so the interval has sampling alone
+    records: Sequence[Record] = ()  # those that it rests on
+    paper_effect: float | None = None  # `formula` of the paper's values; judging fills it in
 
     @property
     def verdict(self) -> str:
@@ -104,25 +208,43 @@ class Part:
             return "not run"
         if self.effect.above_zero:
             return "holds"
-        return "fails" if self.effect.below_zero else "inconclusive"
+        if self.effect.below_zero:
+            return "fails"
+        return self.bound or "inconclusive"
+
+
+Parts = Callable[[Tables], Iterable[Part]]
+
+
+class Central(NamedTuple):
+    """Marks a paper's central claim, and gives the effect that the paper leads with."""
+
+    subject: str  # the paper's own model and data
+    formula: Formula
 
 
 @dataclass(frozen=True)
 class Claim:
-    """`parts` sees every declared row, also those with no finished run."""
+    """It says one thing. `parts` sees every declared row, also those with no finished run."""
 
     text: str
-    parts: Callable[[Tables], Iterable[Part]] = lambda tables: ()
+    parts: Parts = lambda tables: ()
     decimals: int = 1
     unit: str = ""  # of its effects
-    tables: Sequence[str] = ()  # those that it rests on, which name its models and data
+    tables: Sequence[str] = ()  # name its models and data, if its parts give no `records`
+    central: Central | None = None
+    same_as: "Claim | None" = None  # another package's claim, which this tests on further runs
 
 
 def claim(
-    text: str, *tables: str, unit: str = "points", decimals: int = 1
-) -> Callable[[Callable[[Tables], Iterable[Part]]], Claim]:
+    text: str,
+    *tables: str,
+    unit: str = "points",
+    decimals: int = 1,
+    central: Central | None = None,
+) -> Callable[[Parts], Claim]:
     """Decorates the function that gives a claim's parts."""
-    return lambda parts: Claim(text, parts, decimals, unit, tables)
+    return lambda parts: Claim(text, parts, decimals, unit, tables, central)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,6 +305,17 @@ class Plan:
         return list(unique.values())
 
 
+PERCENT_METRICS = ("accuracy", "exact_match", "f1", "score")
+
+
+def noise_of_percent(address: Address, value: float, n: int) -> Noise | None:
+    """Of a share of `n` questions, as many as the paper's. A mean of such shares varies less."""
+    if address[3] not in PERCENT_METRICS:
+        return None
+    sampling = max(value * (100 - value), 100**2 / n) / n
+    return Noise(sampling, sampling, None, paper_seeds=1, widest=10.0, one_test_set=True)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Paper:
     """Named by an entry point in the group `posbias.papers`."""
@@ -196,3 +329,5 @@ class Paper:
     plan: Callable[[Any, Path | None], Plan] = lambda config, data: Plan()
     # A run's model and data, in words. Without it, reports give the plan's `scope`.
     ran_on: Callable[[Record], str] | None = None
+    # For a value that comes with its `n` alone, as in a CSV. None: that says too little.
+    noise_of_value: Callable[[Address, float, int], Noise | None] = noise_of_percent

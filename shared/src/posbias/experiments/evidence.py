@@ -1,6 +1,6 @@
-"""Finished runs to marks, and marks to the cells and contrasts of any paper."""
+"""Finished runs to marks, and marks to the cells of any paper."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from posbias.experiments.declarations import Cell, Evidence, Noise
+from posbias.experiments.declarations import Cell, Noise
 from posbias.experiments.pairing import same_inputs
 from posbias.experiments.runs import Record
 from posbias.metrics.intervals import PERCENT, Estimate, Limits, over_seeds, proportion
-from posbias.metrics.marks import Marks, Reading, contrast, mean, paired
+from posbias.metrics.marks import Marks, Reading, mean, paired
 
 Records = Sequence[Record]
 Read = Callable[[Records], Marks]  # from one record a seed
@@ -50,15 +50,6 @@ def tests_of(records: Records) -> list[Records]:
     return list(tests.values())
 
 
-def subjects(rows: Evidence, method: str) -> Mapping[str, Evidence]:
-    """For each row that ends in `method`: what stands before that, and all its rows by the rest."""
-    starts = (row.removesuffix(method) for row in rows if f" {row}".endswith(f" {method}"))
-    return {
-        start: {row.removeprefix(start): rows[row] for row in rows if row.startswith(start)}
-        for start in starts
-    }
-
-
 def numbers(
     records: Records, read: Callable[[dict[str, Any]], ArrayLike], limits: Limits | None = None
 ) -> Marks:
@@ -80,12 +71,6 @@ def matched(*sides: Records, read: Read = Marks.of_records, by_seed: bool = True
         return [paired(marks, found[0])[0] for marks in found]
     except ValueError:
         return []
-
-
-def lead(first: Records, second: Records, reading: Reading = mean, **how: Any) -> Estimate | None:
-    """`first` − `second`. `how` goes to `matched`."""
-    both = matched(first, second, **how)
-    return contrast(both[0], both[1], reading) if both else None
 
 
 def pooled_lead(pairs: Sequence[list[Marks]]) -> Estimate | None:

@@ -15,42 +15,30 @@ from posbias.experiments.scales import Scale
 from posbias.experiments.store import read_record, write_record
 
 
-class Published:
-    def __init__(self, results: Path, scale: Scale) -> None:
-        self.folder = results / "published" / scale.name
+class BySettings:
+    """Finished runs of a scale, whatever code made them. Of two with one seed, the newer counts."""
+
+    def __init__(self, scale: Scale, paths: Iterable[Path]) -> None:
         plans = reversed(scale.plans.items())  # a run that two packages use goes to the first
         self._declared = {run.setup: (name, run) for name, plan in plans for run in plan.runs}
         self._procedures = {run.procedure.name: run.procedure for _, run in self._declared.values()}
         self._runs: dict[str, dict[int, tuple[Path, Record]]] = defaultdict(dict)
-        for path in sorted(self.folder.glob("runs/*/*.json")):
-            record = self._brought_up_to_date(read_record(path))
+        found = [(path, self._brought_up_to_date(read_record(path))) for path in sorted(paths)]
+        for path, record in sorted(found, key=lambda pair: pair[1].provenance.finished):
             if setup := self._setup(record):
                 self._runs[setup][record.seed] = path, record
 
+    @property
+    def count(self) -> int:
+        return sum(map(len, self._runs.values()))
+
     def lookup(self, runs: Sequence[Run]) -> list[Record]:
-        """All published seeds of these runs, also those that the scale does not ask for."""
+        """All seeds of these runs, also those that the scale does not ask for."""
         setups = dict.fromkeys(run.setup for run in runs)
         return [self._runs[s][seed][1] for s in setups for seed in sorted(self._runs[s])]
 
     def holds(self, run: Run) -> bool:
         return run.seed in self._runs[run.setup]
-
-    def merge(self, records: Iterable[Record]) -> list[Record]:
-        """Add those that the scale declares. Only a newer run of the same seed replaces one."""
-        added = {}
-        for record in sorted(records, key=lambda record: record.provenance.finished):
-            if not (setup := self._setup(record)):
-                continue
-            package, _ = self._declared[setup]
-            path = self.folder / "runs" / package / f"{setup}-seed{record.seed}.json"
-            if record.seed in self._runs[setup]:
-                path, standing = self._runs[setup][record.seed]
-                if standing.provenance.finished >= record.provenance.finished:
-                    continue
-            write_record(path, record)
-            self._runs[setup][record.seed] = path, self._brought_up_to_date(record)
-            added[path] = record
-        return list(added.values())
 
     def _brought_up_to_date(self, record: Record) -> Record:
         """With the fields that its settings have gained since, so that it pairs with new runs."""
@@ -70,3 +58,26 @@ class Published:
             return None
         setup = Run(procedure, settings, record.seed, job="").setup
         return setup if setup in self._declared else None
+
+
+class Published(BySettings):
+    def __init__(self, results: Path, scale: Scale) -> None:
+        self.folder = results / "published" / scale.name
+        super().__init__(scale, self.folder.glob("runs/*/*.json"))
+
+    def merge(self, records: Iterable[Record]) -> list[Record]:
+        """Add those that the scale declares. Only a newer run of the same seed replaces one."""
+        added = {}
+        for record in sorted(records, key=lambda record: record.provenance.finished):
+            if not (setup := self._setup(record)):
+                continue
+            package, _ = self._declared[setup]
+            path = self.folder / "runs" / package / f"{setup}-seed{record.seed}.json"
+            if record.seed in self._runs[setup]:
+                path, standing = self._runs[setup][record.seed]
+                if standing.provenance.finished >= record.provenance.finished:
+                    continue
+            write_record(path, record)
+            self._runs[setup][record.seed] = path, self._brought_up_to_date(record)
+            added[path] = record
+        return list(added.values())

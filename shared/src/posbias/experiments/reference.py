@@ -7,12 +7,11 @@ from pathlib import Path
 from posbias.data.fields import Fields, as_text, required
 from posbias.data.rows import read_rows
 from posbias.errors import InputError, unknown
+from posbias.experiments.declarations import Address
 from posbias.text_files import LARGEST_SETTINGS, check_size
 
 COLUMNS = ("table", "row", "column", "metric", "value", "origin")
 ORIGINS = ("printed", "plot", "summary", "earlier version", "Ms-PoE paper")
-
-Address = tuple[str, str, str, str]  # table, row, column, metric
 
 
 @dataclass(frozen=True)

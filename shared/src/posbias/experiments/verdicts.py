@@ -70,7 +70,9 @@ def judge_value(cell: Cell | None, paper: PaperValue | None) -> Judgement:
     if cell.noise is None:
         return Judgement("not comparable")
     verdict, reason = _verdict(cell, paper)
-    notes = ["one seed"] if cell.noise.over_seeds is None else []
+    notes = []
+    if cell.noise.over_seeds is None:
+        notes.append("one seed" if cell.seeds == 1 else "judged as one seed, for want of a spread")
     if verdict == "inconclusive":
         notes.append(reason)
         remedy = _in_words(*_what_would_decide(cell, paper))
@@ -78,10 +80,10 @@ def judge_value(cell: Cell | None, paper: PaperValue | None) -> Judgement:
     return Judgement(verdict, tolerance(cell, paper), "; ".join(notes))
 
 
-def most_by_chance(compared: int) -> int:
-    """Of so many faithful values, no more than this differ in 19 runs of 20."""
+def most_by_chance(compared: int, risk: float = 0.05) -> int:
+    """Of so many faithful values, no more than this differ but for that risk."""
     return next(
-        k for k in range(compared + 1) if k == compared or bdtr(k, compared, CHANCE) >= 0.95
+        k for k in range(compared + 1) if k == compared or bdtr(k, compared, CHANCE) >= 1 - risk
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field, PositiveInt
 
+from posbias.experiments.contrasts import Contrasts
 from posbias.experiments.declarations import (
     Cell,
     Chart,
@@ -16,9 +17,11 @@ from posbias.experiments.declarations import (
     Part,
     Plan,
     Table,
+    Tables,
 )
+from posbias.experiments.evidence import model_and_data
 from posbias.files import digest
-from posbias.metrics.marks import Marks, gap
+from posbias.metrics.marks import Marks
 from posbias.pipeline.runs import sweep_run
 from posbias.probe.effective_length import on_shared_questions
 from posbias.probe.scores import Scores
@@ -85,13 +88,11 @@ def _cells(evidence: Evidence) -> Iterator[Cell]:
             yield Cell(row, str(position), "accuracy", estimate, n=scores.questions, seeds=1)
 
 
-def _start_beats_middle(tables: dict[str, Evidence]) -> Iterator[Part]:
-    for row, records in tables.get(TABLE, {}).items():
-        label = f"{row}: first position − inner positions"
-        if not records:
-            yield Part(label, None)
-        elif len((marks := Marks.of(records[0].result)).positions) > 2:
-            yield Part(label, marks.estimate(gap([0], slice(1, -1))))
+def _start_beats_middle(tables: Tables) -> Iterator[Part]:
+    for row in tables.rows(TABLE):
+        if not row.records or len(Marks.of(row.records[0].result).positions) > 2:
+            label = "first position − inner positions"
+            yield Contrasts("accuracy").gap(row.name, label, row, [0], slice(1, -1))
 
 
 PAPER = Paper(
@@ -107,4 +108,5 @@ PAPER = Paper(
     ),
     config=Config,
     plan=_plan,
+    ran_on=model_and_data,
 )

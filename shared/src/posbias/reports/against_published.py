@@ -9,15 +9,17 @@ from pathlib import Path
 from posbias.errors import InputError
 from posbias.experiments.comparison import Comparison
 from posbias.experiments.scales import SCALES, Scale
+from posbias.experiments.value_files import ADDRESS
 from posbias.metrics.intervals import Estimate
 from posbias.reports.text_tables import write_csv
 
-ADDRESS = ("package", "table", "row", "column", "metric")
 TIMES = ("time", "relative_time", "ratio")  # these measure the machine
 _WITH_THE_CODE = (SCALES.with_name("published_cells"), SCALES.parents[1] / "results" / "published")
 
 
-def compare_with_published(results: Path, scale: Scale, comparisons: Sequence[Comparison]) -> str:
+def compare_with_published(
+    results: Path, scale: Scale, comparisons: Sequence[Comparison], out: Path
+) -> str:
     """Returns a line for the terminal."""
     folders = (results / "published", *_WITH_THE_CODE * (scale.file.parent == SCALES))
     files = (folder / scale.name / "cells.csv" for folder in folders)
@@ -29,12 +31,12 @@ def compare_with_published(results: Path, scale: Scale, comparisons: Sequence[Co
                 ours, theirs = cell.ours.estimate, published[address]
                 values = ours.value, theirs.value, _agreement(ours, theirs)
                 rows.append((*address, *values))
-    columns, path = (*ADDRESS, "value", "published", "agreement"), results / scale.name
-    write_csv(path / "published.csv", [dict(zip(columns, r, strict=True)) for r in rows], columns)
+    columns = (*ADDRESS, "value", "published", "agreement")
+    write_csv(out / "published.csv", [dict(zip(columns, r, strict=True)) for r in rows], columns)
     if not rows:
         return "None of these values has been published at this scale."
     counts = ", ".join(f"{name} {n}" for name, n in Counter(row[-1] for row in rows).most_common())
-    return f"Against the published run: {counts}; see {path / 'published.csv'}"
+    return f"Against the published run: {counts}; see {out / 'published.csv'}"
 
 
 def _agreement(ours: Estimate, theirs: Estimate) -> str:

@@ -1,4 +1,4 @@
-"""`results/published/report.html`: each claim's best evidence at any scale, and the tally.
+"""`results/published/report.html`: for each paper, the best evidence at any scale.
 
 The best evidence is that nearest to the paper's own protocol. No verdict has a say in the choice.
 """
@@ -6,20 +6,38 @@ The best evidence is that nearest to the paper's own protocol. No verdict has a 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from posbias.experiments.agreement import Agreement, agreements
+from posbias.experiments.claim_verdicts import TESTED
 from posbias.experiments.comparison import Comparison, JudgedCell, JudgedClaim
+from posbias.experiments.declarations import Claim, Paper
 from posbias.experiments.scales import Scale
-from posbias.experiments.verdicts import CELL_VERDICTS
+from posbias.experiments.verdicts import CELL_VERDICTS, COMPARED
 from posbias.files import write_text
+from posbias.reports.agreement_charts import Effect, draw_effects
+from posbias.reports.agreement_text import agreement_words, signed
+from posbias.reports.canvas import Drawing, inline
+from posbias.reports.outputs import write_images
 from posbias.reports.pages import write_page
+from posbias.reports.sections import agreement_image, table_section
 
 NEARNESS = {"paper": 3, "headline": 2, "small": 1, "quick": -1}  # a scale of one's own has 0
-CLAIM_VERDICTS = ("holds", "fails", "inconclusive", "not run")
+MOST_TESTS_NAMED = 4  # in a paper's leading sentence
+VERBS = {
+    "holds": "holds",
+    "fails": "fails",
+    "inconclusive": "is inconclusive",
+    "at floor": "is at the floor",
+    "at ceiling": "is at the ceiling",
+}
 
 
-class AtScale(NamedTuple):
+class Test(NamedTuple):
+    """A claim on one model and data set."""
+
     scale: str
     comparison: Comparison
     judged: JudgedClaim
@@ -29,80 +47,172 @@ class AtScale(NamedTuple):
 class BestEvidence:
     """Of one paper."""
 
-    by_scale: dict[str, Comparison]  # the nearest first
+    paper: Paper
+    everything: Sequence[tuple[str, Comparison]]  # of all packages; the nearest scale first
 
-    @property
-    def nearest(self) -> Comparison:
-        return next(iter(self.by_scale.values()))
+    @cached_property
+    def by_scale(self) -> dict[str, Comparison]:
+        return {name: c for name, c in self.everything if c.paper.package == self.paper.package}
 
-    @property
-    def claims(self) -> list[list[AtScale]]:
-        """Each claim at every scale: first those with an interval, then those that ran."""
-
-        def lack(at: AtScale) -> tuple[bool, bool]:
-            effects = [part.effect for part in at.judged.parts if part.effect]
-            return all(effect.low is None for effect in effects), not effects
-
-        return [
-            sorted((AtScale(name, c, c.claims[n]) for name, c in self.by_scale.items()), key=lack)
-            for n in range(len(self.nearest.claims))
-        ]
+    @cached_property
+    def claims(self) -> list[tuple[Claim, list[Test]]]:
+        """A model and data set counts once: at the nearest scale where it has an interval."""
+        found = []
+        for claim in self.paper.claims:
+            by_subject: dict[str, list[Test]] = {}
+            for scale, comparison in self.everything:
+                for judged in comparison.tested:
+                    if claim is judged.claim or claim is judged.claim.same_as:
+                        test = Test(scale, comparison, judged)
+                        by_subject.setdefault(judged.subject, []).append(test)
+            found.append((claim, [min(own, key=_has_no_interval) for own in by_subject.values()]))
+        return found
 
     @property
     def verdicts(self) -> Counter[str]:
-        return Counter(best.judged.verdict for best, *_ in self.claims)
+        return Counter(test.judged.verdict for _, tests in self.claims for test in tests)
 
-    @property
-    def values(self) -> Counter[str]:
+    @cached_property
+    def cells(self) -> list[JudgedCell]:
         """Each value of the paper once: under its protocol if that ran, else as measured at all."""
         found: dict[tuple[str, ...], list[JudgedCell]] = {}
         for cell in (cell for c in self.by_scale.values() for cell in c.cells if cell.paper):
-            found.setdefault((cell.table, cell.row, cell.column, cell.metric), []).append(cell)
-        best = (
-            max(cells, key=lambda cell: (bool(cell.ours and cell.ours.noise), bool(cell.ours)))
+            found.setdefault(cell.address, []).append(cell)
+        return [
+            max(cells, key=lambda cell: (cell.verdict in COMPARED, bool(cell.ours)))
             for cells in found.values()
-        )
-        return Counter(cell.verdict for cell in best)
+        ]
+
+    @property
+    def values(self) -> Counter[str]:
+        return Counter(cell.verdict for cell in self.cells)
+
+    @property
+    def agreements(self) -> list[Agreement]:
+        return agreements(self.cells)
+
+    @property
+    def agreements_by_table(self) -> list[tuple[str, Agreement]]:
+        tables = dict.fromkeys(cell.table for cell in self.cells)
+        return [
+            (table, found)
+            for table in tables
+            for found in agreements(cell for cell in self.cells if cell.table == table)
+        ]
+
+    @property
+    def not_compared(self) -> Counter[str]:
+        """By table, the values that have not run by the paper's protocol."""
+        return Counter(cell.table for cell in self.cells if cell.verdict not in COMPARED)
+
+    @cached_property
+    def central(self) -> tuple[Claim, str, float, list[Test]] | None:
+        """The central claim, the paper's subject and effect, and our tests in the same unit."""
+        if not (found := next(iter(self.by_scale.values())).central):
+            return None
+        claim = found[0]
+        tests = next(tests for other, tests in self.claims if other is claim)
+        return *found, [t for t in tests if t.judged.weakest and not t.judged.weakest.unit]
+
+    @property
+    def sentence(self) -> str:
+        if not self.central:
+            return ""
+        claim, subject, effect, tests = self.central
+        theirs = f"{signed(effect, claim.decimals)} {claim.unit} for {subject}"
+        follows = {test.comparison.follows_protocol(test.judged) for test in tests}
+        where = "by its protocol" if all(follows) else "on other models or data"
+        ours = f"{'here' if len(follows) > 1 else where} {_verdicts(tests)}"
+        ending = ours if tests else "we have not tested it"
+        return f"“{claim.text.removesuffix('.')}”: the paper reports {theirs}; {ending}."
+
+    @property
+    def figure(self) -> Drawing | None:
+        if not self.central:
+            return None
+        claim, subject, effect, tests = self.central
+        lines = []
+        for _, comparison, judged in tests:
+            label = judged.subject + (" (one seed)" if judged.one_seed else "")
+            theirs = judged.paper_effect if comparison.follows_protocol(judged) else None
+            lines.append(Effect(label, judged.effect, judged.verdict, theirs))
+        if all(line.theirs is None for line in lines):
+            lines.insert(0, Effect(f"{subject} (not run here)", None, "", effect))
+        contrast = tests[0].judged.parts[0].label if tests else "effect"
+        return partial(draw_effects, effects=lines, axis_label=f"{contrast}, {claim.unit}")
 
 
 def write_best_evidence(folder: Path, judged: Sequence[tuple[Scale, list[Comparison]]]) -> str:
     """Returns the tally, which `summary.txt` also holds."""
-    scales, by_package = [], dict[str, BestEvidence]()
-    for scale, comparisons in sorted(judged, key=lambda pair: -NEARNESS.get(pair[0].name, 0)):
-        scales.append(scale)
-        for comparison in comparisons if scale.judge_claims else ():
-            best = by_package.setdefault(comparison.paper.package, BestEvidence({}))
-            best.by_scale[scale.name] = comparison
+    by_nearness = sorted(judged, key=lambda pair: -NEARNESS.get(pair[0].name, 0))
+    everything = [(s.name, c) for s, own in by_nearness if s.judge_claims for c in own]
+    packages = {comparison.paper.package: comparison.paper for _, comparison in everything}
+    evidence = [BestEvidence(paper, everything) for paper in packages.values()]
     # The tally is of published papers, which have values to compare with.
-    papers = [best for best in by_package.values() if best.nearest.paper.reference]
-    ours = [best for best in by_package.values() if best.claims and best not in papers]
-    total = _tally(papers)
+    papers = [best for best in evidence if best.paper.reference]
+    ours = [best for best in evidence if not best.paper.reference and _has_own_claims(best.paper)]
+    figures = {best.paper.package: draw for best in papers if (draw := best.figure)}
+    for package, draw in figures.items():
+        write_images(folder / package, draw, formats=["svg"])
     write_page(
         folder / "report.html",
         "best_evidence.html",
-        scales=scales,
+        scales=[scale for scale, _ in by_nearness],
         papers=papers,
         ours=ours,
-        total=total,
+        total=_tally(papers),
+        figures={package: inline(draw) for package, draw in figures.items()},
+        scatters={best.paper.package: agreement_image(best.cells) for best in papers},
+        further=[
+            (scale, comparison, section)
+            for scale, comparison in everything
+            for table in comparison.plan.tables
+            if table.on_top_page and (section := table_section(comparison, table))
+        ],
     )
-    lines = ["The best evidence at any scale", *total]
+    lines = ["The best evidence at any scale", *_tally(papers)]
     for best in papers:
-        lines += ["", best.nearest.paper.package, *(f"  {line}" for line in _tally([best]))]
+        own = [best.sentence, *_tally([best]), *map(agreement_words, best.agreements)]
+        lines += ["", best.paper.package, *(f"  {line}" for line in own if line)]
     write_text(folder / "summary.txt", summary := "\n".join(lines) + "\n")
     return summary
 
 
+def _verdicts(tests: Sequence[Test]) -> str:
+    """As in "it holds for A, and is inconclusive for B and C"."""
+    clauses = []
+    for verdict, verb in VERBS.items():
+        subjects = [test.judged.subject for test in tests if test.judged.verdict == verdict]
+        if subjects and len(tests) <= MOST_TESTS_NAMED:
+            clauses.append(f"{verb} for {' and for '.join(subjects)}")
+        elif subjects:
+            clauses.append(f"{verb} in {len(subjects)} of {len(tests)} tests")
+    return f"it {', and '.join(clauses)}"
+
+
+def _has_no_interval(test: Test) -> bool:
+    return all(part.effect is None or part.effect.low is None for part in test.judged.parts)
+
+
+def _has_own_claims(paper: Paper) -> bool:
+    return any(claim.same_as is None for claim in paper.claims)
+
+
 def _tally(papers: Sequence[BestEvidence]) -> list[str]:
-    claims = sum((best.verdicts for best in papers), Counter[str]())
+    claims = [tests for best in papers for _, tests in best.claims]
+    verdicts = sum((best.verdicts for best in papers), Counter[str]())
     values = sum((best.values for best in papers), Counter[str]())
-    compared, others = CELL_VERDICTS[:3], CELL_VERDICTS[3:]
+    compared = sum(values[verdict] for verdict in COMPARED)
+    tests = f"{verdicts.total()} tests, each on one model and data set"
     return [
-        f"{claims.total()} claims: {_counts(claims, CLAIM_VERDICTS)}.",
-        f"{values.total():,} reported values: compared under the paper's protocol "
-        f"{sum(values[verdict] for verdict in compared):,} ({_counts(values, compared)}), "
-        f"{_counts(values, others)}.",
+        f"{len(claims)} claims, {sum(map(bool, claims))} of them tested. "
+        f"{tests}: {_counts(verdicts, reversed(TESTED)) or 'none'}.",
+        f"{values.total():,} reported values: compared under the paper's protocol {compared:,}"
+        + (f" ({_counts(values, COMPARED)})" if compared else "")
+        + "".join(f", {verdict} {values[verdict]:,}" for verdict in CELL_VERDICTS[3:])
+        + ".",
     ]
 
 
 def _counts(counts: Counter[str], verdicts: Iterable[str]) -> str:
-    return ", ".join(f"{verdict} {counts[verdict]:,}" for verdict in verdicts)
+    return ", ".join(f"{verdict} {counts[verdict]:,}" for verdict in verdicts if counts[verdict])

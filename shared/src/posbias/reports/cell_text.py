@@ -1,28 +1,28 @@
 """Judged cells as rows and as words."""
 
 from collections.abc import Iterable
+from math import sqrt
 from typing import Any
 
 from posbias.experiments.comparison import JudgedCell
 from posbias.metrics.intervals import Estimate
 from posbias.reports.text_tables import to_csv
 
-CELL_COLUMNS = (
-    *("package", "table", "row", "column", "metric"),
-    *("value", "low", "high", "n", "seeds", "paper_value", "verdict"),
-)
 
-
-def cells_csv(cells: Iterable[tuple[str, JudgedCell]]) -> str:
-    """From (package, cell) pairs."""
+def cells_csv(cells: Iterable[tuple[str, JudgedCell]], other: str = "paper_value") -> str:
+    """From (package, cell) pairs. `other` names the column of the values compared with."""
 
     def row(package: str, cell: JudgedCell) -> dict[str, Any]:
-        fields = {"package": package, **vars(cell), "paper_value": cell.paper and cell.paper.value}
+        fields = {"package": package, **vars(cell), other: cell.paper and cell.paper.value}
         if cell.ours:
             fields |= {**cell.ours.estimate._asdict(), "n": cell.ours.n, "seeds": cell.ours.seeds}
+        if cell.ours and cell.ours.noise and cell.ours.noise.over_seeds is not None:
+            fields["sd"] = sqrt(cell.ours.noise.over_seeds)
         return fields
 
-    return to_csv(CELL_COLUMNS, (row(*pair) for pair in cells))
+    ours = ("package", "table", "row", "column", "metric", "value", "low", "high", "n", "seeds")
+    columns = (*ours, other, "verdict", "sd", "tolerance", "note")
+    return to_csv(columns, (row(*pair) for pair in cells))
 
 
 def number(value: float, places: int) -> str:

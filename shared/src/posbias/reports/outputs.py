@@ -1,5 +1,6 @@
 """The files of one table or figure."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from posbias.experiments.comparison import Comparison, judge_table
@@ -37,7 +38,7 @@ def write_measured(folder: Path, comparison: Comparison) -> None:
             write_output(folder, comparison.paper, output, comparison.evidence[name])
 
 
-def write_images(stem: Path, draw: Drawing) -> None:
-    for suffix, image in render(draw).items():
+def write_images(stem: Path, draw: Drawing, formats: Sequence[str] = ("svg", "pdf")) -> None:
+    for suffix, image in render(draw, formats).items():
         with atomic(stem.with_suffix(f".{suffix}")) as file:
             file.write(image)

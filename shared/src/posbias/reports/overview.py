@@ -1,74 +1,86 @@
-"""A scale as a whole: `cells.csv`, `claims.csv`, `summary.txt` and `report.html`."""
+"""A scale as a whole: its cells, claims, agreement and gains, `summary.txt` and `report.html`."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+from posbias.experiments.agreement import agreements, gains
+from posbias.experiments.claim_verdicts import TESTED
 from posbias.experiments.comparison import Comparison
-from posbias.experiments.declarations import Table
 from posbias.experiments.scales import Scale
 from posbias.experiments.verdicts import CELL_VERDICTS
 from posbias.files import write_json, write_text
-from posbias.reports.canvas import inline
+from posbias.reports.agreement_text import agreement_csv, agreement_words
 from posbias.reports.cell_text import cells_csv
-from posbias.reports.charts import draw_table
+from posbias.reports.central_claims import central_lines
 from posbias.reports.pages import write_page
-from posbias.reports.table_layout import Layout
+from posbias.reports.sections import agreement_image, sections
 from posbias.reports.text_tables import to_csv
 
-FORMAT = 1
-CLAIM_COLUMNS = ("package", "claim", "effect", "low", "high", "verdict")
+FORMAT = 2  # of all these files. Version 1 numbered the claims otherwise, and had fewer columns
+CLAIM_COLUMNS = (
+    *("package", "claim", "effect", "low", "high", "verdict"),
+    *("subject", "paper_effect", "note", "text"),
+)
+GAIN_COLUMNS = (
+    *("package", "table", "row", "base", "column", "metric"),
+    *("gain", "paper_gain", "comparable"),
+)
+AGAINST_PAPERS_ONLY = ("claims.csv", "gains.csv", "provenance.json", "published.csv")
 
 
-def write_overview(folder: Path, scale: Scale, comparisons: Sequence[Comparison]) -> str:
-    """Returns the summary's text."""
-    cells = ((c.paper.package, cell) for c in comparisons for cell in c.cells)
+def write_overview(
+    folder: Path, scale: Scale, comparisons: Sequence[Comparison], source: str | None = None
+) -> str:
+    """Returns the summary's text. `source` is the file that gave the values, if no runs did."""
+    by_package = {c.paper.package: c.cells for c in comparisons}
+    cells = ((package, cell) for package, own in by_package.items() for cell in own)
     write_text(folder / "cells.csv", cells_csv(cells))
     write_text(folder / "claims.csv", to_csv(CLAIM_COLUMNS, _claim_rows(comparisons)))
+    write_text(folder / "agreement.csv", agreement_csv(by_package.items()))
+    write_text(folder / "gains.csv", to_csv(GAIN_COLUMNS, _gain_rows(comparisons)))
     origins = {c.paper.package: _origins(c) for c in comparisons}
     write_json(folder / "provenance.json", {"format": FORMAT, "scale": scale.name, "runs": origins})
+    central = central_lines(comparisons)
     write_page(
         folder / "report.html",
         "overview.html",
         scale=scale,
+        source=source,
         comparisons=comparisons,
-        sections={c.paper.package: list(_sections(c)) for c in comparisons},
+        central=central,
+        sections={c.paper.package: list(sections(c)) for c in comparisons},
+        agreements={package: agreements(own) for package, own in by_package.items()},
+        scatters={package: agreement_image(own) for package, own in by_package.items()},
         origins=origins,
     )
-    summary = _summary(scale, comparisons)
+    title = f"{source} against the papers" if source else f"Scale {scale.name}: {scale.description}"
+    lines = [title, "", *(line for comparison in comparisons for line in _summary(comparison))]
+    summary = "\n".join([*lines, "", *central]).rstrip() + "\n"
     write_text(folder / "summary.txt", summary)
     return summary
 
 
-def _claim_rows(comparisons: Sequence[Comparison]) -> Iterator[dict[str, Any]]:
+def _claim_rows(comparisons: Sequence[Comparison]) -> Iterator[dict[str, object]]:
     for comparison in comparisons:
-        for claim in comparison.claims:
-            effect = claim.effect or (None, None, None)
-            row = comparison.paper.package, claim.number, *effect, claim.verdict
+        for judged in comparison.claims:
+            effect = judged.effect or (None, None, None)
+            notes = ["one seed"] if judged.effect and judged.one_seed else []
+            if judged.paper_effect is not None and not comparison.follows_protocol(judged):
+                notes.append("not the paper's protocol")
+            about = judged.subject, judged.paper_effect, "; ".join(notes), judged.claim.text
+            row = comparison.paper.package, judged.number, *effect, judged.verdict, *about
             yield dict(zip(CLAIM_COLUMNS, row, strict=True))
 
 
-def _sections(comparison: Comparison) -> Iterator[dict[str, Any]]:
-    """The tables and figures that have something to show."""
-    for name, output in comparison.plan.outputs.items():
-        evidence = comparison.evidence[name]
-        cells = [cell for cell in comparison.cells if cell.table == name]
-        if isinstance(output, Table) and any(cell.ours for cell in cells):
-            image = inline(partial(draw_table, chart=output.chart, cells=cells))
-        elif not isinstance(output, Table) and output.can_be_drawn(evidence):
-            data = output.data(evidence)
-            image = inline(lambda figure: output.draw(figure, data))  # noqa: B023
-        else:
-            continue
-        yield {
-            "output": output,
-            "image": image,
-            "layout": Layout(output, cells) if isinstance(output, Table) else None,
-            "measured": sum(cell.ours is not None for cell in cells),
-            "tally": Counter(cell.verdict for cell in cells if cell.paper),
-        }
+def _gain_rows(comparisons: Sequence[Comparison]) -> Iterator[dict[str, object]]:
+    for comparison in comparisons:
+        for table in comparison.plan.tables:
+            for gain in gains(table, comparison.cells):
+                place = comparison.paper.package, table.name, gain.row, gain.base, gain.column
+                row = *place, gain.metric, gain.ours, gain.theirs, int(gain.is_comparable)
+                yield dict(zip(GAIN_COLUMNS, row, strict=True))
 
 
 def _origins(comparison: Comparison) -> list[dict[str, Any]]:
@@ -84,17 +96,17 @@ def _origins(comparison: Comparison) -> list[dict[str, Any]]:
     return list(groups.values())
 
 
-def _summary(scale: Scale, comparisons: Sequence[Comparison]) -> str:
-    lines = [f"Scale {scale.name}: {scale.description}", ""]
-    for comparison in comparisons:
-        claims, values = Counter(c.verdict for c in comparison.claims), comparison.coverage
-        scope = "not run"
-        if comparison.records:
-            scope = f"{comparison.plan.scope} ({comparison.runs_done})"
-        lines.append(f"{comparison.paper.package}: {scope}")
-        if claims:
-            lines.append("  claims: " + ", ".join(f"{v} {n}" for v, n in claims.items()))
-        if values:
-            counts = ", ".join(f"{v} {values[v]}" for v in CELL_VERDICTS if values[v])
-            lines.append(f"  the paper's {values.total()} values: {counts}")
-    return "\n".join(lines) + "\n"
+def _summary(comparison: Comparison) -> Iterator[str]:
+    scope = comparison.plan.scope if comparison.has_results else "not run"
+    runs = f" ({comparison.runs_done})" if comparison.records else ""
+    yield f"{comparison.paper.package}: {scope}{runs}"
+    if tests := Counter(judged.verdict for judged in comparison.tested):
+        numbers = {judged.number for judged in comparison.tested}
+        counts = ", ".join(f"{v} {tests[v]}" for v in reversed(TESTED) if tests[v])
+        claims = f"{len(numbers)} of {len(comparison.paper.claims)} claims"
+        yield f"  {claims} tested, by model and data set: {counts}"
+    if values := comparison.coverage:
+        counts = ", ".join(f"{v} {values[v]}" for v in CELL_VERDICTS if values[v])
+        yield f"  the paper's {values.total()} values: {counts}"
+    for found in agreements(comparison.cells):
+        yield f"  {agreement_words(found)}"

@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from posbias.files import write_text
+from posbias.reports.agreement_text import agreement_words, signed
 from posbias.reports.cell_text import interval, number
 
 
@@ -22,5 +23,7 @@ def render_page(template: str, package: str = "posbias.reports", **content: Any)
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=number, interval=interval)
+    environment.filters.update(
+        number=number, interval=interval, signed=signed, agreement=agreement_words
+    )
     return environment.get_template(template).render(content)

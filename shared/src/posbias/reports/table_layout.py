@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from posbias.experiments.agreement import Agreement, agreements, gains
 from posbias.experiments.comparison import JudgedCell
 from posbias.experiments.declarations import Table
+from posbias.reports.agreement_text import agreement_words, gain_grid
 from posbias.reports.cell_text import interval, number
 from posbias.reports.text_tables import Grid, to_latex, to_markdown
 
@@ -71,15 +73,27 @@ class Layout:
         count = f"{len(rows)} of the paper's rows, with {len(values)} of its values"
         return f"Not run: {count}{names}." if rows else ""
 
+    @property
+    def agreements(self) -> list[Agreement]:
+        return agreements(self.cells)
+
+    @property
+    def gains(self) -> Grid:
+        """Ours over the base row beside the paper's; empty if the table has no base row."""
+        return gain_grid(list(gains(self.table, self.cells)), self.table.decimals)
+
     def markdown(self) -> str:
-        text = to_markdown(self.table.title, list(self._grids(self._value)), self._notes())
+        text = to_markdown(self.table.title, self._value_grids(), self._notes())
         if not any(cell.ours and cell.ours.estimate.low is not None for cell in self.cells):
             return text
         intervals = self._grids(self._interval, with_sizes=True)
         return f"{text}\n{to_markdown('95% intervals', list(intervals))}"
 
     def latex(self) -> str:
-        return to_latex(self.table.title, list(self._grids(self._value)), self._notes())
+        return to_latex(self.table.title, self._value_grids(), self._notes())
+
+    def _value_grids(self) -> list[Grid]:
+        return [grid for grid in (*self._grids(self._value), self.gains) if grid]
 
     def _grids(self, text: Callable[[JudgedCell], str], with_sizes: bool = False) -> Iterator[Grid]:
         for block in self.blocks:
@@ -110,6 +124,9 @@ class Layout:
         shown = [(c.verdict, c.paper) for line in lines for c in line.values() if c.paper]
         legend = [words for verdict, words in LEGEND.items() if verdict in dict(shown)]
         notes = [" ".join(["The paper's value is in parentheses.", *legend]) if shown else ""]
+        if any(cell.note.startswith("one seed") for cell in self.cells):
+            notes.append("A row with one seed of a training is judged on sampling alone.")
+        notes += [f"Agreement in {agreement_words(found)}" for found in self.agreements]
         if doubts := dict.fromkeys(paper.doubt for _, paper in shown if paper.doubt):
             notes.append(f"† Doubtful in the paper: {'; '.join(doubts)}.")
         return [note for note in (self.table.note, *notes, self.not_run) if note]

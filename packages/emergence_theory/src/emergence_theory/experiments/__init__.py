@@ -1,5 +1,6 @@
 """The paper's figures and claims, declared once. Nothing here imports JAX."""
 
+from emergence_theory.experiments.cells import noise_of_value
 from emergence_theory.experiments.claims import CLAIMS
 from emergence_theory.experiments.grid import Config, plan
 from emergence_theory.experiments.long_training_figure import REFERENCE
@@ -16,4 +17,5 @@ PAPER = Paper(
     config=Config,
     plan=plan,
     ran_on=lambda record: MODEL_AND_DATA.format(**record.settings),
+    noise_of_value=noise_of_value,
 )

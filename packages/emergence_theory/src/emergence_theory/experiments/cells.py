@@ -1,18 +1,22 @@
 """Trained networks to the cells of the paper's figures."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from emergence_theory.masks import make_mask
-from emergence_theory.network.setup import GAPS, TOKENS, Setup
+from emergence_theory.network.setup import GAPS, LABELS, TOKENS, Setup
 from emergence_theory.sinks import sinks_by_row, sinks_by_sequence, uniform_maps
-from posbias.experiments.declarations import Cell, Evidence, Noise
+from posbias.experiments.contrasts import within
+from posbias.experiments.declarations import Address, Cell, Evidence, Noise
 from posbias.experiments.runs import Record
-from posbias.metrics.intervals import Estimate, over_seeds
+from posbias.metrics.intervals import RISK, Estimate, over_seeds
 
 PROTOCOL = Setup()
+# The rival place has the other class's label in 4 of 7 sequences, and the two may be the same.
+LARGEST_GAP = 4 / 7 * (1 - 1 / LABELS)
 NEGLIGIBLE_GAP = 0.05  # a tenth of the largest possible gap
 NEGLIGIBLE_SINK = 5.0
 SINK_PLOT_ERROR = 0.5
@@ -21,22 +25,40 @@ PAPER_SINK_SEEDS = 1  # its values are multiples of 0.01%, as from one run's 10,
 
 
 def gap_by_seed(records: Sequence[Record], gap: str) -> dict[int, float]:
-    return {r.seed: float(np.subtract(*r.result["accuracies"][gap])) for r in records}
+    return {record.seed: gap_and_variance(record, gap)[0] for record in records}
 
 
-def over_sequences(records: Sequence[Record], by_seed: ArrayLike, whole: float) -> Estimate:
-    """Of a share of the test sequences, which is `whole` if all count."""
-    return over_seeds(by_seed, step=whole / records[0].settings["test_sequences"])
+def gap_and_variance(record: Record, gap: str) -> tuple[float, float]:
+    """The variance is that of one pair of test sequences."""
+    first, second = record.result["accuracies"][gap]
+    return first - second, first * (1 - first) + second * (1 - second)
+
+
+def over_sequences(
+    records: Sequence[Record], by_seed: np.ndarray, variance: float, whole: float
+) -> Estimate:
+    """Of a share of the test sequences, which is `whole` if all count.
+
+    `variance` is that of one sequence. One seed has the normal interval of sampling alone, and
+    the interval of several also covers Student's over the seeds.
+    """
+    sequences = records[0].settings["test_sequences"]
+    step = whole / sequences
+    value = float(np.mean(by_seed))
+    error = max(np.sqrt(variance / sequences), step) / np.sqrt(np.size(by_seed))
+    reach = NormalDist().inv_cdf(1 - RISK / 2) * float(error)
+    return Estimate(value, value - reach, value + reach).covering(over_seeds(by_seed, step))
 
 
 def gap_cells(evidence: Evidence) -> Iterator[Cell]:
     for row, records in evidence.items():
         for gap in GAPS:
-            accuracies = np.array([record.result["accuracies"][gap] for record in records])
-            variance = float((accuracies * (1 - accuracies)).sum(axis=1).mean())
-            values = list(gap_by_seed(records, gap).values())
-            noise = _noise(records, values, variance, PAPER_GAP_SEEDS, NEGLIGIBLE_GAP)
-            yield Cell(row, gap, "gap", over_sequences(records, values, 1), *_sizes(records), noise)
+            values, variances = np.transpose([gap_and_variance(record, gap) for record in records])
+            variance = float(variances.mean())
+            noise = _noise(records, list(values), variance, PAPER_GAP_SEEDS, NEGLIGIBLE_GAP)
+            estimate = over_sequences(records, values, variance, whole=1)
+            estimate = within(estimate, -LARGEST_GAP, LARGEST_GAP)
+            yield Cell(row, gap, "gap", estimate, *_sizes(records), noise)
 
 
 def sink_cells(evidence: Evidence) -> Iterator[Cell]:
@@ -47,13 +69,25 @@ def sink_cells(evidence: Evidence) -> Iterator[Cell]:
                 variance = float((values * (100 - values)).mean())
                 limits = PAPER_SINK_SEEDS, NEGLIGIBLE_SINK, SINK_PLOT_ERROR
                 noise = _noise(records, list(values), variance, *limits)
-                estimate = over_sequences(records, values, 100).mapped(lambda v: np.clip(v, 0, 100))
+                estimate = within(over_sequences(records, values, variance, whole=100), 0, 100)
                 yield Cell(row, str(token), metric, estimate, *_sizes(records), noise)
 
         mask = make_mask(records[0].settings["mask"], TOKENS)
         for metric, sinks in (("uniform", sinks_by_sequence), ("uniform_by_row", sinks_by_row)):
             for token, value in enumerate(sinks(uniform_maps(mask), mask), 1):
                 yield Cell(row, str(token), metric, Estimate(float(value)), n=1, seeds=0)
+
+
+def noise_of_value(address: Address, value: float, n: int) -> Noise | None:
+    """A gap's two accuracies are not given, so each is taken to vary as much as one can."""
+    if address[3] == "gap":
+        noise = Noise(0.5 / n, 0.5 / PROTOCOL.test_sequences, None, PAPER_GAP_SEEDS, NEGLIGIBLE_GAP)
+        return replace(noise, limits=(-LARGEST_GAP, LARGEST_GAP))
+    if address[3] == "sink_percent":
+        variance = value * (100 - value)
+        sampling = variance / n, variance / PROTOCOL.test_sequences
+        return Noise(*sampling, None, PAPER_SINK_SEEDS, NEGLIGIBLE_SINK, SINK_PLOT_ERROR)
+    return None
 
 
 def _sizes(records: Sequence[Record]) -> tuple[int, int]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lpes.experiments.claims import CLAIMS
 from lpes.experiments.config import Config
+from lpes.experiments.protocol import noise_of_value
 from lpes.experiments.tables import plan
 from posbias.experiments.declarations import Paper
 from posbias.experiments.evidence import model_and_data
@@ -18,4 +19,5 @@ PAPER = Paper(
     config=Config,
     plan=plan,
     ran_on=model_and_data,
+    noise_of_value=noise_of_value,
 )

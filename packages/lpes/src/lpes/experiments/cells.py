@@ -1,6 +1,6 @@
 """Finished runs to the cells of the paper's tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 
@@ -9,7 +9,7 @@ import numpy as np
 from lpes.curves import curvature
 from lpes.experiments.procedures import METHODS, UNIFORM
 from lpes.experiments.protocol import protocol
-from posbias.experiments.declarations import Cell, Evidence, Noise
+from posbias.experiments.declarations import Cell, Evidence, Noise, Role
 from posbias.experiments.evidence import Records, cell, matched, numbers, tests_of
 from posbias.metrics.intervals import PERCENT, Estimate
 from posbias.metrics.marks import Marks
@@ -25,21 +25,31 @@ COLUMN_NAMES = {
 }
 
 
+def gain_row(row: str, rival: str) -> str:
+    return f"{row} minus {rival}"
+
+
 def position_cells(
-    evidence: Evidence, columns: Sequence[int] | None = None, comparable: bool = True
+    evidence: Evidence,
+    roles: Mapping[str, Role],
+    columns: Sequence[int] | None = None,
+    comparable: bool = True,
 ) -> Iterator[Cell]:
     """`columns` name the positions, where the paper does not count from 1."""
+    by_role = {roles[row]: records for row, records in evidence.items() if row in roles}
     for row, records in evidence.items():
         marks, followed = Marks.of_records(records), protocol(records) if comparable else None
         for index, column in enumerate(columns or marks.positions):
             yield cell(row, str(column), "accuracy", marks, followed, itemgetter(index))
         yield cell(row, "Avg", "accuracy", marks, followed)
 
-        model, _, method = row.rpartition(", ")
-        for rival in ("base", UNIFORM) if method == "LPES" else ():
-            if both := matched(records, evidence.get(f"{model}, {rival}", ())):
+        role = roles.get(row)
+        if role is None or role.method != "LPES":
+            continue
+        for rival in ("base", UNIFORM):
+            if both := matched(records, by_role.get(Role(role.subject, rival), ())):
                 gain = both[0] - both[1]
-                yield cell(f"{row} minus {rival}", "Avg", "accuracy_gain", gain, followed)
+                yield cell(gain_row(row, rival), "Avg", "accuracy_gain", gain, followed)
 
 
 def variant_cells(evidence: Evidence) -> Iterator[Cell]:

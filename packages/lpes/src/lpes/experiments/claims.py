@@ -1,94 +1,170 @@
-"""The five claims as contrasts on held-out questions, each paired by question."""
+"""The paper's claims as contrasts on held-out questions, for each model and data set apart."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from math import exp, expm1
 
-from lpes.experiments.cells import (
-    COLUMN_NAMES,
-    benchmark_marks,
-    by_task,
-    log_time_ratios,
-    thousandths,
+from lpes.experiments.cells import benchmark_marks, gain_row, log_time_ratios, thousandths
+from posbias.experiments.contrasts import Contrasts, difference
+from posbias.experiments.declarations import (
+    Central,
+    Claim,
+    Formula,
+    Part,
+    Row,
+    Tables,
+    Values,
+    claim,
 )
-from lpes.experiments.procedures import METHODS
-from posbias.experiments.declarations import Part, Tables, claim
-from posbias.experiments.evidence import lead, matched, pooled_lead, subjects
+from posbias.experiments.evidence import pooled_lead
+from posbias.metrics.intervals import Estimate
 from posbias.metrics.marks import contrast, gap
 
-BASELINES = [method for method in METHODS if method not in ("base", "LPES")]
+TASKS = ("kv", "mdqa", "long_context")
 NO_SLOWER = 1.05  # times the base model's time
 INTACT = 1.0  # points of general accuracy that may be lost
 
+SWEEPS = Contrasts("accuracy")
+BENCHMARKS = Contrasts("accuracy", benchmark_marks)
 
-@claim(
-    "Searched scales beat the base model and all baselines, by most in the middle.", "kv", "mdqa"
-)
-def _beats_all(tables: Tables) -> Iterator[Part]:
-    unmet = set(BASELINES)
-    for task in ("kv", "mdqa"):
-        for model, rows in subjects(tables.get(task, {}), "LPES").items():
-            ours, base, label = rows["LPES"], rows.get("base", ()), f"{task}, {model[:-2]}"
-            yield Part(f"{label}: LPES − base", lead(ours, base))
-            effect = lead(ours, base, gap(slice(1, -1), [0, -1]))
-            yield Part(f"{label}: gain in the middle − gain at the ends", effect)
-            for rival in (rival for rival in BASELINES if rival in rows):
-                unmet.discard(rival)
-                yield Part(f"{label}: LPES − {rival}", lead(ours, rows[rival]))
-    yield from (Part(f"LPES − {rival}", None) for rival in BASELINES if rival in unmet)
+_on_time = partial(claim, unit="of LPES's time", decimals=2)
+
+
+def _printed_gain(row: Row) -> Formula:
+    """The paper's gain is known, and its two accuracies are not."""
+    gain = Row(row.table, gain_row(row.name, "base"))
+    return lambda values: values.at(gain, "Avg", "accuracy_gain")
 
 
 @claim(
-    "They cost no time, whereas Ms-PoE and MoICE slow the model down.",
-    "speed",
-    unit="of LPES's time",
-    decimals=2,
+    "LPES lifts accuracy.",
+    central=Central("Vicuna-7B on key-value lists", _printed_gain(Row("kv", "Vicuna-7B, LPES"))),
 )
+def lifts(tables: Tables) -> Iterator[Part]:
+    for subject, rows in tables.subjects(*TASKS, having=["LPES", "base"]).items():
+        ours = rows["LPES"]
+        yield SWEEPS.lead(subject, "LPES − base", ours, rows["base"], _printed_gain(ours))
+
+
+def gain_in_the_middle(subject: str, ours: Row, base: Row) -> Part:
+    label = "gain in the middle − gain at the ends"
+    return SWEEPS.lead(subject, label, ours, base, None, gap(slice(1, -1), [0, -1]))
+
+
+@claim("LPES gains most in the middle.")
+def gains_most_in_the_middle(tables: Tables) -> Iterator[Part]:
+    for subject, rows in tables.subjects(*TASKS, having=["LPES", "base"]).items():
+        yield gain_in_the_middle(subject, rows["LPES"], rows["base"])
+
+
+def _leads(tables: Tables, names: Sequence[str], ours: str, *rivals: str) -> Iterator[Part]:
+    for subject, rows in tables.subjects(*names, having=[ours, *rivals]).items():
+        for rival in rivals:
+            yield SWEEPS.mean_lead(subject, f"{ours} − {rival}", rows[ours], rows[rival])
+
+
+def _beats(rival: str) -> Claim:
+    return claim(f"LPES beats {rival}.")(lambda tables: _leads(tables, TASKS, "LPES", rival))
+
+
+def _speed_up(values: Values, rival: str) -> float:
+    return values.at(Row("speed", f"LPES against {rival}"), "speed-up", "ratio")
+
+
+@_on_time("LPES costs no time.")
 def _costs_no_time(tables: Tables) -> Iterator[Part]:
-    for records in filter(None, tables.get("speed", {}).values()):
-        logs = log_time_ratios(records, "base", "LPES").estimate()
-        yield Part(f"{NO_SLOWER} × base / LPES − 1", logs.mapped(lambda x: NO_SLOWER * exp(x) - 1))
-        for rival in ("Ms-PoE", "MoICE"):
-            logs = log_time_ratios(records, rival, "LPES").estimate()
-            yield Part(f"{rival} / LPES − 1", logs.mapped(expm1))
+    for row in tables.rows("speed"):
+        effect = None
+        if row.records:
+            logs = log_time_ratios(row.records, "base", "LPES").estimate()
+            effect = logs.mapped(lambda log: NO_SLOWER * exp(log) - 1)
+        yield Part(
+            f"{NO_SLOWER} × base / LPES − 1",
+            effect,
+            subject=row.name,
+            formula=lambda values: NO_SLOWER * _speed_up(values, "base") - 1,
+            records=row.records,
+        )
 
 
-@claim(
-    "At equal budget, searching a curve does better than searching each layer.", "control_points"
-)
-def _curve_beats_layers(tables: Tables) -> Iterator[Part]:
-    rows = tables.get("control_points", {})
-    yield Part("4 points − each layer", lead(rows.get("4 points", ()), rows.get("brute force", ())))
-
-
-@claim(
-    "Bézier is the best curve, and smooth scales change representations least.",
-    "curve_type",
-    "representation",
-)
-def _smooth_is_best(tables: Tables) -> Iterator[Part]:
-    rows = tables.get("curve_type", {})
-    for rival in ("linear", "step"):
-        yield Part(f"accuracy: Bézier − {rival}", lead(rows.get("Bézier", ()), rows.get(rival, ())))
-    records = next(iter(tables.get("representation", {}).values()), ())
-    distance = partial(thousandths, records)
-    for rival in ("noisy", "shuffled"):
-        effect = contrast(distance(rival), distance("smooth")) if records else None
-        yield Part(f"distance: {rival} − smooth", effect, unit="thousandths of 1 − r")
-
-
-@claim("Scales found on one task carry over to others, and general ability stays.", *COLUMN_NAMES)
-def _carries_over(tables: Tables) -> Iterator[Part]:
-    """A suite's items are pooled, since a task of ZeroSCROLLS has only about 20."""
-    for suite, tasks in COLUMN_NAMES.items():
-        margin = INTACT if suite == "general" else 0.0
-        for model, rows in (subjects(tables.get(suite, {}), "LPES") or {"": {}}).items():
-            ours, base = (by_task(rows.get(name, ())) for name in ("LPES", "base"))
-            pairs = [matched(ours.get(t, ()), base.get(t, ()), read=benchmark_marks) for t in tasks]
-            gain, label = pooled_lead(pairs), f"{suite}, {model}LPES − base"
+def _is_slower(rival: str) -> Claim:
+    def parts(tables: Tables) -> Iterator[Part]:
+        for row in tables.rows("speed"):
+            effect = None
+            if row.records:
+                effect = log_time_ratios(row.records, rival, "LPES").estimate().mapped(expm1)
             yield Part(
-                f"{label} + {margin:g}" if margin else label, gain and gain.mapped(margin.__add__)
+                f"{rival} / LPES − 1",
+                effect,
+                subject=row.name,
+                formula=lambda values: _speed_up(values, rival) - 1,
+                records=row.records,
             )
 
+    return _on_time(f"{rival} is slower than LPES.")(parts)
 
-CLAIMS = (_beats_all, _costs_no_time, _curve_beats_layers, _smooth_is_best, _carries_over)
+
+@claim("At equal budget, searching a curve does better than searching each layer.")
+def _curve_beats_layers(tables: Tables) -> Iterator[Part]:
+    return _leads(tables, ["control_points"], "4 points", "brute force")
+
+
+@claim("Bézier is the best kind of curve.")
+def _bezier_is_best(tables: Tables) -> Iterator[Part]:
+    return _leads(tables, ["curve_type"], "Bézier", "linear", "step")
+
+
+@claim("Smooth scales change representations least.", unit="thousandths of 1 − r")
+def _smooth_changes_least(tables: Tables) -> Iterator[Part]:
+    for row in tables.rows("representation"):
+        distance = partial(thousandths, row.records)
+        for rival in ("noisy", "shuffled"):
+            effect = contrast(distance(rival), distance("smooth")) if row.records else None
+            yield Part(f"{rival} − smooth", effect, subject=row.name, records=row.records)
+
+
+@claim("Scales found on one task carry over to others.")
+def _carries_over(tables: Tables) -> Iterator[Part]:
+    """A suite's items are pooled, since a task of ZeroSCROLLS has only about 20."""
+    for subject, rows in tables.subjects("zeroscrolls", "leval", having=["LPES", "base"]).items():
+        bases = rows["base"].by_column()
+        tasks = rows["LPES"].by_column().items()
+        pairs = [BENCHMARKS.marks(ours, bases[task]) for task, ours in tasks]
+        part = BENCHMARKS.part(subject, "LPES − base", None, rows["LPES"], rows["base"])
+        yield replace(part, effect=pooled_lead(pairs))
+
+
+@claim("LPES leaves general ability intact.")
+def _general_ability_stays(tables: Tables) -> Iterator[Part]:
+    for model, rows in tables.subjects("general", having=["LPES", "base"]).items():
+        bases = rows["base"].by_column()
+        for task, ours in rows["LPES"].by_column().items():
+            yield _loses_little(f"{model} on {task}", task, ours, bases[task])
+
+
+def _loses_little(subject: str, task: str, ours: Row, base: Row) -> Part:
+    def formula(values: Values) -> float:
+        return INTACT + difference(ours, base, task, "accuracy")(values)
+
+    part = BENCHMARKS.lead(subject, f"LPES − base + {INTACT:g}", ours, base, formula)
+    if part.effect is None:
+        return part
+    effect = part.effect.mapped(lambda gain: gain + INTACT)
+    if part.bound == "at floor":  # there was nothing to lose
+        effect = Estimate(effect.value)
+    return replace(part, effect=effect)
+
+
+CLAIMS = (
+    lifts,
+    gains_most_in_the_middle,
+    *map(_beats, ("PI", "Attention Buckets", "Ms-PoE", "MoICE")),
+    _costs_no_time,
+    *map(_is_slower, ("Ms-PoE", "MoICE")),
+    _curve_beats_layers,
+    _bezier_is_best,
+    _smooth_changes_least,
+    _carries_over,
+    _general_ability_stays,
+)

@@ -1,9 +1,11 @@
 """What counts as the paper's protocol, as far as that is known."""
 
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
 from lpes.experiments.procedures import METHODS
+from posbias.experiments.declarations import Address, Noise, noise_of_percent
 from posbias.experiments.evidence import Protocol, Records, task_of
 from posbias.experiments.runs import Record
 
@@ -15,6 +17,7 @@ PAPER_TASKS = (
 )
 WHOLE_BENCHMARK = {"stand_in": False, "limit": None, "context": None, "new_tokens": None}
 PAPER_QUESTIONS = 500
+WHOLE_SUITES = ("zeroscrolls", "leval", "general")  # both sides ask all of their items
 PAPER_SEARCH = {"mode": "faithful", "examples": 200, "generations": 20, "span": [1.0, 2.5]}
 
 
@@ -24,6 +27,22 @@ def protocol(records: Records) -> Protocol | None:
         return None
     asked = task_of(records[0])["limit"] or PAPER_QUESTIONS  # a benchmark is asked whole
     return Protocol(size_ratio=asked / PAPER_QUESTIONS, varies_by_seed=False)
+
+
+def noise_of_value(address: Address, value: float, n: int) -> Noise | None:
+    """A gain is a difference of two shares, each taken to vary as much as one can."""
+    table, row, column, metric = address
+    if metric == "accuracy_gain":
+        share = noise_of_value((table, row, column, "accuracy"), 50.0, n)
+        return share and replace(
+            share,
+            sampling=2 * share.sampling,
+            paper_sampling=2 * share.paper_sampling,
+            limits=(-100.0, 100.0),
+        )
+    noise = noise_of_percent(address, value, n)
+    paper_n = n if table in WHOLE_SUITES else PAPER_QUESTIONS
+    return noise and replace(noise, paper_sampling=noise.sampling * n / paper_n)
 
 
 def _follows_the_paper(record: Record) -> bool:

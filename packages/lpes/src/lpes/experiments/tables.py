@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import product
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import NamedTuple
 
 from lpes.experiments import cells
 from lpes.experiments.config import Config
@@ -12,7 +13,7 @@ from lpes.experiments.procedures import GENERAL, LONG_TASK, METHODS, SIMILARITY,
 from lpes.runs.settings import Analysis, Benchmark, Timing
 from posbias.cures.registry import Treatment
 from posbias.errors import InputError
-from posbias.experiments.declarations import Chart, Plan, Table
+from posbias.experiments.declarations import Chart, Plan, Role, Table
 from posbias.experiments.runs import Run
 from posbias.pipeline.runs import Runs
 from posbias.tasks.settings import Sweep
@@ -21,8 +22,6 @@ BY_POSITION = Chart("rivals", "position of the gold item", "accuracy (%)", (0, 1
 BY_VARIANT = Chart("bars", "", "mean accuracy (%)", metric="accuracy")
 TASKS = {"kv": "Key-value retrieval", "mdqa": "Multi-document QA"}
 SUITES = {"zeroscrolls": "ZeroSCROLLS", "leval": "L-Eval", "general": "General ability"}
-
-_by_position = partial(Table, cells=cells.position_cells, chart=BY_POSITION)
 
 
 def plan(config: Config, data: Path | None) -> Plan:
@@ -43,31 +42,56 @@ def plan(config: Config, data: Path | None) -> Plan:
     )
 
 
-def _methods(
-    config: Config, runs: Runs, model: str, task: Sweep, labels: Iterable[str]
-) -> dict[str, list[Run]]:
+class _Rows(NamedTuple):
+    runs: dict[str, list[Run]]
+    roles: dict[str, Role]
+
+    def add(self, row: str, role: Role, *runs: Run) -> None:
+        self.runs[row] = list(runs)
+        self.roles[row] = role
+
+    def by_position(self, name: str, title: str, note: str = "") -> Table:
+        return Table(
+            name=name,
+            title=title,
+            rows=self.runs,
+            roles=self.roles,
+            cells=partial(cells.position_cells, roles=self.roles),
+            chart=BY_POSITION,
+            note=note,
+        )
+
+
+def _add_methods(
+    rows: _Rows, config: Config, runs: Runs, model: str, task: Sweep, labels: Iterable[str]
+) -> None:
     """The base model, the paper's methods by their labels, and any cures of the user's own."""
     cures = {"base": (), **{label: (config.cure(METHODS[label], task),) for label in labels}}
     if config.uniform and "LPES" in cures:
         cures[UNIFORM] = (config.cure("uniform", task),)
     cures |= {label: config.own_cure(label, task) for label in config.own_labels}
-    return {f"{model}, {label}": [runs.sweep(task, *own)] for label, own in cures.items()}
+    for label, own in cures.items():
+        rows.add(f"{model}, {label}", Role(_subject(model, task), label), runs.sweep(task, *own))
+
+
+def _subject(model: str, task: Sweep) -> str:
+    return f"{model} on {PurePath(task.data).name if task.data else 'key-value lists'}"
 
 
 def _sweeps(config: Config, runs: Runs) -> Iterator[Table]:
     for name, title in TASKS.items():
-        rows: dict[str, list[Run]] = {}
+        rows = _Rows({}, {})
         for model, task in getattr(config, name).items():
             every = config.baselines_on is None or model in config.baselines_on
-            rows |= _methods(config, runs, model, task, list(METHODS)[1:] if every else ["LPES"])
+            _add_methods(rows, config, runs, model, task, list(METHODS)[1:] if every else ["LPES"])
         note = "The baselines keep their published settings, which were chosen for 7B models."
-        yield _by_position(name=name, title=f"{title} by position", rows=rows, note=note)
+        yield rows.by_position(name, f"{title} by position", note)
 
-    rows = {}
+    rows = _Rows({}, {})
     # Attention Buckets is left out, since its seven caches would not fit at that length.
     for model, task in config.long_context.items():
-        rows |= _methods(config, runs, model, task, ("PI", "Ms-PoE", "MoICE", "LPES"))
-    yield _by_position(name="long_context", title="Longer contexts", rows=rows)
+        _add_methods(rows, config, runs, model, task, ("PI", "Ms-PoE", "MoICE", "LPES"))
+    yield rows.by_position("long_context", "Longer contexts")
 
 
 def _ms_poe(config: Config, runs: Runs) -> Iterator[Table]:
@@ -78,11 +102,14 @@ def _ms_poe(config: Config, runs: Runs) -> Iterator[Table]:
         positions = [min(index + 1, task.items) for index in columns]
         if positions != sorted(set(positions)):
             raise InputError(f"ms_poe_columns: those of {name} must rise, within its items")
+        rows = _Rows({}, {})
+        _add_methods(rows, config, runs, model, task.changed(positions=positions), ("PI", "Ms-PoE"))
         yield Table(
             name=f"ms_poe_{name}",
             title=f"{TASKS[name]}, as in Ms-PoE's paper",
-            rows=_methods(config, runs, model, task.changed(positions=positions), ("PI", "Ms-PoE")),
-            cells=partial(cells.position_cells, columns=columns, comparable=False),
+            rows=rows.runs,
+            roles=rows.roles,
+            cells=partial(cells.position_cells, roles={}, columns=columns, comparable=False),
             chart=Chart(
                 "rivals", "index of the gold item, from 0", "accuracy (%)", (0, 100), "accuracy"
             ),
@@ -104,6 +131,7 @@ def _variants(config: Config, runs: Runs, task: Sweep) -> Iterator[Table]:
             name=name,
             title=title,
             rows=rows,
+            roles={row: Role(_subject(config.studied.model, task), row) for row in rows},
             cells=cells.variant_cells,
             chart=BY_VARIANT,
             note=note,
@@ -132,20 +160,16 @@ def _variants(config: Config, runs: Runs, task: Sweep) -> Iterator[Table]:
     yield table("gradient", "Gradient descent on the scales", optimisers)
 
     models = getattr(config, config.studied.task)
-    yield Table(
-        name="transfer",
-        title=f"Scales found on one model, used on another ({config.studied.task})",
-        rows={
-            f"{target}, {f'scales of {source}' if source else 'base'}": [
-                runs.sweep(models[target], config.cure("lpes", models[source]))
-                if source
-                else runs.sweep(models[target])
-            ]
-            for target, source in product(models, [None, *models])
-        },
-        cells=cells.position_cells,
-        chart=BY_POSITION,
-        note="Between models of unequal depth, a layer takes the scale at its relative depth.",
+    transfers = _Rows({}, {})
+    for target, source in product(models, [None, *models]):
+        method = f"scales of {source}" if source else "base"
+        cures = [config.cure("lpes", models[source])] if source else []
+        role = Role(_subject(target, models[target]), method)
+        transfers.add(f"{target}, {method}", role, runs.sweep(models[target], *cures))
+    yield transfers.by_position(
+        "transfer",
+        f"Scales found on one model, used on another ({config.studied.task})",
+        "Between models of unequal depth, a layer takes the scale at its relative depth.",
     )
 
 
@@ -188,16 +212,17 @@ def _benchmarks(config: Config, runs: Runs) -> Iterator[Table]:
         return runs.run(GENERAL if suite == "general" else LONG_TASK, settings)
 
     for suite, title in SUITES.items():
+        rows = _Rows({}, {})
+        columns = cells.COLUMN_NAMES[suite]
+        for (model, task), method in product(config.mdqa.items(), ("base", "LPES")):
+            subject = model if suite == "general" else f"{model} on {title}"
+            tests = (benchmark(suite, name, task, scaled=method == "LPES") for name in columns)
+            rows.add(f"{model}, {method}", Role(subject, method, list(columns.values())), *tests)
         yield Table(
             name=suite,
             title=f"{title}, under the scales found on multi-document QA",
-            rows={
-                f"{model}, {method}": [
-                    benchmark(suite, name, task, scaled=method == "LPES")
-                    for name in cells.COLUMN_NAMES[suite]
-                ]
-                for (model, task), method in product(config.mdqa.items(), ("base", "LPES"))
-            },
+            rows=rows.runs,
+            roles=rows.roles,
             cells=cells.benchmark_cells,
             chart=Chart("bars", "", "score", metric="accuracy" if suite == "general" else "score"),
             decimals=2,

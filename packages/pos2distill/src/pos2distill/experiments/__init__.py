@@ -5,6 +5,7 @@ from pathlib import Path
 from pos2distill.experiments.claims import CLAIMS
 from pos2distill.experiments.config import Config
 from pos2distill.experiments.plan import plan
+from pos2distill.experiments.protocol import noise_of_value
 from posbias.experiments.declarations import Paper
 from posbias.experiments.evidence import model_and_data
 
@@ -17,4 +18,5 @@ PAPER = Paper(
     config=Config,
     plan=plan,
     ran_on=model_and_data,
+    noise_of_value=noise_of_value,
 )

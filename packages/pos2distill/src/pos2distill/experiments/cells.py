@@ -9,7 +9,7 @@ import numpy as np
 from pos2distill.experiments.protocol import is_trained, protocol
 from posbias.experiments.declarations import Cell, Evidence
 from posbias.experiments.evidence import Records, cell, task_of, tests_of
-from posbias.experiments.runs import Record, Run
+from posbias.experiments.runs import Run
 from posbias.metrics.intervals import Estimate
 from posbias.metrics.marks import Marks, Reading, gap, mean, mean_of
 
@@ -24,10 +24,10 @@ def marks_of(records: Records) -> Marks:
     return Marks.of_records(records if is_trained(records[0]) else records[:1])
 
 
-def kinds_of_placement(record: Record) -> dict[str, list[int]]:
+def kinds_of_placement(placements: Sequence[Sequence[int]]) -> dict[str, list[int]]:
     """The numbers of a test's placements: side by side, apart, and reversed."""
     kinds: dict[str, list[int]] = {"Conn. avg": [], "Disc. avg": [], "Rev. avg": []}
-    for number, (first, second) in enumerate(task_of(record)["placements"]):
+    for number, (first, second) in enumerate(placements):
         kind = "Rev. avg" if second < first else "Disc. avg" if second > first + 1 else "Conn. avg"
         kinds[kind].append(number)
     return {kind: numbers for kind, numbers in kinds.items() if numbers}
@@ -57,7 +57,8 @@ def position_cells(evidence: Evidence, columns: Sequence[str] | None = None) -> 
 
 def placement_cells(evidence: Evidence) -> Iterator[Cell]:
     for row, records in evidence.items():
-        means = {kind: mean_of(some) for kind, some in kinds_of_placement(records[0]).items()}
+        kinds = kinds_of_placement(task_of(records[0])["placements"])
+        means = {kind: mean_of(some) for kind, some in kinds.items()}
         yield from _row(row, "exact_match", records, list(records[0].result["correct"]), means)
 
 

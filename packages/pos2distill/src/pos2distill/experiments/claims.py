@@ -1,115 +1,191 @@
-"""The six claims as contrasts on held-out questions, each paired by question."""
+"""The paper's claims as contrasts on held-out questions, for each model and data set apart."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from operator import itemgetter
 
 from pos2distill.experiments.cells import kinds_of_placement, marks_of
-from posbias.experiments.declarations import Evidence, Part, Tables, claim
-from posbias.experiments.evidence import Records, lead, matched, pooled_lead, task_of, tests_of
-from posbias.metrics.intervals import Estimate
-from posbias.metrics.marks import gap, spread_contrast
+from pos2distill.experiments.procedures import REASON, Reasoning
+from pos2distill.experiments.protocol import is_trained
+from posbias.experiments.contrasts import Contrasts, difference, mean_difference
+from posbias.experiments.declarations import Central, Part, Row, Tables, Values, claim
+from posbias.pipeline.runs import CuredSweep
+from posbias.tasks.settings import Sweep, choose_positions
 
-OURS = " +Pos2Distill"
+R1, R2 = "Pos2Distill", "R2"  # as the rows' roles name them
+RETRIEVAL_TABLES = ("table1", "table7", "table10")
+REASONING_TABLES = ("table5", "table8", "table12")
+
+# Where the paper's own values go against a claim, the claim is not made.
+FIRST_IS_NOT_BEST = ("Qwen2.5-32B on NQ",)  # nor is it in Table 10
+NO_MORE_EVEN = ("Mistral-7B on TQA",)
+NO_GAIN_FROM_LITTLE_DATA = ("Mistral on WebQ",)
 
 # Every seed of a training is tested on the base model's questions.
-_matched = partial(matched, read=marks_of, by_seed=False)
-_lead = partial(lead, read=marks_of, by_seed=False)
+RETRIEVAL = Contrasts("accuracy", marks_of, by_seed=False, is_trained=is_trained)
+REASONING = replace(RETRIEVAL, metric="exact_match")
 
 
-def _less_even(first: Records, second: Records) -> Estimate | None:
-    both = _matched(first, second)
-    return spread_contrast(*both) if both else None
+def first_beats_each(subject: str, base: Row) -> Iterator[Part]:
+    sweep = Sweep.model_validate(base.runs[0].settings)
+    if base.records:
+        positions = list(marks_of(base.records).positions)
+    elif sweep.items:
+        positions = choose_positions(sweep.positions, sweep.items)
+    else:  # only the file says how many items there are
+        yield Part("first − other positions", None, subject=subject)
+        return
+    if positions[0] == 1:
+        for index, position in enumerate(positions[1:], 1):
+            yield RETRIEVAL.gap(subject, f"first − position {position}", base, [0], [index])
 
 
-def _bases(rows: Evidence) -> Evidence:
-    """One with no records stands in for a table that the scale lacks."""
-    return {row: records for row, records in rows.items() if " +" not in row} or {"base": ()}
+@claim("Retrieval is best with the gold document first.")
+def first_is_best(tables: Tables) -> Iterator[Part]:
+    for subject, rows in tables.subjects("table1", "table7", having=["base"]).items():
+        if subject not in FIRST_IS_NOT_BEST:
+            yield from first_beats_each(subject, rows["base"])
+
+
+@claim("Reasoning is best with the two hops side by side, in order and last.")
+def _last_is_best(tables: Tables) -> Iterator[Part]:
+    for subject, rows in tables.subjects(*REASONING_TABLES, having=["base"]).items():
+        placements = Reasoning.model_validate(rows["base"].runs[0].settings).task.placements
+        kinds = kinds_of_placement(placements)
+        best = max(kinds.get("Conn. avg", [0]), key=placements.__getitem__)
+        for kind, numbers in kinds.items():
+            if others := [number for number in numbers if number != best]:
+                label = f"side by side and last − {kind}"
+                yield REASONING.gap(subject, label, rows["base"], [best], others)
+
+
+def _beats(tables: Tables, names: Sequence[str], ours: str, rival: str) -> Iterator[Part]:
+    contrasts = REASONING if ours == R2 else RETRIEVAL
+    for subject, rows in tables.subjects(*names, having=[ours, rival]).items():
+        yield contrasts.mean_lead(subject, f"{ours} − {rival}", rows[ours], rows[rival])
 
 
 @claim(
-    "The best place is first for retrieval, and last, in order, for two hops.", "table1", "table5"
+    "R1 lifts accuracy.",
+    central=Central(
+        "Mistral-7B on NQ",
+        mean_difference(
+            Row("table1", "NQ: Mistral-7B +Pos2Distill"),
+            Row("table1", "NQ: Mistral-7B"),
+            "accuracy",
+        ),
+    ),
 )
-def _best_places(tables: Tables) -> Iterator[Part]:
-    for row, records in _bases(tables.get("table1", {})).items():
-        effect = marks_of(records).estimate(gap([0], slice(1, None))) if records else None
-        yield Part(f"{row}: first − other positions", effect)
-    for row, records in _bases(tables.get("table5", {})).items():
-        if not records:
-            yield Part(f"{row}: best − other placements", None)
-            continue
-        kinds, placements = kinds_of_placement(records[0]), task_of(records[0])["placements"]
-        best = max(kinds.get("Conn. avg", [0]), key=placements.__getitem__)
-        for kind, numbers in kinds.items():
-            if others := [n for n in numbers if n != best]:
-                effect = marks_of(records).estimate(gap([best], others))
-                yield Part(f"{row}: side by side and last − {kind}", effect)
+def r1_lifts(tables: Tables) -> Iterator[Part]:
+    return _beats(tables, RETRIEVAL_TABLES, R1, "base")
 
 
-def _evens_out(rows: Evidence, name: str, *rivals: str) -> Iterator[Part]:
-    for row in _bases(rows):
-        ours = rows.get(row + OURS, ())
-        for rival in ("base", *rivals):
-            theirs = rows.get(row if rival == "base" else f"{row} +{rival}", ())
-            yield Part(f"{row}: {name} − {rival}", _lead(ours, theirs))
-            yield Part(f"{row}: spread of {rival} − spread of {name}", _less_even(theirs, ours))
+@claim("R1 evens out accuracy over positions.")
+def r1_evens_out(tables: Tables) -> Iterator[Part]:
+    for subject, rows in tables.subjects(*RETRIEVAL_TABLES, having=[R1, "base"]).items():
+        if subject not in NO_MORE_EVEN:
+            yield RETRIEVAL.evener(subject, "spread of base − of R1", rows[R1], rows["base"])
 
 
-@claim("R1 lifts and evens out accuracy by position, more than SFT or SeqKD does.", "table1")
-def _r1_evens_out(tables: Tables) -> Iterator[Part]:
-    return _evens_out(tables.get("table1", {}), "R1", "SFT", "SeqKD")
+@claim("R1 beats SFT.")
+def r1_beats_sft(tables: Tables) -> Iterator[Part]:
+    return _beats(tables, ["table1"], R1, "SFT")
 
 
-@claim("Both alignment and the anchor add to R1; the anchor saves the first position.", "table3")
-def _each_part_helps(tables: Tables) -> Iterator[Part]:
-    rows = tables.get("table3", {})
-    plain, aligned, whole = (rows.get(row, ()) for row in ("KL", "KL+Align", "KL+Align+Anchor"))
-    yield Part("with alignment − plain KL", _lead(aligned, plain))
-    yield Part("with the anchor − without", _lead(whole, aligned))
-    yield Part("with the anchor − without, first position", _lead(whole, aligned, itemgetter(0)))
+@claim("R1 beats SeqKD.")
+def _r1_beats_seqkd(tables: Tables) -> Iterator[Part]:
+    return _beats(tables, ["table1"], R1, "SeqKD")
 
 
-@claim("R1 needs few questions, and its gain lasts in longer contexts.", "table2", "figure5")
-def _lasts_and_needs_little(tables: Tables) -> Iterator[Part]:
-    rows = tables.get("table2", {})
-    for row in [row for row in rows if "Pos2Distill" in row][1:] or ["longer contexts"]:
-        base = rows.get(row.replace("Pos2Distill", "base"), ())
-        yield Part(f"{row} − base", _lead(rows.get(row, ()), base))
-
-    bases = [records for records in _bases(tables.get("table1", {})).values() if records]
-    rows = tables.get("figure5", {})
-    for row in [row for row in rows if "Pos2Distill" in row] or ["R1"]:
-        least = min(tests_of(rows.get(row, ())), key=_questions_taught, default=())
-        base = next((b for b in bases if least and task_of(b[0]) == task_of(least[0])), ())
-        yield Part(f"{row}, with the least data − base", _lead(least, base))
+@claim("Alignment adds to plain KL.")
+def _alignment_helps(tables: Tables) -> Iterator[Part]:
+    return _beats(tables, ["table3"], "KL+Align", "KL")
 
 
-def _questions_taught(test: Records) -> int:
-    return test[0].settings["cures"][0]["options"]["teaching"]["questions"]
+@claim("The anchor adds to KL with alignment.")
+def _anchor_helps(tables: Tables) -> Iterator[Part]:
+    return _beats(tables, ["table3"], R1, "KL+Align")
 
 
-@claim("R2 lifts and evens out exact match over placements of the hops.", "table5")
+@claim("The anchor protects the first position.")
+def _anchor_protects(tables: Tables) -> Iterator[Part]:
+    for subject, rows in tables.subjects("table3", having=[R1, "KL+Align"]).items():
+        sides = rows[R1], rows["KL+Align"]
+        formula = difference(*sides, "1", "accuracy")
+        label = "with the anchor − without, first position"
+        yield RETRIEVAL.lead(subject, label, *sides, formula, itemgetter(0))
+
+
+@claim("R1's gain lasts in longer contexts than it was trained on.")
+def _lasts(tables: Tables) -> Iterator[Part]:
+    """Table 2 trains on its first length."""
+    return iter(list(_beats(tables, ["table2"], R1, "base"))[1:])
+
+
+@claim("R1 needs few questions.")
+def _needs_little(tables: Tables) -> Iterator[Part]:
+    bases = tables.subjects("table1", having=["base"]).values()
+    base_of = {rows["base"].runs[0].settings: rows["base"] for rows in bases}
+    for subject, rows in tables.subjects("figure5", having=[R1]).items():
+        by_size = rows[R1].by_column()
+        size = min(by_size, key=int)
+        base = base_of.get(CuredSweep.model_validate(by_size[size].runs[0].settings).task)
+        if base and subject not in NO_GAIN_FROM_LITTLE_DATA:
+            yield _gain_from(subject, size, by_size[size], base)
+
+
+def _gain_from(subject: str, size: str, trained: Row, base: Row) -> Part:
+    def formula(values: Values) -> float:
+        return values.at(trained, size, "accuracy") - values.at(base, "Avg", "accuracy")
+
+    return RETRIEVAL.lead(subject, f"R1 on {size} prompts − base", trained, base, formula)
+
+
+@claim("R2 lifts exact match.")
+def _r2_lifts(tables: Tables) -> Iterator[Part]:
+    return _beats(tables, REASONING_TABLES, R2, "base")
+
+
+@claim("R2 evens out exact match over placements of the hops.")
 def _r2_evens_out(tables: Tables) -> Iterator[Part]:
-    return _evens_out(tables.get("table5", {}), "R2")
+    for subject, rows in tables.subjects(*REASONING_TABLES, having=[R2, "base"]).items():
+        yield REASONING.evener(subject, "spread of base − of R2", rows[R2], rows["base"])
 
 
-@claim("R1 also helps reasoning, and R2 also helps retrieval.", "table6")
-def _each_helps_the_other(tables: Tables) -> Iterator[Part]:
-    def tests(row: str, reasoning: bool) -> dict[str, Records]:
-        found = tests_of(tables.get("table6", {}).get(row, ()))
-        return {str(task_of(t[0])): t for t in found if ("groups" in t[0].result) == reasoning}
+def _helps_the_other(tables: Tables, method: str, on_reasoning: bool) -> Iterator[Part]:
+    for model, rows in tables.subjects("table6", having=[method, "base"]).items():
+        bases = rows["base"].by_column()
+        for task, ours in rows[method].by_column().items():
+            if (ours.runs[0].procedure is REASON) == on_reasoning:
+                formula = difference(ours, bases[task], task, "accuracy")
+                label = f"{method} − base"
+                yield RETRIEVAL.lead(f"{model} on {task}", label, ours, bases[task], formula)
 
-    for row, kind in (("R1", "reasoning"), ("R2", "retrieval")):
-        ours, base = (tests(name, kind == "reasoning") for name in (row, "Base"))
-        pairs = [_matched(ours.get(test, ()), base.get(test, ())) for test in ours | base]
-        yield Part(f"{row} − base, on {kind}", pooled_lead(pairs))
+
+@claim("R1 also helps reasoning.")
+def _r1_helps_reasoning(tables: Tables) -> Iterator[Part]:
+    return _helps_the_other(tables, R1, on_reasoning=True)
+
+
+@claim("R2 also helps retrieval.")
+def _r2_helps_retrieval(tables: Tables) -> Iterator[Part]:
+    return _helps_the_other(tables, R2, on_reasoning=False)
 
 
 CLAIMS = (
-    _best_places,
-    _r1_evens_out,
-    _each_part_helps,
-    _lasts_and_needs_little,
+    r1_lifts,
+    r1_evens_out,
+    r1_beats_sft,
+    _r1_beats_seqkd,
+    first_is_best,
+    _last_is_best,
+    _alignment_helps,
+    _anchor_helps,
+    _anchor_protects,
+    _lasts,
+    _needs_little,
+    _r2_lifts,
     _r2_evens_out,
-    _each_helps_the_other,
+    _r1_helps_reasoning,
+    _r2_helps_retrieval,
 )

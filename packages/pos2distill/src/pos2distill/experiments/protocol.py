@@ -1,9 +1,11 @@
 """What counts as the paper's protocol: its kinds of model, its data at full length, its recipe."""
 
+from dataclasses import replace
 from typing import Any
 
 from pos2distill.experiments.procedures import ROPE
 from pos2distill.settings import PAPER_RECIPE
+from posbias.experiments.declarations import Address, Noise, noise_of_percent
 from posbias.experiments.evidence import Protocol, Records, task_of
 from posbias.experiments.runs import Record
 from posbias.metrics.marks import Marks
@@ -14,7 +16,10 @@ FEWEST_QUESTIONS = 300  # MuSiQue has fewer than 500 two-hop questions in our te
 DEV_FILES = ("dpr-webq-dev", "dpr-tqa-dev")  # the authors test on these, and never train on them
 FEWEST_OF_A_DEV_FILE = 200  # WebQ's has fewer than 300
 FEWEST_TAUGHT = 300  # questions to train on
-MOST_FILLED = 0.02  # of the questions may lack distractors of their own, as a few of DPR's do
+PLOT_ERROR = 0.3
+# The paper's retrieval sets, and the passages that each has for a question. With more items than
+# that, distractors are borrowed from other questions.
+PASSAGES = {"nq-10": 10, "nq-20": 20, "nq-30": 30, "dpr-nq": 100} | dict.fromkeys(DEV_FILES, 100)
 AS_PUBLISHED = {*ROPE.values()} - {"ms-poe"}  # its public code ranks the heads in another way
 TRAININGS = ("sft", "pos2distill", "pos2distill-r2")
 
@@ -26,24 +31,34 @@ def protocol(records: Records, any_size: bool = False) -> Protocol | None:
     whole_dev_file = task["data"] in DEV_FILES and not task["test_split_only"]
     follows = (
         _is_the_papers(task)
-        and (whole_dev_file or not str(task["data"]).startswith(("dpr-webq", "dpr-tqa")))
+        and (whole_dev_file or task["data"] not in DEV_FILES)
         and all(cure["name"] in AS_PUBLISHED or _by_the_recipe(cure, any_size) for cure in cures)
         and task.get("style") != "citation"  # that prompt is our own guess
-        and _filled(first) <= MOST_FILLED * asked
         and task["limit"] >= PAPER_QUESTIONS
         and asked >= (FEWEST_OF_A_DEV_FILE if whole_dev_file else FEWEST_QUESTIONS)
     )
-    ratio, varies = 1 if whole_dev_file else asked / PAPER_QUESTIONS, is_trained(first)
-    return Protocol(plot_error=0.3, size_ratio=ratio, varies_by_seed=varies) if follows else None
+    if not follows:
+        return None
+    ratio = 1 if whole_dev_file else asked / PAPER_QUESTIONS
+    return Protocol(plot_error=PLOT_ERROR, size_ratio=ratio, varies_by_seed=is_trained(first))
 
 
 def is_trained(record: Record) -> bool:
     return any(cure["name"] in TRAININGS for cure in record.settings.get("cures", ()))
 
 
-def _filled(record: Record) -> int:
-    """How many questions got distractors from BM25. The note starts with their number."""
-    return sum(int(note.split()[0]) for note in record.result.get("notes", ()) if "BM25" in note)
+def noise_of_value(address: Address, value: float, n: int) -> Noise | None:
+    """A part of a test, such as one kind of hops or WebQ's short file, has `n` on both sides."""
+    table, row, column, _ = address
+    # Best minus worst is a difference of two shares, each taken to vary as much as one can.
+    noise = noise_of_percent(address, 50.0 if column == "Gap" else value, n)
+    if noise is None:
+        return None
+    sampling = noise.sampling * (2 if column == "Gap" else 1)
+    is_a_part = (table == "table4" and not column.endswith(" all")) or "WebQ" in row + column
+    paper_n = min(n, PAPER_QUESTIONS) if is_a_part else PAPER_QUESTIONS
+    paper_sampling = sampling * n / paper_n
+    return replace(noise, sampling=sampling, paper_sampling=paper_sampling, plot_error=PLOT_ERROR)
 
 
 def _by_the_recipe(cure: dict[str, Any], any_size: bool) -> bool:
@@ -65,4 +80,6 @@ def _is_the_papers(task: dict[str, Any]) -> bool:
     whole = not task.get("passage_words")
     shuffled = not task["data"] or task.get("shuffle_distractors", True)  # hops have no such order
     known = any(family in task["model"] for family in PAPER_FAMILIES)
-    return bool(real) and whole and shuffled and known
+    is_retrieval = bool(task["data"]) and "placements" not in task
+    own_distractors = not is_retrieval or (task["items"] or 0) <= PASSAGES.get(task["data"], -1)
+    return bool(real) and whole and shuffled and known and own_distractors

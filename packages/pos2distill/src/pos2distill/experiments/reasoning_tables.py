@@ -5,7 +5,7 @@ from functools import partial
 from pos2distill.experiments import cells
 from pos2distill.experiments.names import Names
 from pos2distill.experiments.retrieval_tables import by_column
-from posbias.experiments.declarations import Chart, Table
+from posbias.experiments.declarations import Chart, Role, Table
 from posbias.experiments.runs import Run
 
 BY_KIND = Chart("bars", "", "exact match (%)", columns="avg")
@@ -21,13 +21,18 @@ def _others(names: Names, model: str) -> list[str]:
 
 def _by_placement(names: Names, name: str, title: str, trained: str | None) -> Table:
     rows: dict[str, list[Run]] = {}
+    roles: dict[str, Role] = {}
     task = names.first("reasoning")
     for model in names.scope.models:
+        subject = f"{model} on {task}"
         rows[model] = [names.reason(model, task)]
-        if trained == "Pos2Distill":
-            rows |= {other: [names.reason(other, task)] for other in _others(names, model)}
+        roles[model] = Role(subject, "base")
+        for other in _others(names, model) if trained == "Pos2Distill" else ():
+            rows[other] = [names.reason(other, task)]
+            roles[other] = Role(subject, other)
         if trained:
             rows[f"{model} +{trained}"] = [names.reason(model, task, names.r2(model, task))]
+            roles[f"{model} +{trained}"] = Role(subject, "R2")
     title = f"{title} ({task})"
     return Table(
         name=name,
@@ -36,6 +41,7 @@ def _by_placement(names: Names, name: str, title: str, trained: str | None) -> T
         cells=cells.placement_cells,
         chart=BY_KIND,
         note=PLACEMENTS,
+        roles=roles,
     )
 
 
@@ -50,21 +56,27 @@ table12 = partial(
 
 def table4(names: Names) -> Table:
     columns: dict[str, cells.Columns] = {}
+    roles: dict[str, Role] = {}
     tasks = names.scope.reasoning
     for model in names.scope.models:
         for name, style in (("CoT", "thought"), ("CoC", "citation")):
             columns[f"{model} +{name}"] = [(t, names.reason(model, t, style=style)) for t in tasks]
+            roles[f"{model} +{name}"] = Role(model, name)
         for other in _others(names, model):
             columns[other] = [(t, names.reason(other, t)) for t in tasks]
+            roles[other] = Role(model, other)
         columns[f"{model} +Pos2Distill"] = [
             (t, names.reason(model, t, names.r2(model, t))) for t in tasks
         ]
+        roles[f"{model} +Pos2Distill"] = Role(model, "R2")
     return Table(
         name="table4",
         title="R2 by the number or kind of hops, with documents in their given order",
         rows={row: [run for _, run in tests] for row, tests in columns.items()},
         cells=partial(cells.group_cells, columns=columns),
         chart=Chart("bars", "", "exact match (%)", columns=" all$"),
+        roles=roles,
+        base="CoT",
     )
 
 
@@ -83,7 +95,9 @@ def table6(names: Names) -> Table:
         for row, training in trainings.items()
     }
     title = f"Each method on the other's task ({model})"
-    return by_column("table6", title, columns, Chart("bars", "", "accuracy (%)"), metric="accuracy")
+    roles = {"Base": Role(model, "base"), "R1": Role(model, "Pos2Distill"), "R2": Role(model, "R2")}
+    chart = Chart("bars", "", "accuracy (%)")
+    return by_column("table6", title, columns, chart, metric="accuracy", roles=roles)
 
 
 def figure6(names: Names) -> Table:

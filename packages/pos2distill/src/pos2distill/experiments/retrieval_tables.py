@@ -7,15 +7,16 @@ from pos2distill.experiments import cells
 from pos2distill.experiments.names import Names
 from pos2distill.experiments.procedures import DIVERGENCE, PERPLEXITY, ROPE, TRAINED
 from posbias.errors import InputError
-from posbias.experiments.declarations import ONE_PANEL, Chart, Table
+from posbias.experiments.declarations import ONE_PANEL, Chart, Role, Table
 from posbias.experiments.runs import Run
 
 Rows = dict[str, list[Run]]
+Roles = dict[str, Role]
 PLUS = r"(?P<panel>.*?)(?: \+(?P<curve>.*))?"  # "A" and "A +x" share a panel
 
 
 def _by_position(
-    names: Names, name: str, title: str, rows: Rows, pattern: str, note: str = ""
+    names: Names, name: str, title: str, rows: Rows, roles: Roles, pattern: str
 ) -> Table:
     return Table(
         name=name,
@@ -23,7 +24,7 @@ def _by_position(
         rows=rows,
         cells=partial(cells.position_cells, columns=names.scope.columns),
         chart=Chart("rivals", "position of the gold item", "accuracy (%)", rows=pattern),
-        note=note,
+        roles=roles,
     )
 
 
@@ -34,10 +35,15 @@ def by_column(
     chart: Chart,
     note: str = "",
     metric: str = "",
+    roles: Roles | None = None,
 ) -> Table:
     rows = {row: [run for _, run in tests] for row, tests in columns.items()}
     read = partial(cells.mean_cells, columns=columns, metric=metric)
-    return Table(name=name, title=title, rows=rows, cells=read, chart=chart, note=note)
+    roles = {
+        row: role._replace(columns=[column for column, _ in columns[row]])
+        for row, role in (roles or {}).items()
+    }
+    return Table(name=name, title=title, rows=rows, cells=read, chart=chart, note=note, roles=roles)
 
 
 def _model_and_task(names: Names) -> tuple[str, str]:
@@ -46,6 +52,7 @@ def _model_and_task(names: Names) -> tuple[str, str]:
 
 def table1(names: Names) -> Table:
     rows: Rows = {}
+    roles: Roles = {}
     methods = names.methods("base", "Ms-PoE", "SFT", "SeqKD", "Pos2Distill")
     methods += tuple(names.config.own_labels)
     for task, model, method in product(names.scope.retrieval, names.scope.models, methods):
@@ -53,18 +60,22 @@ def table1(names: Names) -> Table:
         run = names.by_method(model, task, method)
         row = f"{task}: {model}" + f" +{method}" * (method != "base")
         rows[row] = [run.seeded(seed) for seed in (names.config.r1_seeds if repeated else [0])]
-    return _by_position(names, "table1", "R1 and its baselines by position", rows, PLUS)
+        roles[row] = Role(f"{model} on {task}", method)
+    return _by_position(names, "table1", "R1 and its baselines by position", rows, roles, PLUS)
 
 
 def table2(names: Names) -> Table:
     model, shortest = _model_and_task(names)
     rows: Rows = {}
+    roles: Roles = {}
     for task in names.scope.retrieval:
         size, _, rest = task.partition(" ")
         for method, cures in (("base", ()), ("Pos2Distill", names.cures(model, shortest))):
-            rows[f"{size} {method} {rest}".strip()] = [names.retrieve(model, task, cures)]
+            row = f"{size} {method} {rest}".strip()
+            rows[row] = [names.retrieve(model, task, cures)]
+            roles[row] = Role(f"{model} with {size} items", method)
     title = f"Longer contexts than R1 was trained on ({model})"
-    return _by_position(names, "table2", title, rows, r"(?P<panel>\S+) (?P<curve>\S+).*")
+    return _by_position(names, "table2", title, rows, roles, r"(?P<panel>\S+) (?P<curve>\S+).*")
 
 
 def table13(names: Names) -> Table:
@@ -76,7 +87,7 @@ def table13(names: Names) -> Table:
         for task, size in product(tasks, names.scope.sizes)
     }
     title = f"R1 by the number of items in training and in the test ({model})"
-    return _by_position(names, "table13", title, rows, "(?P<panel>.*) / (?P<curve>.*)")
+    return _by_position(names, "table13", title, rows, {}, "(?P<panel>.*) / (?P<curve>.*)")
 
 
 def table3(names: Names) -> Table:
@@ -86,18 +97,20 @@ def table3(names: Names) -> Table:
     rows = {
         labels.get(method, method): [names.by_method(model, task, method)] for method in methods
     }
-    return _by_position(
-        names, "table3", f"The parts of R1's loss ({model}, {task})", rows, ONE_PANEL
-    )
+    roles = {labels.get(method, method): Role(f"{model} on {task}", method) for method in methods}
+    title = f"The parts of R1's loss ({model}, {task})"
+    return _by_position(names, "table3", title, rows, roles, ONE_PANEL)
 
 
 def table7(names: Names) -> Table:
-    rows = {
-        f"{task}: {model}{suffix}": [names.by_method(model, task, method)]
-        for task, model in product(names.scope.retrieval, names.scope.models)
-        for method, suffix in (("base", ""), ("Pos2Distill", " +R1"))
-    }
-    return _by_position(names, "table7", "R1 on other models and lengths", rows, PLUS)
+    rows: Rows = {}
+    roles: Roles = {}
+    for task, model in product(names.scope.retrieval, names.scope.models):
+        for method, suffix in (("base", ""), ("Pos2Distill", " +R1")):
+            row = f"{task}: {model}{suffix}"
+            rows[row] = [names.by_method(model, task, method)]
+            roles[row] = Role(f"{model} on {task}", method)
+    return _by_position(names, "table7", "R1 on other models and lengths", rows, roles, PLUS)
 
 
 def table10(names: Names) -> Table:
@@ -107,21 +120,24 @@ def table10(names: Names) -> Table:
     rows = {
         labels.get(method, method): [names.by_method(model, task, method)] for method in methods
     }
+    roles = {labels.get(method, method): Role(f"{model} on {task}", method) for method in methods}
     if "PEAR" in names.config.checkpoints:
         rows["PEAR"] = [names.retrieve("PEAR", task)]
+        roles["PEAR"] = Role(f"{model} on {task}", "PEAR")
     title = f"R1 against the RoPE methods ({model}, {task})"
-    return _by_position(names, "table10", title, rows, ONE_PANEL)
+    return _by_position(names, "table10", title, rows, roles, ONE_PANEL)
 
 
 def figure1(names: Names) -> Table:
     rows = {
         model: [names.retrieve(model, names.first("retrieval"))] for model in names.scope.models
     }
-    return _by_position(names, "figure1", "A base model at every position", rows, PLUS)
+    return _by_position(names, "figure1", "A base model at every position", rows, {}, PLUS)
 
 
 def figure5(names: Names) -> Table:
     columns: dict[str, cells.Columns] = {}
+    roles: Roles = {}
     methods = names.methods("SFT", "Pos2Distill", "KL", "SeqKD")
     for task, model, method in product(names.scope.retrieval, names.scope.models, methods):
         each = names.config.r1.k + (method == "Pos2Distill")  # an anchor is a prompt too
@@ -131,8 +147,10 @@ def figure5(names: Names) -> Table:
         }
         row = f"{model} {task}, {method}" + " (adaptive)" * (method == "Pos2Distill")
         columns[row] = [(str(n), names.retrieve(model, task, t)) for n, t in trainings.items()]
+        roles[row] = Role(f"{model} on {task}", method)
     chart = Chart("rivals", "training prompts", "mean accuracy (%)")
-    return by_column("figure5", "Accuracy against the amount of training data", columns, chart)
+    title = "Accuracy against the amount of training data"
+    return by_column("figure5", title, columns, chart, roles=roles)
 
 
 def table9(names: Names) -> Table:

@@ -5,7 +5,7 @@ from pathlib import Path
 from posbias.experiments.declarations import Paper
 from where_is_answer.experiments.claims import CLAIMS
 from where_is_answer.experiments.config import Config
-from where_is_answer.experiments.protocol import model_and_data
+from where_is_answer.experiments.protocol import model_and_data, noise_of_value
 from where_is_answer.experiments.tables import plan
 
 PAPER = Paper(
@@ -18,4 +18,5 @@ PAPER = Paper(
     config=Config,
     plan=plan,
     ran_on=model_and_data,
+    noise_of_value=noise_of_value,
 )

@@ -1,155 +1,215 @@
-"""The five claims as contrasts in exact match, or in the logarithm of a perplexity.
+"""The paper's claims, in exact match or in the logarithm of a perplexity, for each model and data
+set apart.
 
 On film articles a small model seldom matches an answer exactly, so there the recipes are also
-compared by the right answer's likelihood.
+compared by the right answer's likelihood, as a test of its own.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from math import log
-from operator import sub
+from itertools import product
+from math import inf, log
+from pathlib import PurePath
 
-from posbias.experiments.declarations import Evidence, Part, Tables, claim
-from posbias.experiments.evidence import Read, Records, matched, subjects
-from posbias.metrics.intervals import Estimate
-from posbias.metrics.marks import Marks, Reading, gap, mean
+from posbias.backends.interface import Source
+from posbias.experiments.contrasts import Contrasts, difference, mean_difference, within
+from posbias.experiments.declarations import Central, Part, Row, Tables, Values, claim
+from posbias.metrics.marks import gap
 from where_is_answer.experiments.cells import at, average, by_position, log_perplexity
 from where_is_answer.experiments.tables import ON_FILMS
-from where_is_answer.settings import RecallTest, Scratch
+from where_is_answer.recall import POOLED_FROM, position_name
+from where_is_answer.settings import RecallTest, Training
 
 MEMORISED = 1.1  # a perplexity below this is near 1
 ALL_THREE = "D-AR + Shuffle + Attn Drop"
-FIRST_OVER_LATER = gap([0], slice(1, None))
-FILMS = "on films, "  # begins a subject's label
+MAIN = ("table1", "table1" + ON_FILMS)
+LATER = slice(1, None)
+
+RECALL = Contrasts("exact_match", by_position, is_trained=lambda record: True)
+LIKELIHOOD = replace(RECALL, read=average("log_likelihood"))
+SURPRISE = replace(RECALL, read=log_perplexity("first_sentences"))
+
+_in_nats = partial(claim, unit="nats", decimals=2)
 
 
-def _subjects(tables: Tables, table: str, recipe: str = "AR") -> Mapping[str, Evidence]:
-    on_films = subjects(tables.get(table + ON_FILMS, {}), recipe)
-    labelled = {FILMS + subject: rows for subject, rows in on_films.items()}
-    return {**subjects(tables.get(table, {}), recipe), **labelled} or {"": {}}
+def _lesson(row: Row) -> Training:
+    return RecallTest.model_validate(row.runs[0].settings).lesson
 
 
-def _effect(
-    combine: Callable[..., Marks],
-    *sides: Records,
-    read: Read = by_position,
-    reading: Reading = mean,
-) -> Estimate | None:
-    """One seed from scratch gets no interval: the seed matters more than the questions do."""
-    if not (found := matched(*sides, read=read)):
-        return None
-    estimate, start = (
-        combine(*found).estimate(reading),
-        RecallTest(**sides[0][0].settings).lesson.start,
-    )
-    is_one_toss = isinstance(start, Scratch) and len(found[0].seeds) == 1
-    return Estimate(estimate.value) if is_one_toss else estimate
+def _leads(tables: Tables, names: tuple[str, ...], ours: str, rival: str) -> Iterator[Part]:
+    for subject, rows in tables.subjects(*names, having=[ours, rival]).items():
+        label = f"{ours} − {rival}"
+        yield RECALL.mean_lead(subject, label, rows[ours], rows[rival])
+        if _lesson(rows[ours]).data.films:
+            subject += ", by the answer's likelihood"
+            part = LIKELIHOOD.lead(subject, label, rows[ours], rows[rival], None)
+            yield replace(part, unit="nats")
 
 
-_lead = partial(_effect, sub)
-_level = partial(_effect, lambda marks: marks)
+def _first_over_later(subject: str, row: Row) -> Part:
+    return RECALL.gap(subject, "first sentence − later ones", row, [0], LATER)
 
 
-def _by_likelihood(label: str, first: Records, second: Records) -> Part:
-    effect = _lead(first, second, read=average("log_likelihood"))
-    return Part(f"{label} in log-likelihood", effect, unit="nats")
-
-
-def _ends_of_the_sweep(records: Records) -> tuple[Records, Records]:
-    """With no swap, and with the largest k."""
-    swaps = [record.settings["lesson"]["swap"] for record in records]
-    pairs = list(zip(records, swaps, strict=True))
-    return [r for r, k in pairs if k == 1], [r for r, k in pairs if k == max(swaps) > 1]
+def _ends_of_the_sweep(row: Row) -> list[tuple[str, Row]]:
+    """The columns with no swap and with the largest k; none if the row lacks either."""
+    by_swap = {_lesson(own).swap: (column, own) for column, own in row.by_column().items()}
+    return [by_swap[1], by_swap[max(by_swap)]] if 1 in by_swap and len(by_swap) > 1 else []
 
 
 @claim(
-    "Plain fine-tuning memorises documents, yet recalls their later facts worse.",
-    "table1",
-    "table1_films",
-    decimals=2,
+    "D-AR lifts recall.",
+    central=Central(
+        "Llama-2 7B on wiki2023",
+        mean_difference(Row("table1", "D-AR"), Row("table1", "AR"), "exact_match"),
+    ),
 )
+def _denoising_lifts(tables: Tables) -> Iterator[Part]:
+    return _leads(tables, (*MAIN, "table2"), "D-AR", "AR")
+
+
+@claim("D-AR helps at every position.")
+def _denoising_helps_everywhere(tables: Tables) -> Iterator[Part]:
+    for subject, rows in tables.subjects(*MAIN, "table2", having=["D-AR", "AR"]).items():
+        records = rows["AR"].records
+        # Before a run, the positions are those of the paper's tables.
+        for position in by_position(records).positions if records else range(1, POOLED_FROM + 1):
+            yield _gain_at(subject, position, rows["D-AR"], rows["AR"])
+
+
+def _gain_at(subject: str, position: int, ours: Row, plain: Row) -> Part:
+    formula = difference(ours, plain, f"pos {position_name(position, POOLED_FROM)}", "exact_match")
+    label = f"D-AR − AR at position {position}"
+    return replace(RECALL, read=at(position)).lead(subject, label, ours, plain, formula)
+
+
+@claim("D-AR beats Shuffle.")
+def _beats_shuffle(tables: Tables) -> Iterator[Part]:
+    return _leads(tables, MAIN, "D-AR", "Shuffle")
+
+
+@claim("D-AR beats Attn Drop.")
+def _beats_dropout(tables: Tables) -> Iterator[Part]:
+    return _leads(tables, MAIN, "D-AR", "Attn Drop")
+
+
+@claim("After plain fine-tuning, later facts are recalled worse.")
 def _later_is_worse(tables: Tables) -> Iterator[Part]:
-    for subject, rows in _subjects(tables, "table1").items():
-        plain = rows.get("AR", ())
-        yield Part(f"{subject}first sentence − later ones", _level(plain, reading=FIRST_OVER_LATER))
-        below = _level(plain, read=log_perplexity("documents"), reading=lambda logs: -logs[0])
-        below = below and below.mapped(lambda value: value + log(MEMORISED))
-        yield Part(f"{subject}ln {MEMORISED} − ln perplexity of the documents", below, unit="nats")
+    for subject, rows in tables.subjects(*MAIN, having=["AR"]).items():
+        yield _first_over_later(subject, rows["AR"])
 
 
-@claim(
-    "D-AR helps at all positions, and beats Shuffle and Attn Drop on average.",
-    "table1",
-    "table1_films",
-)
-def _denoising_helps(tables: Tables) -> Iterator[Part]:
-    for subject, rows in _subjects(tables, "table1").items():
-        ours = rows.get("D-AR", ())
-        for position in by_position(ours).positions if ours else [1]:
-            effect = _lead(ours, rows.get("AR", ()), read=at(position))
-            yield Part(f"{subject}D-AR − AR at position {position}", effect)
-        for rival in ("Shuffle", "Attn Drop"):
-            yield Part(f"{subject}D-AR − {rival} on average", _lead(ours, rows.get(rival, ())))
-        for rival in ("AR", "Shuffle") if subject.startswith(FILMS) else ():
-            yield _by_likelihood(f"{subject}D-AR − {rival}", ours, rows.get(rival, ()))
+@_in_nats("Plain fine-tuning memorises the documents.")
+def _memorises(tables: Tables) -> Iterator[Part]:
+    label = f"ln {MEMORISED} − ln perplexity of the documents"
+    for subject, rows in tables.subjects(*MAIN, having=["AR"]).items():
+        part = RECALL.part(subject, label, None, rows["AR"])
+        if records := rows["AR"].records:
+            below = log_perplexity("documents")(records).estimate(lambda logs: -logs[0])
+            below = within(below, -inf, 0).mapped(lambda nats: nats + log(MEMORISED))
+            part = replace(part, effect=below)
+        yield part
 
 
-@claim(
-    "Late sentences have higher perplexity on their own, less so after D-AR.",
-    "figure6a",
-    "figure6a_films",
-    unit="nats",
-    decimals=2,
-)
+def _rise(values: Values, row: Row) -> float:
+    (first, _), (last, _) = _ends_of_the_sweep(row)
+    return log(values.at(row, last, "perplexity") / values.at(row, first, "perplexity"))
+
+
+@_in_nats("A sentence that was trained late has a higher perplexity on its own.")
 def _late_sentences_surprise(tables: Tables) -> Iterator[Part]:
-    read = log_perplexity("first_sentences")
-    for subject, rows in _subjects(tables, "figure6a").items():
-        first, last = _ends_of_the_sweep(rows.get("AR", ()))
-        yield Part(
-            f"{subject}AR: ln perplexity, trained last − first", _lead(last, first, read=read)
-        )
-        sides = first, last, *_ends_of_the_sweep(rows.get("D-AR", ()))
-        effect = _effect(lambda a, b, c, d: (b - a) - (d - c), *sides, read=read)
-        yield Part(f"{subject}rise in ln perplexity under AR − under D-AR", effect)
+    for subject, rows in tables.subjects("figure6a", "figure6a" + ON_FILMS, having=["AR"]).items():
+        if ends := _ends_of_the_sweep(rows["AR"]):
+            (_, first), (_, last) = ends
+            label = "ln perplexity, trained last − first"
+            yield SURPRISE.lead(subject, label, last, first, partial(_rise, row=rows["AR"]))
 
 
-@claim(
-    "The recipes combine well, while more steps or parameters leave the bias.",
-    "tableF",
-    "tableF_films",
-    "figure6c",
-    "table2",
-)
-def _adds_up_and_stays(tables: Tables) -> Iterator[Part]:
-    for subject, rows in _subjects(tables, "tableF", ALL_THREE).items():
-        label = f"{subject}all three recipes − D-AR"
-        sides = rows.get(ALL_THREE, ()), rows.get("D-AR", ())
-        yield Part(f"{label} on average", _lead(*sides))
-        if subject.startswith(FILMS):
-            yield _by_likelihood(label, *sides)
-    for subject, rows in _subjects(tables, "figure6c").items():
-        effect = _lead(*_ends_of_the_sweep(rows.get("AR", ())), read=at(1))
-        yield Part(f"{subject}twice the steps: trained first − last", effect)
-    for subject, rows in list(_subjects(tables, "table2").items())[1:] or [
-        ("a larger model, ", {})
-    ]:
-        effect = _level(rows.get("AR", ()), reading=FIRST_OVER_LATER)
-        yield Part(f"{subject}first sentence − later ones", effect)
+@_in_nats("D-AR flattens that rise in perplexity.")
+def _denoising_flattens(tables: Tables) -> Iterator[Part]:
+    names = "figure6a", "figure6a" + ON_FILMS
+    for subject, rows in tables.subjects(*names, having=["AR", "D-AR"]).items():
+        if _ends_of_the_sweep(rows["AR"]):
+            yield _smaller_rise(subject, rows["AR"], rows["D-AR"])
 
 
-@claim("The bias is weaker in Mistral and Zephyr than in Llama.", "figureF")
+def _smaller_rise(subject: str, plain: Row, ours: Row) -> Part:
+    def formula(values: Values) -> float:
+        return _rise(values, plain) - _rise(values, ours)
+
+    sides = [own for row in (plain, ours) for _, own in _ends_of_the_sweep(row)]
+    part = SURPRISE.part(subject, "rise under AR − under D-AR", formula, *sides)
+    if not (marks := SURPRISE.marks(*sides)):
+        return part
+    plain_first, plain_last, our_first, our_last = marks
+    return replace(part, effect=((plain_last - plain_first) - (our_last - our_first)).estimate())
+
+
+@claim("The three recipes together beat D-AR alone.")
+def _recipes_add_up(tables: Tables) -> Iterator[Part]:
+    return _leads(tables, ("tableF", "tableF" + ON_FILMS), ALL_THREE, "D-AR")
+
+
+@claim("Twice the steps leave the bias.")
+def _more_steps_leave_it(tables: Tables) -> Iterator[Part]:
+    for subject, rows in tables.subjects("figure6c", having=["AR"]).items():
+        if _ends_of_the_sweep(rows["AR"]):
+            yield _first_over_last(subject, rows["AR"])
+
+
+def _first_over_last(subject: str, row: Row) -> Part:
+    (first_column, first), (last_column, last) = _ends_of_the_sweep(row)
+
+    def formula(values: Values) -> float:
+        recall = partial(values.at, row, metric="exact_match")
+        return recall(first_column) - recall(last_column)
+
+    return replace(RECALL, read=at(1)).lead(subject, "trained first − last", first, last, formula)
+
+
+@claim("Larger and other models keep the bias.")
+def _other_models_keep_it(tables: Tables) -> Iterator[Part]:
+    """Table 2 starts with the model of Table 1."""
+    for subject, rows in list(tables.subjects("table2", having=["AR"]).items())[1:]:
+        yield _first_over_later(subject, rows["AR"])
+
+
+@claim("The bias is weaker in Mistral and Zephyr than in Llama.")
 def _families_differ(tables: Tables) -> Iterator[Part]:
-    plain = {subject: rows.get("AR", ()) for subject, rows in _subjects(tables, "figureF").items()}
-    for llama in (subject for subject in plain if subject.startswith("Llama-")):
-        for other in (subject for subject in plain if subject.startswith(("Mistral", "Zephyr"))):
-            effect = _lead(plain[llama], plain[other], reading=FIRST_OVER_LATER)
-            yield Part(f"first − later on SynthLang: {llama[:-2]} − {other[:-2]}", effect)
+    plain = {name: rows["AR"] for name, rows in tables.subjects("figureF", having=["AR"]).items()}
+    llamas = [name for name, row in plain.items() if _is_of(row, "llama")]
+    others = [name for name, row in plain.items() if _is_of(row, "mistral", "zephyr")]
+    for other, llama in product(others, llamas):
+        yield _weaker_bias(other, f"first − later: {llama} less this", plain[llama], plain[other])
+
+
+def _is_of(row: Row, *families: str) -> bool:
+    start = _lesson(row).start
+    name = PurePath(start.model).name.lower() if isinstance(start, Source) else ""
+    return any(family in name for family in families)
+
+
+def _weaker_bias(subject: str, label: str, stronger: Row, weaker: Row) -> Part:
+    bias = gap([0], LATER)
+
+    def formula(values: Values) -> float:
+        recall = partial(values.by_position, metric="exact_match")
+        return float(bias(recall(stronger) - recall(weaker)))
+
+    return RECALL.lead(subject, label, stronger, weaker, formula, bias)
 
 
 CLAIMS = (
+    _denoising_lifts,
+    _denoising_helps_everywhere,
+    _beats_shuffle,
+    _beats_dropout,
     _later_is_worse,
-    _denoising_helps,
+    _memorises,
     _late_sentences_surprise,
-    _adds_up_and_stays,
+    _denoising_flattens,
+    _recipes_add_up,
+    _more_steps_leave_it,
+    _other_models_keep_it,
     _families_differ,
 )

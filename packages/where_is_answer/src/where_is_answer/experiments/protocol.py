@@ -1,11 +1,13 @@
 """What counts as the paper's protocol: its models, published data, recipe and decoding."""
 
+from dataclasses import replace
 from pathlib import PurePath
 
 from posbias.backends.interface import Source
+from posbias.experiments.declarations import Address, Noise, noise_of_percent
 from posbias.experiments.evidence import Protocol, Records
 from posbias.experiments.runs import Record
-from where_is_answer.settings import PAPER_RECIPE, RecallTest
+from where_is_answer.settings import PAPER_RECIPE, Data, RecallTest
 
 PAPER_MODELS = (
     *("Llama-2-7b-chat-hf", "Llama-2-13b-chat-hf", "Llama-2-70b-chat-hf"),
@@ -35,10 +37,19 @@ def protocol(records: Records, metric: str) -> Protocol | None:
     return (NATS if metric in ("perplexity", "entropy") else POINTS) if follows else None
 
 
+def noise_of_value(address: Address, value: float, n: int) -> Noise | None:
+    noise = noise_of_percent(address, value, n)
+    return noise and replace(noise, plot_error=POINTS.plot_error)
+
+
+def data_name(data: Data) -> str:
+    return data.published or ("invented people" if data.people else "film articles")
+
+
 def model_and_data(record: Record) -> str:
     lesson = RecallTest.model_validate(record.settings).lesson
     start = lesson.start
-    data = lesson.data.published or ("invented people" if lesson.data.people else "film articles")
+    data = data_name(lesson.data)
     if isinstance(start, Source):
         return f"{PurePath(start.model).name} on {data}"
     return f"a Llama of {start.layers} layers, from scratch, on {data}"

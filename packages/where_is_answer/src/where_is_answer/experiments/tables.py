@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from posbias.errors import InputError, unknown
-from posbias.experiments.declarations import ONE_PANEL, Chart, Plan, Table
+from posbias.experiments.declarations import ONE_PANEL, Chart, Plan, Role, Table
 from posbias.experiments.evidence import Read
 from posbias.experiments.runs import Run
 from where_is_answer.experiments.cells import (
@@ -21,6 +22,7 @@ from where_is_answer.experiments.cells import (
 )
 from where_is_answer.experiments.config import Config, ModelAndData, Scope
 from where_is_answer.experiments.procedures import exams
+from where_is_answer.experiments.protocol import data_name
 from where_is_answer.recall import METRICS
 
 FOUR = ("AR", "Shuffle", "Attn Drop", "D-AR")
@@ -55,6 +57,13 @@ class _Maker:
             for recipe in self.scope.recipes or recipes:
                 yield form.format(subject=label, recipe=recipe), subject, recipe
 
+    def _roles(self, recipes: tuple[str, ...], form: str) -> dict[str, Role]:
+        """In the order of `_rows`, which goes through the recipes of each subject."""
+        each = self.scope.recipes or recipes
+        subjects = (f"{name} on {data_name(s.data)}" for name, s in self.scope.subjects.items())
+        roles = (Role(subject, recipe) for subject, recipe in product(subjects, each))
+        return dict(zip((row for row, _, _ in self._rows(recipes, form)), roles, strict=True))
+
     def _table(self, title: str, form: str, **fields: Any) -> Table:
         if len(self.scope.subjects) == 1 and "{subject}" not in form:
             title += f" ({next(iter(self.scope.subjects))})"
@@ -82,6 +91,8 @@ class _Maker:
             title,
             form,
             rows=self._exams(recipes, form, longer=longer),
+            roles=self._roles(recipes, form),
+            base="AR" if self.name == "text" else recipes[0],  # text has no base row
             cells=partial(position_cells, first=first, match=match),
             chart=Chart("rivals", "sentence", "exact match (%)", (0, 100), match, rows=panels),
             note="Avg is the unweighted mean over positions. log_likelihood is that of the right "
@@ -120,8 +131,19 @@ class _Maker:
         }
         note = "Each k is a model trained with sentences 1 and k swapped, and tested on the "
         note += "sentence that was first."
+        roles = {
+            row: role._replace(columns=[own.name for own in columns[row] for _ in own.runs])
+            for row, role in self._roles(recipes, form).items()
+        }
         return self._by_column(
-            title, form, columns, chart=chart, decimals=1 + perplexity, note=note
+            title,
+            form,
+            columns,
+            chart=chart,
+            decimals=1 + perplexity,
+            note=note,
+            roles=roles,
+            base=recipes[0],
         )
 
     def moved_first(self) -> Table:
