@@ -75,6 +75,32 @@ def test_strict_fails_with_a_claim_and_allows_what_chance_explains(command):
     assert verdicts()["differs"] == 1
 
 
+def test_a_printed_gain_follows_from_its_two_rows(command):
+    rows = (
+        f'lpes,kv,"Vicuna-7B, {m}",Avg,accuracy,{v},500\n' for m, v in (("base", 40), ("LPES", 52))
+    )
+    Path("mine.csv").write_text(HEADER + "".join(rows))
+    output = command(main, "diff", "mine.csv", "--out", "out")[1]
+    assert verdicts() == {"matches": 1, "no paper value": 2}
+    assert "ours     +12.0 points" in output and "+11.2 points, by the same protocol" in output
+
+
+@pytest.mark.parametrize(
+    ("columns", "fields", "verdict"),
+    [
+        ("", "", "differs"),
+        (",seeds,sd", ",3,0.001", "differs"),
+        (",seeds,sd", ",3,0.04", "inconclusive"),
+        (",seeds,low,high", ",3,0.04,0.24", "inconclusive"),
+    ],
+)
+def test_the_spread_over_seeds_widens_the_tolerance(command, columns, fields, verdict):
+    row = 'emergence_theory,figure4,"none, depth 2",first-last,gap,0.14,10000'
+    Path("mine.csv").write_text(f"{HEADER.strip()}{columns}\n{row}{fields}\n")
+    command(main, "diff", "mine.csv", "--out", "out")
+    assert verdicts() == {verdict: 1}
+
+
 def test_two_files_are_compared_with_each_other(command):
     first = printed("a.csv", shift=lambda row: -30)
     second = printed("b.csv", rows="NQ: Mistral-7B +S", shift=lambda row: -30 * ("SFT" in row))

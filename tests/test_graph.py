@@ -56,7 +56,7 @@ def planned(folder, scale, **more):
 @pytest.fixture(scope="module")
 def smoke(tmp_path_factory):
     folder = copy_workflow(tmp_path_factory.mktemp("with space"))
-    snakemake(folder, "smoke")
+    (folder / "output.txt").write_text(snakemake(folder, "smoke"))
     return folder
 
 
@@ -83,6 +83,11 @@ def test_smoke_counts_every_paper_value_and_judges_none(smoke):
     assert {cell["verdict"] for cell in cells} == {"not comparable", "not run", "no paper value"}
     claims = csv.DictReader((results / "claims.csv").read_text().splitlines())
     assert {claim["verdict"] for claim in claims} == {"not judged", "not run"}
+
+
+def test_the_job_prints_each_papers_central_claim(smoke):
+    output = (smoke / "output.txt").read_text()
+    assert output[output.index("The papers' central claims") :].count("verdict  not judged") == 4
 
 
 def test_the_report_needs_no_other_file(smoke):

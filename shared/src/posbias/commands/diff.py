@@ -22,12 +22,14 @@ def diff(
     a: Annotated[
         Path | None,
         Argument(
+            metavar="[A]",
             help="A results folder, or a CSV with package,table,row,column,metric,value,n. "
-            "Default: the runs of --scale in --results."
+            "Default: the runs of --scale in --results.",
         ),
     ] = None,
     b: Annotated[
-        Path | None, Argument(help="Another such folder or CSV. Default: the papers' values.")
+        Path | None,
+        Argument(metavar="[B]", help="Another such folder or CSV. Default: the papers' values."),
     ] = None,
     out: Annotated[
         Path | None, Option(help="A new or empty folder for cells.csv and the report.")

@@ -331,3 +331,5 @@ class Paper:
     ran_on: Callable[[Record], str] | None = None
     # For a value that comes with its `n` alone, as in a CSV. None: that says too little.
     noise_of_value: Callable[[Address, float, int], Noise | None] = noise_of_percent
+    # Printed values that are one cell less another, so that a CSV need only give those two.
+    differences: Mapping[Address, tuple[Address, Address]] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """Values that come without their runs, set against a paper's or against other such values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from math import sqrt
@@ -17,7 +17,16 @@ from posbias.experiments.comparison import (
     judge_claim,
 )
 from posbias.experiments.contrasts import bound_of, within
-from posbias.experiments.declarations import Address, Cell, Evidence, Part, Plan, Tables, Values
+from posbias.experiments.declarations import (
+    Address,
+    Cell,
+    Evidence,
+    Paper,
+    Part,
+    Plan,
+    Tables,
+    Values,
+)
 from posbias.experiments.reference import PaperValue, read_reference
 from posbias.experiments.scales import Scale
 from posbias.experiments.value_files import Results
@@ -36,6 +45,7 @@ def compare_values(scale: Scale, package: str, results: Results, source: str) ->
         address: replace(cell, noise=None) if (package, *address) in results.off_protocol else cell
         for address, cell in results.of(package).items()
     }
+    ours = dict(_differences(paper, ours)) | ours
     comparable = {address: cell for address, cell in ours.items() if cell.noise}
     tables = Tables(plan.outputs, {})
     claims: list[JudgedClaim] = []
@@ -44,6 +54,16 @@ def compare_values(scale: Scale, package: str, results: Results, source: str) ->
         claims += judge_claim(number, claim, parts, reference)
     evidence: dict[str, Evidence] = {name: {} for name in plan.outputs}
     return Comparison(paper, plan, evidence, judge_cells(ours, reference), claims, [])
+
+
+def _differences(paper: Paper, cells: Mapping[Address, Cell]) -> Iterator[tuple[Address, Cell]]:
+    for address, sides in paper.differences.items():
+        first, second = map(cells.get, sides)
+        if first and first.noise and second and second.noise:
+            value = first.estimate.value - second.estimate.value
+            n = min(first.n, second.n)
+            noise = paper.noise_of_value(address, value, n)
+            yield address, Cell(*address[1:], Estimate(value), n, 1, noise)
 
 
 def _measured(
@@ -134,4 +154,6 @@ def _against(cell: Cell, other: Cell | None) -> Cell:
     if not (cell.noise and other and other.noise):
         return replace(cell, noise=None)
     noise = replace(cell.noise, paper_sampling=other.noise.sampling, paper_seeds=other.seeds)
+    if noise.over_seeds is not None:  # the rule takes one spread for both sides
+        noise = replace(noise, over_seeds=max(noise.over_seeds, other.noise.over_seeds or 0.0))
     return replace(cell, noise=noise)

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from math import isfinite, sqrt
 from pathlib import Path
 from statistics import NormalDist
 
+from scipy.special import stdtrit
+
 from posbias.console import say
 from posbias.data.fields import Fields, Row, as_text, required
 from posbias.data.rows import read_rows
-from posbias.errors import InputError, unknown
+from posbias.errors import InputError
 from posbias.experiments.contrasts import within
 from posbias.experiments.declarations import Address, Cell, Noise
 from posbias.experiments.reference import read_reference
@@ -18,7 +21,7 @@ from posbias.experiments.scales import Scale
 from posbias.metrics.intervals import PERCENT, RISK, Estimate
 
 ADDRESS = ("package", "table", "row", "column", "metric")
-FIELDS = Fields((*ADDRESS, "value", "n", "seeds", "sd", "verdict"))
+FIELDS = Fields((*ADDRESS, "value", "n", "seeds", "sd", "low", "high", "verdict"))
 
 FullAddress = tuple[str, str, str, str, str]  # a package, and an address in it
 
@@ -47,6 +50,8 @@ def read_values(path: Path, scale: Scale, also_known: Collection[FullAddress] = 
     for where, record in read_rows(path, FIELDS):
         try:
             if "value" in record and not str(record["value"] or "").strip():
+                if not record.get("verdict"):  # our cells.csv has a row for all that has not run
+                    say(f"{where}: has no value, and is skipped")
                 continue
             address = _address(record)
             # Our own cells.csv says which of its values are from other models or data.
@@ -67,8 +72,8 @@ def read_values(path: Path, scale: Scale, also_known: Collection[FullAddress] = 
 
 def _address(record: Row) -> FullAddress:
     # A label that a spreadsheet would run as a formula is stored behind an apostrophe.
-    texts = (as_text(required(record, name), name).strip().removeprefix("'") for name in ADDRESS)
-    package, table, row, column, metric = texts
+    texts = (as_text(required(record, name), name).removeprefix("'") for name in ADDRESS)
+    package, table, row, column, metric = (text.replace("\xa0", " ").strip() for text in texts)
     return package, table, row, column, metric
 
 
@@ -82,8 +87,13 @@ def _check_is_declared(address: FullAddress, known: set[FullAddress], scale: Sca
         choices = {other[depth] for other in known if other[:depth] == address[:depth]}
         if address[depth] not in choices:
             place = f" in {', '.join(address[:depth])}" if depth else ""
-            cause = unknown(field, address[depth], sorted(choices))
-            raise InputError(f"no such cell{place}: {cause}")
+            nearest = _nearest(address[depth], choices)
+            raise InputError(f"no {field} {address[depth]!r}{place}; did you mean {nearest!r}?")
+
+
+def _nearest(name: str, choices: Collection[str]) -> str:
+    by_lower_case = {choice.lower(): choice for choice in sorted(choices)}
+    return by_lower_case[get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)[0]]
 
 
 def _cell(address: FullAddress, record: Row, scale: Scale) -> Cell:
@@ -101,6 +111,11 @@ def _cell(address: FullAddress, record: Row, scale: Scale) -> Cell:
         deviation = _number(record, "sd")
         if deviation < 0 or (deviation > 0 and seeds == 1):
             raise InputError("sd is a standard deviation over seeds, and needs seeds of 2 or more")
+        noise = replace(noise, over_seeds=deviation**2)
+    elif seeds > 1 and record.get("low") and record.get("high"):
+        # The first cells.csv had no sd. Its interval covers Student's, and so bounds the spread.
+        half = max(value - _number(record, "low"), _number(record, "high") - value)
+        deviation = half * sqrt(seeds) / float(stdtrit(seeds - 1, 1 - RISK / 2))
         noise = replace(noise, over_seeds=deviation**2)
     reach = NormalDist().inv_cdf(1 - RISK / 2) * sqrt(noise.sampling)
     estimate = Estimate(value, value - reach, value + reach) if reach else Estimate(value)

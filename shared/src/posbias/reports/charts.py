@@ -54,6 +54,9 @@ def _curves(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
     run = {_place(chart, cell)[0] for cell in cells if cell.ours}
     if chart.kind == "rivals" and run:
         panels = {panel: curves for panel, curves in panels.items() if panel in run}
+    if not panels:  # only averages
+        _bars(figure, chart, [cell for cell in cells if cell.ours])
+        return
     names = list(dict.fromkeys(name for curves in panels.values() for name in curves))
 
     across = max(1, min(len(panels), MOST_PANELS_ACROSS))

@@ -20,4 +20,10 @@ PAPER = Paper(
     plan=plan,
     ran_on=model_and_data,
     noise_of_value=noise_of_value,
+    differences={
+        ("kv", "Vicuna-7B, LPES minus base", "Avg", "accuracy_gain"): (
+            ("kv", "Vicuna-7B, LPES", "Avg", "accuracy"),
+            ("kv", "Vicuna-7B, base", "Avg", "accuracy"),
+        )
+    },
 )

@@ -31,20 +31,29 @@ BENCHMARKS = Contrasts("accuracy", benchmark_marks)
 _on_time = partial(claim, unit="of LPES's time", decimals=2)
 
 
-def _printed_gain(row: Row) -> Formula:
+def _gain(ours: Row, base: Row) -> Formula:
     """The paper's gain is known, and its two accuracies are not."""
-    gain = Row(row.table, gain_row(row.name, "base"))
-    return lambda values: values.at(gain, "Avg", "accuracy_gain")
+
+    def formula(values: Values) -> float:
+        try:
+            return values.at(Row(ours.table, gain_row(ours.name, "base")), "Avg", "accuracy_gain")
+        except KeyError:
+            return difference(ours, base, "Avg", "accuracy")(values)
+
+    return formula
 
 
 @claim(
     "LPES lifts accuracy.",
-    central=Central("Vicuna-7B on key-value lists", _printed_gain(Row("kv", "Vicuna-7B, LPES"))),
+    central=Central(
+        "Vicuna-7B on key-value lists",
+        _gain(Row("kv", "Vicuna-7B, LPES"), Row("kv", "Vicuna-7B, base")),
+    ),
 )
 def lifts(tables: Tables) -> Iterator[Part]:
     for subject, rows in tables.subjects(*TASKS, having=["LPES", "base"]).items():
-        ours = rows["LPES"]
-        yield SWEEPS.lead(subject, "LPES − base", ours, rows["base"], _printed_gain(ours))
+        sides = rows["LPES"], rows["base"]
+        yield SWEEPS.lead(subject, "LPES − base", *sides, _gain(*sides))
 
 
 def gain_in_the_middle(subject: str, ours: Row, base: Row) -> Part:
