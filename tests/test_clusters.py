@@ -15,7 +15,7 @@ from posbias.experiments.costs import Hardware, gpu_hours
 from posbias.experiments.launching import torchrun
 from posbias.experiments.placement import Placement
 from posbias.experiments.scales import load_scale
-from posbias.experiments.shapes import weights_of
+from posbias.experiments.shapes import cache_shape, weights_of
 from posbias.experiments.work import Work
 from posbias.pipeline.runs import FIT
 from posbias.reports.cost_plan import SLURM_JOBS
@@ -79,6 +79,13 @@ def job(procedure, model):
 )
 def test_a_name_gives_its_size(name, weights):
     assert weights_of(name) == weights
+
+
+@pytest.mark.parametrize("config", ["{", "[]", '{"num_attention_heads": 0, "hidden_size": 8}'])
+def test_a_damaged_config_stops_no_plan(tmp_path, config):
+    (folder := tmp_path / "model-7B").mkdir()
+    (folder / "config.json").write_text(config)
+    assert cache_shape(str(folder)) == cache_shape("someone/model-7B")
 
 
 def test_hours_follow_the_stated_assumptions():

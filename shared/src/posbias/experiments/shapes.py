@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from posbias.backends.identity import TINY
-from posbias.errors import InputError
 from posbias.files import read_json
 
 UNKNOWN_WEIGHTS = 8e9
@@ -75,10 +74,10 @@ def _from_config(path: Path) -> CacheShape | None:
         heads = config["num_attention_heads"]
         head_size = config.get("head_dim") or config["hidden_size"] // heads
         return CacheShape(
-            layers=config["num_hidden_layers"],
-            width=heads * head_size,
-            key_width=(config.get("num_key_value_heads") or heads) * head_size,
-            context=config.get("max_position_embeddings") or UNKNOWN_CONTEXT,
+            layers=int(config["num_hidden_layers"]),
+            width=int(heads) * int(head_size),
+            key_width=int(config.get("num_key_value_heads") or heads) * int(head_size),
+            context=int(config.get("max_position_embeddings") or UNKNOWN_CONTEXT),
         )
-    except (OSError, InputError, AttributeError, KeyError, TypeError):
+    except (OSError, ValueError, ArithmeticError, AttributeError, KeyError, TypeError):
         return None
