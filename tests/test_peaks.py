@@ -21,12 +21,16 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+from posbias.backends import loading
 from posbias.backends.interface import Decoding
 from posbias.backends.tiny import tiny_tokenizer
 from posbias.backends.transformers_backend import TransformersBackend
+from posbias.cures.moice import LONGEST_CONVERSATION
 from posbias.experiments.costs import Hardware, cards_of, cards_to_fit, offloads
 from posbias.experiments.scales import load_scale
 from posbias.experiments.shapes import KNOWN, cache_shape
+from posbias.experiments.store import RunStore
+from posbias.pipeline.workers import plain_subject
 from posbias.rope.buckets import attention_buckets
 from posbias.rope.hooks import demands_of
 from posbias.rope.moice import moice, new_routers
@@ -337,3 +341,30 @@ def test_gradient_descent_on_the_scales_fits_one_gpu(monkeypatch):
     with patch_rope(model, scales=scales):
         peak = backward_peak(model, [example], monkeypatch)
     assert 2 * model.num_parameters() + peak < ROOM
+
+
+def test_moices_routers_train_on_one_gpu(monkeypatch):
+    model = build("vicuna-13b-v1.5-16k").requires_grad_(False)
+    with PATCHES["moice"](model):
+        peak = backward_peak(model, [Example([0], [0] * LONGEST_CONVERSATION)], monkeypatch)
+    assert 2 * model.num_parameters() + peak < ROOM
+
+
+@pytest.mark.parametrize(("cards", "device_map"), [(1, CUDA), (2, "auto")])
+def test_a_model_is_spread_where_its_cache_needs_that(cards, device_map, monkeypatch, tmp_path):
+    """From the declared run to what transformers is asked for, on a machine with two GPUs."""
+    run = tightest_answering_runs()["moice", cards]
+    model, asked = build(name_of(run)), {}
+    model.config.save_pretrained(tmp_path)
+
+    def from_pretrained(*_, **options):
+        asked.update(options)
+        return model, {"missing_keys": []}
+
+    monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", from_pretrained)
+    monkeypatch.setattr(loading, "choose_device", lambda name: CUDA)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (GPU, GPU))
+    compute = RunStore(tmp_path)._pending(replace(run, needs=()), tmp_path).compute
+    with plain_subject(run.settings.task.changed(model=str(tmp_path)), compute).model():
+        assert asked["device_map"] == device_map

@@ -48,6 +48,7 @@ class Subject:
     nodes: int = 1
     batch_size: int = 64
     loaded: tuple[Any, Any] | None = None  # a caller's model and tokenizer
+    cache_bytes: float = 0  # of its longest prompt, if known; the model may then need more GPUs
 
     patches: tuple[Patch, ...] = ()
     rewrites: tuple[Rewrite, ...] = ()
@@ -166,7 +167,7 @@ class Subject:
                 model = self.loaded[0]
                 stack.callback(model.train, model.training)
             else:
-                model = load_model(*self._name, self.device, self.source.dtype)
+                model = load_model(*self._name, self.device, self.source.dtype, self.cache_bytes)
             stack.enter_context(computing_on(model.device))
             for patch in self.patches:
                 stack.enter_context(patch.install(model))

@@ -24,7 +24,7 @@ from posbias.backends.stored import read_rows
 from posbias.backends.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.errors import InputError
 
-MOST_OF_A_CARD = 0.7  # for weights; the cache needs the rest
+MOST_OF_A_CARD = 0.7  # for weights and one prompt's cache; activations need the rest
 
 
 def load_config(model: str, revision: str | None = None) -> Any:
@@ -47,15 +47,24 @@ def load_tokenizer(model: str, revision: str | None = None) -> Any:
     return tokenizer
 
 
-def load_model(model: str, revision: str | None, device: torch.device | None, dtype: str) -> Any:
-    """With no device it stays on the CPU, or is split over the ranks under ZeRO-3."""
+def load_model(
+    model: str,
+    revision: str | None,
+    device: torch.device | None,
+    dtype: str,
+    cache_bytes: float = 0,
+) -> Any:
+    """With no device it stays on the CPU, or is split over the ranks under ZeRO-3.
+
+    `cache_bytes` must fit beside the weights.
+    """
     dtype = computing_dtype(dtype, device, lambda: count_weights(load_config(model, revision)))
     if is_adapter(model):
         base = base_of(model, revision)
         multimodal = any(".language_model." in name for name in adapted_names(model))
-        loaded = merged(_load_weights(*base, device, dtype, multimodal), model)
+        loaded = merged(_load_weights(*base, device, dtype, cache_bytes, multimodal), model)
     else:
-        loaded = _load_weights(model, revision, device, dtype)
+        loaded = _load_weights(model, revision, device, dtype, cache_bytes)
     if dtype == "float16":  # for all that read its logits, and before any soft cap hides it
         loaded.get_output_embeddings().register_forward_hook(_refuse_overflow)
     return loaded.eval()
@@ -66,6 +75,7 @@ def _load_weights(
     revision: str | None,
     device: torch.device | None,
     dtype: str,
+    cache_bytes: float,
     multimodal: bool = False,
 ) -> Any:
     """Unless `multimodal`, just the language model, wherever transformers can load that alone."""
@@ -81,7 +91,7 @@ def _load_weights(
         model,
         revision if Path(model).is_dir() else weights_commit(model, revision),
         dtype=dtype,
-        device_map=_placement(model, revision, device, dtype),
+        device_map=_placement(model, revision, device, dtype, cache_bytes),
         use_safetensors=True,
         output_loading_info=True,
     )
@@ -135,11 +145,14 @@ def _refuse_overflow(head: torch.nn.Module, _: Any, logits: torch.Tensor) -> Non
         check_finite(logits)
 
 
-def _placement(model: str, revision: str | None, device: torch.device | None, dtype: str) -> Any:
-    """A model too large for one card is spread over all, unless one card was named."""
+def _placement(
+    model: str, revision: str | None, device: torch.device | None, dtype: str, cache_bytes: float
+) -> Any:
+    """A model too large for one card, with its cache, is spread over all, unless one was named."""
     if device != torch.device("cuda") or torch.cuda.device_count() < 2:
         return device
     size = count_weights(load_config(model, revision)) * getattr(torch, dtype).itemsize
+    size += cache_bytes
     return "auto" if size > MOST_OF_A_CARD * torch.cuda.mem_get_info()[1] else device
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 ROUTERS_FILE = "routers.safetensors"
 CONVERSATION_TOKENS = 400  # assumed
+LONGEST_CONVERSATION = 2500  # tokens. At 13B parameters, a pass over 3,000 fills an 80 GB GPU
 
 
 class MoICE(Cure):
@@ -79,12 +80,13 @@ class MoICE(Cure):
 
 
 def _exchanges(path: Path, encoder: "PromptEncoder", random: Random) -> Iterator[tuple[str, str]]:
-    """In a random order, and only those that fit the model."""
+    """In a random order, and only those that fit the model and one GPU."""
     from posbias.data.conversations import read_exchanges
 
     exchanges = list(read_exchanges(path))
     random.shuffle(exchanges)
+    longest = min(encoder.limit or LONGEST_CONVERSATION, LONGEST_CONVERSATION)
     for prompt, response in exchanges:
         response = (encoder.separator if encoder.chat else "\n") + response
-        if encoder.length(prompt + response) < (encoder.limit or 1e9):
+        if encoder.length(prompt + response) < longest:
             yield prompt, response

@@ -102,6 +102,7 @@ class Compute:
     backend: Any = "transformers"  # as a `Subject` takes it
     device: str = "auto"
     nodes: int = 1
+    cache_bytes: float = 0  # that must fit beside the weights
 
 
 @dataclass(frozen=True)

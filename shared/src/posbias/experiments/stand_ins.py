@@ -2,10 +2,9 @@
 
 from typing import ClassVar, Protocol, Self, runtime_checkable
 
-from posbias.training.recipe import Recipe
+from posbias.training.recipe import LORA_RATE, Recipe
 
 LORA_RANK = 16
-LORA_RATE = 1e-4  # as in the `train` commands
 
 
 @runtime_checkable

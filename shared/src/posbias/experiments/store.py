@@ -4,6 +4,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
@@ -13,6 +14,7 @@ from pydantic import ValidationError
 from posbias.console import say
 from posbias.errors import InputError, raise_together
 from posbias.experiments.code_digest import CORE_VERSION
+from posbias.experiments.costs import cache_bytes
 from posbias.experiments.provenance import checkout_state, provenance
 from posbias.experiments.released_keys import released_key
 from posbias.experiments.runs import (
@@ -166,15 +168,17 @@ class RunStore:
                 except InputError as error:
                     failures |= {run.key: str(error) for run in part if not self._is_whole(run)}
 
+    def _pending(self, run: Run, folder: Path) -> PendingRun:
+        compute = replace(self.compute, cache_bytes=cache_bytes(run.work))
+        needs = self.finished(run.needs)
+        return PendingRun(run.settings, run.seed, folder, run.data, needs, compute)
+
     def _work(self, worker: Worker, runs: list[Run]) -> None:
         by_folder = {self.folder(run): run for run in runs}
         with ExitStack() as locks:
             for folder in by_folder:
                 locks.enter_context(exclusive(folder))
-            pending = [
-                PendingRun(r.settings, r.seed, folder, r.data, self.finished(r.needs), self.compute)
-                for folder, r in by_folder.items()
-            ]
+            pending = [self._pending(run, folder) for folder, run in by_folder.items()]
             for outcome in worker(pending):
                 run = by_folder[outcome.task.folder]
                 record = Record(

@@ -15,7 +15,9 @@ from posbias.tasks.task import open_task
 
 
 def plain_subject(source: Source, compute: Compute) -> Subject:
-    subject = Subject(source, compute.backend, compute.device, compute.nodes)
+    subject = Subject(
+        source, compute.backend, compute.device, compute.nodes, cache_bytes=compute.cache_bytes
+    )
     scales = getattr(source, "rope_scales", None)
     return subject.scaled(scales) if scales else subject
 

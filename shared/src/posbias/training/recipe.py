@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from posbias.settings import Settings
 
 MODEL = "model"  # the trained one, in the folder of a run or a command
+LORA_RATE = 1e-4
 
 
 class Recipe(Settings):

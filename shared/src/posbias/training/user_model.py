@@ -14,10 +14,9 @@ from posbias.files import set_aside
 from posbias.settings import given_fields, validate
 from posbias.training import ranks
 from posbias.training.fine_tuning import training_notes
-from posbias.training.recipe import MODEL, Recipe
+from posbias.training.recipe import LORA_RATE, MODEL, Recipe
 
 SMALL_MODEL = 1e9  # weights
-LORA_RATE = 1e-4
 
 
 def user_recipe(
