@@ -1,5 +1,5 @@
 format: 1
-description: Each headline experiment, cut down to minutes on a laptop. This is not the papers' protocol.
+description: A test of each paper's central claim, in minutes on a laptop. Only the theory paper's row follows its paper's protocol.
 
 posbias:
   sweeps:
@@ -7,14 +7,15 @@ posbias:
       model: HuggingFaceTB/SmolLM2-135M-Instruct
       revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
       items: 12
-      limit: 40
+      # LPES gains about 5 points at `small`, with a standard deviation of 27 over the lists.
+      # So many lists show that gain 9 times in 10.
+      limit: 300
 
 emergence_theory:
-  steps: 2000
-  test_sequences: 4000
-  seeds: [0, 1, 2]
+  seeds: [0]
   depths: [2]
-  only: [figure4, figure5]
+  encodings: [none]
+  only: [figure4]
 
 lpes:
   kv:

@@ -77,9 +77,14 @@ def test_a_network_that_guesses_does_not_show_that_there_is_no_gap():
     assert {claim.verdict for claim in claims if claim.number in (1, 3)} == {"at floor"}
 
 
-@pytest.mark.parametrize("scale", ["smoke", "quick", "small"])
+@pytest.mark.parametrize("scale", ["smoke", "small"])
 def test_a_shorter_run_never_passes_for_the_papers(scale):
     assert set(judged(scale=scale).coverage) == {"not comparable", "not run"}
+
+
+def test_the_default_job_compares_one_row_with_the_paper():
+    coverage = judged(scale="quick").coverage
+    assert coverage["matches"] == 3 and set(coverage) == {"matches", "not run"}
 
 
 def test_the_long_training_repeats_six_rows_for_longer_and_feeds_no_table():

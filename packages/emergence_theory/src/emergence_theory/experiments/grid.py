@@ -15,7 +15,7 @@ from emergence_theory.experiments.long_training_figure import (
     long_training_figure,
 )
 from emergence_theory.experiments.theory_figures import theory_figures
-from emergence_theory.network.setup import BATCH, GAPS, TOKENS, WIDTH, DataScale, Setup
+from emergence_theory.network.setup import BATCH, GAPS, TOKENS, WIDTH, DataScale, Encoding, Setup
 from posbias.experiments.declarations import Chart, Figure, Plan, Table
 from posbias.experiments.runs import Procedure, Run
 from posbias.experiments.work import Work
@@ -70,8 +70,13 @@ class Config(Settings):
     seeds: tuple[NonNegativeInt, ...] = Field(min_length=1)
     data_scale: DataScale = PROTOCOL.data_scale
     depths: tuple[PositiveInt, ...] | None = None  # None: all of the paper's
+    encodings: tuple[Encoding, ...] | None = None  # None: all of the paper's
     long_steps: PositiveInt | None = None  # of the figure long_training; None: it is left out
     only: tuple[str, ...] | None = None  # None: all tables and figures
+
+    def includes(self, setup: Setup) -> bool:
+        has_depth = self.depths is None or setup.depth in self.depths
+        return has_depth and (self.encodings is None or setup.encoding in self.encodings)
 
 
 class _Layout(NamedTuple):
@@ -125,6 +130,8 @@ def plan(config: Config, data: Path | None) -> Plan:
         scope = f"the paper's protocol: {scope}"
     else:
         scope += f" (the paper: {PROTOCOL.steps:,} and {PROTOCOL.test_sequences:,})"
+    if config.encodings:
+        scope = f"encoding {', '.join(config.encodings)} only; {scope}"
     if config.depths:
         scope = f"depth {', '.join(map(str, config.depths))} only; {scope}"
     return Plan(
@@ -175,7 +182,7 @@ def _runs(config: Config, table: str, rows: Rows, vocabulary: str) -> dict[str, 
     runs = {}
     for row, changes in rows.items():
         setup = Setup(**{**common, "vocabulary": vocabulary, **changes})
-        if config.depths is None or setup.depth in config.depths:
+        if config.includes(setup):
             job = f"depth{setup.depth}{'-residual' * setup.residual}{'-rope' * setup.shape.rope}"
             job = job if config.steps < SHORT_RUN else f"{table}-{job}"
             runs[row] = [Run(TRAIN, setup, seed, job) for seed in dict.fromkeys(config.seeds)]
