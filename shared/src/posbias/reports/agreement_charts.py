@@ -51,9 +51,9 @@ def draw_agreement(
     figure.legend(*legend, loc="outside lower center", ncols=3, handletextpad=0, columnspacing=0.6)
 
 
-def draw_effects(figure: Figure, effects: Sequence[Effect], axis_label: str) -> None:
+def draw_effects(figure: Figure, effects: Sequence[Effect], axis_label: str, title: str) -> None:
     """Our effects with their intervals, and the paper's as diamonds."""
-    figure.set_figheight(1.1 + 0.3 * len(effects))
+    figure.set_figheight(1.3 + 0.3 * len(effects))
     axes = figure.subplots()
     for line, effect in enumerate(effects):
         if effect.ours:
@@ -66,8 +66,8 @@ def draw_effects(figure: Figure, effects: Sequence[Effect], axis_label: str) -> 
             axes.plot(effect.theirs, line, label="the paper's", **PAPER)
     axes.axvline(0, color="black", linewidth=0.6)
     axes.set_yticks(range(len(effects)), [fill(effect.label, 62) for effect in effects])
-    axes.set(xlabel=axis_label, ylim=(len(effects) - 0.4, -0.6))
+    axes.set(title=title, xlabel=axis_label, ylim=(len(effects) - 0.4, -0.6))
     axes.grid(axis="x", alpha=0.25)
     handles, labels = axes.get_legend_handles_labels()
     unique = dict(zip(labels, handles, strict=True))
-    figure.legend(unique.values(), unique, loc="outside upper right", ncols=len(unique))
+    figure.legend(unique.values(), unique, loc="outside lower right", ncols=len(unique))

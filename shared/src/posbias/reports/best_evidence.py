@@ -122,8 +122,8 @@ class BestEvidence:
         theirs = f"{signed(effect, claim.decimals)} {claim.unit} for {subject}"
         follows = {test.comparison.follows_protocol(test.judged) for test in tests}
         where = "by its protocol" if all(follows) else "on other models or data"
-        ours = f"{'here' if len(follows) > 1 else where} {_verdicts(tests)}"
-        ending = ours if tests else "we have not tested it"
+        where = "here" if len(follows) > 1 else where
+        ending = f"{where} {_verdicts(tests)}" if tests else "we have not tested it"
         return f"“{claim.text.removesuffix('.')}”: the paper reports {theirs}; {ending}."
 
     @property
@@ -139,7 +139,9 @@ class BestEvidence:
         if all(line.theirs is None for line in lines):
             lines.insert(0, Effect(f"{subject} (not run here)", None, "", effect))
         contrast = tests[0].judged.parts[0].label if tests else "effect"
-        return partial(draw_effects, effects=lines, axis_label=f"{contrast}, {claim.unit}")
+        return partial(
+            draw_effects, effects=lines, axis_label=f"{contrast}, {claim.unit}", title=claim.text
+        )
 
 
 def write_best_evidence(folder: Path, judged: Sequence[tuple[Scale, list[Comparison]]]) -> str:
@@ -167,7 +169,7 @@ def write_best_evidence(folder: Path, judged: Sequence[tuple[Scale, list[Compari
             (scale, comparison, section)
             for scale, comparison in everything
             for table in comparison.plan.tables
-            if table.on_top_page and (section := table_section(comparison, table))
+            if table.on_top_page and (section := table_section(comparison, table, without="time"))
         ],
     )
     lines = ["The best evidence at any scale", *_tally(papers)]
@@ -186,8 +188,10 @@ def _verdicts(tests: Sequence[Test]) -> str:
         if subjects and len(tests) <= MOST_TESTS_NAMED:
             clauses.append(f"{verb} for {' and for '.join(subjects)}")
         elif subjects:
-            clauses.append(f"{verb} in {len(subjects)} of {len(tests)} tests")
-    return f"it {', and '.join(clauses)}"
+            clauses.append(f"{verb} in {len(subjects)}")
+    *others, last = clauses
+    words = f"it {', '.join(others)}, and {last}" if others else f"it {last}"
+    return words if len(tests) <= MOST_TESTS_NAMED else f"{words} of {len(tests)} tests"
 
 
 def _has_no_interval(test: Test) -> bool:

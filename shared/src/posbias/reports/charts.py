@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from posbias.experiments.comparison import JudgedCell
 from posbias.experiments.declarations import Chart
 from posbias.metrics.intervals import Estimate
+from posbias.reports.canvas import COLOURS
 
 MOST_PANELS_ACROSS = 3
 LETTERS_ACROSS = 100
@@ -67,7 +68,10 @@ def _curves(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
         axes.set_visible(False)
     for axes, (panel, curves) in zip(grid, panels.items(), strict=False):
         for name, points in curves.items():
+            drawn = len(axes.lines)
             _draw_points(axes, name, f"C{names.index(name)}", points, chart.kind == "rivals")
+            if names.index(name) >= len(COLOURS) and any(cell.ours for cell in points.values()):
+                axes.lines[drawn].set_linestyle("--")  # its colour is taken
         title = panel if panel in run else f"{panel} (not run)"
         axes.set(title=title.replace(", ", "\n", int(len(title) > 30)), xlabel=chart.x_label)
         places = sorted({x for points in curves.values() for x in points})

@@ -45,8 +45,9 @@ def sections(comparison: Comparison) -> Iterator[Section]:
             yield Section(output, inline(lambda figure: output.draw(figure, data)))  # noqa: B023
 
 
-def table_section(comparison: Comparison, table: Table) -> Section | None:
-    cells = [cell for cell in comparison.cells if cell.table == table.name]
+def table_section(comparison: Comparison, table: Table, without: str = "") -> Section | None:
+    """`without` is a metric to leave out."""
+    cells = [c for c in comparison.cells if c.table == table.name and c.metric != without]
     if not any(cell.ours for cell in cells):
         return None
     image = inline(partial(draw_table, chart=table.chart, cells=cells))

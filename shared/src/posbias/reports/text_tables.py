@@ -67,7 +67,7 @@ def to_latex(title: str, grids: Sequence[Grid], notes: Sequence[str] = ()) -> st
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * (len(grid[0]) - 1)}}}",
             *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}}\par\medskip",
+            r"\end{tabular}}\par\smallskip",
         ]
     lines += [r"\raggedright", *(note.translate(_LATEX) + r"\par" for note in notes)]
     return "\n".join([*lines, r"\end{table}"]) + "\n"
