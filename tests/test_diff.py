@@ -1,4 +1,4 @@
-"""`position-bias diff` on files of values."""
+"""`position-bias diff` on files of values, and on what is published."""
 
 import csv
 from collections import Counter
@@ -11,6 +11,7 @@ from posbias.experiments.reference import read_reference
 from posbias.experiments.scales import load_scale
 
 HEADER = "package,table,row,column,metric,value,n\n"
+PUBLISHED = Path(__file__).parents[1] / "results" / "published"
 PAPERS = load_scale("paper").papers
 CELL = "pos2distill,table1,NQ: Mistral-7B,1,accuracy"
 
@@ -166,3 +167,13 @@ def test_diff_writes_over_nothing_of_the_users(command):
     Path("notes/report.html").write_text("Mine")
     assert "holds other files" in command(main, "diff", "mine.csv", "--out", "notes")[1]
     assert "not a results folder" in command(main, "diff", "notes", "--out", "out")[1]
+
+
+def test_the_published_runs_give_the_published_verdicts(command):
+    code, output = command(main, "diff", PUBLISHED / "quick", "--out", "out")
+    assert code == 0, output
+    for name in ("cells.csv", "claims.csv"):
+        stored = csv.DictReader((PUBLISHED / "quick" / name).read_text().splitlines())
+        assert [row["verdict"] for row in lines(name)] == [row["verdict"] for row in stored]
+    closing = output[output.index("The papers' central claims") :]
+    assert all(f"\n{name}: " in closing for name, paper in PAPERS.items() if paper.reference)
