@@ -10,7 +10,6 @@ from pydantic import Field
 
 from posbias.backends.identity import TINY, hub_commit
 from posbias.backends.interface import Source
-from posbias.backends.loading import load_model
 from posbias.console import say
 from posbias.cures.cure import Cure, Fitted
 from posbias.cures.registry import CURES, Treatment
@@ -90,6 +89,8 @@ def load_model_and_tokenizer(
     if subject.rewrites:
         say("This cure changes prompts, which the model cannot do; see position_bias.load_rewrite")
     source = subject.source
+    from posbias.backends.loading import load_model
+
     model = load_model(source.model, source.revision, subject.device, source.dtype)
     model.position_bias_patches = ExitStack()  # keeps them in place for as long as it lives
     for patch in subject.patches:

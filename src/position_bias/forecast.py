@@ -4,12 +4,8 @@ import time
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
-import torch
-
 from pos2distill.cure import ASKED, Pos2Distill
-from pos2distill.user_training import MEASURED_QUESTIONS
 from posbias.backends.encoding import shared_length
-from posbias.backends.loading import count_weights, device_name
 from posbias.data.questions import Split
 from posbias.experiments.costs import GENERATED_AS_READ, Speed
 from posbias.experiments.store import RunStore
@@ -37,6 +33,8 @@ class Forecast:
         self._subject, self._pace = subject, 1.0 if subject.has_weights else None
         self._speed, self._parameters, self._longer = Speed(), 1.0, 1.0
         if subject.has_weights:
+            from posbias.backends.loading import count_weights  # a server needs no torch
+
             self._parameters = count_weights(subject.config)
             self._speed, self._longer = _speed_on(subject, task, config.seed)
         self._expected, self._taken = 0.0, 0.0  # seconds, of the methods that have been timed
@@ -45,6 +43,8 @@ class Forecast:
         self._works = {n: {run.setup: run.work for run in self._methods[n].runs} for n in names}
         for name in self._works:
             if find_teacher and has_teacher(self._methods[name]):
+                from pos2distill.user_training import MEASURED_QUESTIONS
+
                 asked = _count(task, "search", MEASURED_QUESTIONS, config.seed)
                 sweep = config.task.changed(limit=asked, as_retrieved=False)
                 self._works[name][TEACHER] = costs.sweep_work(sweep)
@@ -76,6 +76,8 @@ class Forecast:
         """A run that two methods share counts for the cheaper one."""
         if self._pace is None:
             return f"Cures to try, the cheapest first: {len(self.order) - 1}."
+        from posbias.backends.loading import device_name
+
         grid = [["method", "tokens read", "trained on", "minutes"]]
         for number, name in enumerate(self.order):
             earlier = self._left(*self.order[:number])
@@ -119,6 +121,8 @@ def _count(task: Task, split: Split, most: int, seed: int) -> int:
 
 def _speed_on(subject: Subject, task: Task, seed: int) -> tuple[Speed, float]:
     """For tokens as `Work` estimates them; and how many times longer the real prompts are."""
+    from posbias.backends.loading import count_weights
+
     trials = Trials(task.changed(limit=SAMPLED_QUESTIONS), seed, "test", subject)
     prompts = [trials.encoder.encode(trial.prompt, 0) for trial in trials]
     tokens = sum(map(len, prompts))
@@ -128,14 +132,17 @@ def _speed_on(subject: Subject, task: Task, seed: int) -> tuple[Speed, float]:
 
     # A token takes 2 operations for each parameter, and 4 · width · length / 2 in each attention.
     attention = config.num_hidden_layers * config.hidden_size * length
-    rate = SHARE_OF_PEAK * _peak_rate(subject.device, subject.source.dtype)
+    rate = SHARE_OF_PEAK * _peak_rate(subject)
     rate /= 2 * (1 + attention / count_weights(subject.config))
     slower = GENERATED_AS_READ_ON_A_CPU if subject.device.type == "cpu" else GENERATED_AS_READ
     speed = Speed(read=rate / longer / new, generated=rate / slower, trained=rate / longer / 3)
     return speed, longer
 
 
-def _peak_rate(device: torch.device, dtype: str) -> float:
+def _peak_rate(subject: Subject) -> float:
+    import torch
+
+    device, dtype = subject.device, subject.source.dtype
     size, best = 4096 if device.type == "cuda" else 768, float("inf")
     matrix = torch.ones(size, size, device=device, dtype=getattr(torch, dtype))
     for _ in range(4):

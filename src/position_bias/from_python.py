@@ -1,6 +1,7 @@
 """`probe` and `compare` for a program or a notebook: the commands' options, as Python values."""
 
 import shutil
+import sys
 import weakref
 from collections.abc import Callable
 from inspect import Parameter, signature
@@ -9,15 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
-import torch
-
 from posbias.commands import probe as probe_command
 from posbias.commands.probing import Probe
 from posbias.cures.cure import Cure
 from posbias.cures.registry import CURES, method_names
 from posbias.errors import InputError, unknown
 from posbias.output_folder import check_output, owning
-from posbias.rope.hooks import is_patched
 from posbias.tasks.question_file import QuestionsFromFile
 from posbias.tasks.scorers import SCORERS
 from posbias.tasks.task import TASKS
@@ -52,6 +50,8 @@ def compare(model: Any, tokenizer: Any, options: dict[str, Any]) -> ComparisonRe
         if given["out"] and any(str(name).startswith("__main__:") for name in names):
             raise InputError(NO_RESUMING)
         if loaded := given.pop("loaded", None):  # cures train and patch a copy, never the caller's
+            from posbias.rope.hooks import is_patched
+
             if is_patched(loaded[0]):
                 raise InputError("the model has a RoPE patch, which its copy would lack; remove it")
             for part in loaded:
@@ -101,7 +101,8 @@ def _given(
 
 
 def _subject_options(model: Any, tokenizer: Any) -> dict[str, Any]:
-    if isinstance(model, torch.nn.Module):
+    torch = sys.modules.get("torch")  # whoever has loaded a model has imported it
+    if torch and isinstance(model, torch.nn.Module):
         if tokenizer is None:
             raise InputError("a loaded model needs its tokenizer, as the second argument")
         weight = next(model.parameters())

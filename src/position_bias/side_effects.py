@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 
 from posbias.backends.interface import Backend
-from posbias.backends.transformers_backend import TransformersBackend
 from posbias.data.question_file import QuestionFile
 from posbias.data.questions import split_of
 from posbias.data.sources import locate, with_files
@@ -34,6 +33,8 @@ def measure(run: PendingRun) -> Done:
         with subject.open(chat=trials.encoder.chat) as backend:
             seconds = _seconds(subject, backend, trials)
         return Done({"seconds": seconds, "log_perplexities": []}, subject.backend_name)
+
+    from posbias.backends.transformers_backend import TransformersBackend  # a server needs no torch
 
     text = settings.text and locate(settings.text, run.data)
     passages = held_out_passages(task, text, settings.passages)

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from lpes.search.settings import Strategy
-from pos2distill.user_training import measure_bias, user_teaching
 from posbias.backends.identity import check_weights
 from posbias.commands.resolving import origin_of, subject_and_task
 from posbias.console import say
@@ -118,6 +117,8 @@ def _noting_failure(name: str, failures: dict[str, str]) -> Iterator[None]:
 
 
 def _with_teacher(config: Config, subject: Subject, task: Task, folder: Path) -> Config:
+    from pos2distill.user_training import measure_bias
+
     best, _ = measure_bias(subject, task, folder, config.seed)
     return config.changed(teaching=config.teaching.changed(teacher_position=best))
 
@@ -139,6 +140,8 @@ def _config(given: dict[str, Any], subject: Subject, task: Task) -> Config:
         raise InputError(f"there is no position {given['teacher_position']} among {task.items}")
     parts = {"task": task.settings, "strategy": given_fields(Strategy, given), "routers": ROUTERS}
     if subject.has_weights:
+        from pos2distill.user_training import user_teaching  # a server needs no torch
+
         parts["teaching"] = user_teaching(given, subject, task)
     return validate(
         Config, {"methods": all_methods(task.kind)} | given_fields(Config, given) | parts

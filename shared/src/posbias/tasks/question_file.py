@@ -1,9 +1,10 @@
 """The task of answering the questions of a file."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
 from posbias.data.fields import Columns
 from posbias.data.question_file import QuestionFile
@@ -20,7 +21,7 @@ class QuestionsFromFile(Task):
     def __init__(self, settings: Sweep) -> None:
         records = Path(settings.data or "") if self.records is None else self.records
         version = _version_of(records) if isinstance(records, Path) else None
-        opened = _opened(type(self), settings.data, settings.columns, version)
+        opened = _opened(cast(Hashable, type(self)), settings.data, settings.columns, version)
         self._file = QuestionFile(
             opened,
             settings.items,
