@@ -1,0 +1,104 @@
+"""`DenoisingCollator.attach`, judged by the batches that real trainers hand to the model."""
+
+import pytest
+from datasets import Dataset
+from transformers import Trainer, TrainingArguments
+from trl import SFTConfig, SFTTrainer
+
+from posbias.backends.tiny import tiny_model, tiny_tokenizer
+from posbias.errors import InputError
+from where_is_answer.collator import DenoisingCollator
+
+TOKENIZER = tiny_tokenizer()
+TOKENIZER.pad_token = TOKENIZER.eos_token
+DOCUMENT = "<s>Ada wrote the notes. They were long. Nobody read them."
+CLEAN = "<s>This text must stay exactly as it was written."
+CHAT = "<s>[user] Who wrote the notes?\n[assistant] Ada did, in the end.\n"
+ONE_STEP = {"max_steps": 1, "use_cpu": True, "save_strategy": "no", "disable_tqdm": True}
+
+
+def tokenised(text):
+    return {"input_ids": TOKENIZER(text, add_special_tokens=False).input_ids}
+
+
+def samples_seen(trainer, work):
+    """Each as the text that was read and the text that was to be predicted, after its BOS."""
+    batches, compute_loss = [], trainer.compute_loss
+
+    def recording(model, inputs, *more, **options):
+        batches.append(dict(inputs))
+        return compute_loss(model, inputs, *more, **options)
+
+    trainer.compute_loss = recording
+    work()
+    del trainer.compute_loss
+
+    samples = []
+    for batch in batches:
+        ids, labels = batch["input_ids"].flatten(), batch["labels"].flatten()
+        for token, label in zip(ids.tolist(), labels.tolist(), strict=True):
+            if token == TOKENIZER.bos_token_id:
+                samples.append(([], []))
+            elif label != -100:
+                samples[-1][0].append(token)
+                samples[-1][1].append(label)
+    return [tuple("<s>" + TOKENIZER.decode(part) for part in sample) for sample in samples]
+
+
+def were_noised(samples):
+    return {wanted: read != wanted for read, wanted in samples}
+
+
+@pytest.mark.parametrize("container", [list, Dataset.from_list])
+@pytest.mark.parametrize("is_also_the_collator", [False, True])
+def test_trainer_keeps_clean_samples_and_evaluation_clean(
+    tmp_path, container, is_also_the_collator
+):
+    rows = [tokenised(text) | {"clean": text == CLEAN} for text in (DOCUMENT, CLEAN, CHAT)]
+    collator = DenoisingCollator(TOKENIZER, noise=0.5)
+    trainer = Trainer(
+        tiny_model("llama"),
+        TrainingArguments(tmp_path, **ONE_STEP),
+        collator if is_also_the_collator else None,
+        container(rows),
+        container(rows),
+    )
+    collator.attach(trainer)
+    noised = were_noised(samples_seen(trainer, trainer.train))
+    assert noised == {DOCUMENT: True, CLEAN: False, CHAT: False}
+    assert were_noised(samples_seen(trainer, trainer.evaluate)) == dict.fromkeys(noised, False)
+
+
+def sft_trainer(folder, **options):
+    data = Dataset.from_list([tokenised(DOCUMENT), tokenised(CHAT)])
+    arguments = SFTConfig(str(folder), bf16=False, **ONE_STEP, **options)
+    return SFTTrainer(tiny_model("llama"), arguments, None, data, data, TOKENIZER)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"packing": True}, {"padding_free": True, "max_length": None}]
+)
+def test_sft_trainer_denoises_documents_beside_chat_and_evaluates_clean(tmp_path, options):
+    trainer = sft_trainer(tmp_path, **options)
+    assert len(trainer.train_dataset) == (1 if "packing" in options else 2)
+    DenoisingCollator(TOKENIZER, noise=0.5).attach(trainer)
+    assert were_noised(samples_seen(trainer, trainer.train)) == {DOCUMENT: True, CHAT: False}
+    assert were_noised(samples_seen(trainer, trainer.evaluate)) == {DOCUMENT: False, CHAT: False}
+
+
+def test_shuffling_stays_within_a_packed_sample(tmp_path):
+    trainer = sft_trainer(tmp_path, packing=True)
+    DenoisingCollator(TOKENIZER, noise=0, shuffle=True).attach(trainer)
+    loader, orders = trainer.get_train_dataloader(), set()
+    for _ in range(20):
+        (batch,) = loader
+        starts = batch["position_ids"] == 0
+        assert starts.equal(batch["input_ids"] == TOKENIZER.bos_token_id)
+        orders.add(TOKENIZER.decode(batch["input_ids"][0]))
+    assert len(orders) > 1 and all(CHAT in text for text in orders)
+
+
+def test_packing_that_cuts_across_samples_is_refused(tmp_path):
+    trainer = sft_trainer(tmp_path, packing=True, packing_strategy="wrapped")
+    with pytest.raises(InputError, match="wrapped packing"):
+        DenoisingCollator(TOKENIZER).attach(trainer)
