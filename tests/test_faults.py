@@ -74,7 +74,7 @@ def test_weights_that_do_not_fit_the_disk_give_one_line_and_the_training_goes_on
     Path("d.txt").write_text("The mill grinds rye.")
     Path("q.jsonl").write_text(json.dumps({"question": "What does it grind?", "answer": "rye"}))
     main, options = COMMANDS["memorise"]
-    options = [*options.split(), "--model", "tiny:llama", "--out", "out"]
+    options = [*options.split(), "--model", "tiny:llama", "--no-rehearse", "--out", "out"]
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     for room in (100_000, 800_000):  # the weights take 580 kB, and the optimiser twice that
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))

@@ -55,6 +55,10 @@ def test_a_model_is_trained_once_and_never_lost(train):
     assert (code, "not shown to beat the base model" in output) == (0, True)
     assert AutoTokenizer.from_pretrained("out/model").chat_template
     assert len(Path("out/loss.csv").read_text().splitlines()) == 1 + 3
+    found = json.loads(Path("out/result.json").read_text())["other_abilities"]["perplexity"]
+    assert found["base"] != found["trained"]
+    for report in (output, Path("out/report.html").read_text()):
+        assert f"other text went from {found['base']:.1f} to {found['trained']:.1f}" in report
     first = logits("out/model")
     assert "Training" not in train(*FIRST, "--limit", 3, "--micro-batch", 2)[1]
     assert "too few to learn" in train(*FIRST, "--data", "wrong.jsonl")[1]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from math import log
 from pathlib import Path
 
 import pytest
@@ -71,3 +72,18 @@ def test_it_says_what_is_wrong_before_it_trains(train, options, message):
     code, output = train(*options)
     assert (code, message in output) == (1, True), output
     assert not Path("out").exists()
+
+
+def test_by_default_it_rehearses_and_so_drifts_less_on_other_text(train):
+    def drift(*options):
+        code, output = train("--steps", "16", "--learning-rate", "3e-3", *options)
+        assert code == 0 and "perplexity on other text went from" in output, output
+        assert "other abilities" in Path("out/report.html").read_text()
+        assert rows_of("out/abilities.csv")[0]["answer"] == "Paris"
+        found = json.loads(Path("out/result.json").read_text())["other_abilities"]["perplexity"]
+        return abs(log(found["trained"] / found["base"])), training_notes(Path("out/model"))
+
+    plain, plain_notes = drift("--no-rehearse", "--steps", "8")  # which sees as many documents
+    rehearsed, notes = drift()
+    assert rehearsed < 0.8 * plain
+    assert "rehearsals" not in plain_notes and notes["rehearsals"] == 64

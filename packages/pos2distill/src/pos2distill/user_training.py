@@ -20,6 +20,7 @@ from posbias.probe.shape import Shape, describe
 from posbias.probe.trials import Trials
 from posbias.reports.command_report import PAGE, Report
 from posbias.reports.losses import loss_image, loss_rows
+from posbias.reports.other_abilities import TABLE, other_abilities
 from posbias.settings import given_fields, validate
 from posbias.subject import Subject
 from posbias.tasks.task import Task
@@ -30,7 +31,7 @@ from posbias.training.user_model import join_training, train_once, user_recipe
 
 COMMAND = "pos2distill train"
 FORMAT = 1
-FILES = (PAGE, "summary.csv", "loss.csv", "result.json")
+FILES = (PAGE, "summary.csv", "loss.csv", "result.json", TABLE)
 MEASURED_QUESTIONS = 48
 
 
@@ -60,16 +61,19 @@ def train_and_test(given: dict[str, Any]) -> None:
         notes = training_notes(out / MODEL) or {}
         trained = Pos2Distill(teaching=plan.teaching).apply(subject, Fitted(out, notes))
         change = before_and_after("trained", subject, trained, task, out, seed)
+        abilities = other_abilities(subject, trained, out)
         origin, settings = origin_of(subject, started), plan.model_dump(mode="json")
         result = {"format": FORMAT, "held_out": change.verdict()}
+        result |= {"other_abilities": abilities.verdict()}
         result |= {"settings": settings | {"seed": seed}, "provenance": origin.model_dump()}
         report = Report(
-            text=f"{change.table()}\n\n{change.words}\nModel: {out / MODEL}",
+            text=f"{change.table()}\n\n{change.words}\n{abilities.words}\nModel: {out / MODEL}",
             template="training.html",
             package="pos2distill",
             page={**dict(plan), "notes": notes, "change": change, "words": change.words}
-            | {"loss_image": loss_image(notes["losses"]), "origin": origin},
-            tables={"summary.csv": change.rows(), "loss.csv": loss_rows(notes["losses"])},
+            | {"loss_image": loss_image(notes["losses"]), "origin": origin, "abilities": abilities},
+            tables={"summary.csv": change.rows(), "loss.csv": loss_rows(notes["losses"])}
+            | {TABLE: abilities.rows()},
             details={"result.json": result},
         )
         print(report.write(out))

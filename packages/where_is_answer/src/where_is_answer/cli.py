@@ -42,6 +42,13 @@ def train(
         Literal["tokens", "samples"],
         Option(help="Average the loss over tokens, as the authors' code does, or over samples."),
     ] = "tokens",
+    rehearse: Annotated[
+        bool | None,
+        Option(
+            help="Rehearse the model's own answers, so that it keeps its other abilities. "
+            "It is the default, and doubles an epoch. The paper does not.",
+        ),
+    ] = None,
     test_share: Annotated[
         float, Option(min=0, max=1, help="The share of documents whose questions are held out.")
     ] = 0.5,
@@ -52,7 +59,11 @@ def train(
         int | None, Option(min=1, help="Training steps, in place of --epochs.")
     ] = None,
     learning_rate: Annotated[
-        float | None, Option(help="Default: 1e-5, or 3e-4 below 1B parameters, or 1e-4 with LoRA.")
+        float | None,
+        Option(
+            help="Default: 1e-5. With LoRA, 1e-4. Below 1B parameters, 1e-4, "
+            "or 3e-4 with --no-rehearse."
+        ),
     ] = None,
     batch_size: Annotated[
         int | None, Option(min=1, help="Samples per step. Default: 256, or 8 below 1B parameters.")

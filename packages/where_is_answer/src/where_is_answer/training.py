@@ -11,6 +11,7 @@ from posbias.backends.interface import Source
 from posbias.backends.loading import load_config, load_tokenizer
 from posbias.training.fine_tuning import fine_tune
 from posbias.training.recipe import Recipe
+from posbias.training.rehearsal import Rehearsal, Rehearsing
 from where_is_answer.data.corpus import Article, Corpus
 from where_is_answer.recipes import Memorising, balanced
 from where_is_answer.samples import Sample, Wording
@@ -55,17 +56,21 @@ def teach(
     target: Path,
     seed: int,
     device: torch.device,
+    rehearsals: Sequence[Rehearsal] = (),
     **notes: Any,
 ) -> None:
-    """Every rank calls this, and it resumes from `work`."""
+    """Every rank calls this, and it resumes from `work`. The paper rehearses nothing."""
     documents = sum(sample.document is not None for sample in samples)
     notes |= {"documents": documents, "questions": len(samples) - documents}
     notes |= {"documents_cut": sum(sample.was_cut for sample in samples)}
-    objective = Memorising(method, wording)
+    memorising = Memorising(method, wording)
+    rehearsing = Rehearsing(memorising, rehearsals)
+    if rehearsals:
+        notes |= {"rehearsals": len(rehearsals)}
     fine_tune(
         source,
-        objective,
-        samples,
+        rehearsing if rehearsals else memorising,
+        rehearsing.among(samples) if rehearsals else samples,
         recipe,
         work=work,
         target=target,

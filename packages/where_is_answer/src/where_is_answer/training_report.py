@@ -13,6 +13,7 @@ from posbias.reports.cell_text import interval
 from posbias.reports.charts import draw_curve
 from posbias.reports.command_report import Report
 from posbias.reports.losses import loss_image, loss_rows
+from posbias.reports.other_abilities import TABLE, OtherAbilities
 from posbias.reports.text_tables import write_csv
 from posbias.training.fine_tuning import training_notes
 from posbias.training.recipe import MODEL
@@ -20,7 +21,10 @@ from where_is_answer.data.placing import Placed
 from where_is_answer.recall import METRICS, POOLED_FROM, Metric, Recall, mean_of, position_name
 
 FORMAT = 1
-FILES = ("report.html", "summary.csv", "responses.csv", "unplaced.csv", "loss.csv", "result.json")
+FILES = (
+    *("report.html", "summary.csv", "responses.csv", "unplaced.csv", "loss.csv", "result.json"),
+    TABLE,
+)
 LABELS = {"exact_match": "exact match (%)", "f1": "F1 (%)", "log_likelihood": "log-likelihood"}
 
 
@@ -34,6 +38,7 @@ def write_training_report(
     out: Path,
     placed: Placed,
     tests: dict[str, Tested],
+    abilities: OtherAbilities,
     settings: dict[str, Any],
     origin: Provenance,
 ) -> str:
@@ -45,6 +50,8 @@ def write_training_report(
         f"The documents' perplexity went from {perplexity['base']:.2f} to "
         f"{perplexity['trained']:.2f}.",
         _lean(tests["trained"].recall),
+        abilities.words,
+        *_advice(abilities, settings["rehearse"]),
         f"{len(placed.unplaced)} questions could not be placed, and were left out.",
         *placed.notes,
     ]
@@ -53,6 +60,7 @@ def write_training_report(
     counts = {split: len(questions) for split, questions in placed.corpus.questions.items()}
     result = {"format": FORMAT, "questions": counts | {"unplaced": len(unplaced)}}
     result |= {"perplexity": perplexity, "paraphrases": notes.get("paraphrases")}
+    result |= {"other_abilities": abilities.verdict()}
     result |= {"settings": settings, "provenance": origin.model_dump()}
 
     lines = ["model    sentence     n  exact match     F1  log-likelihood"]
@@ -65,9 +73,15 @@ def write_training_report(
         page={"settings": settings, "notes": notes, "rows": rows, "words": words, "origin": origin}
         | {"image": inline(lambda f: _draw(f, tests)), "loss_image": loss_image(notes["losses"])},
         tables={"summary.csv": rows, "responses.csv": _responses(placed, tests)}
-        | {"loss.csv": loss_rows(notes["losses"])},
+        | {"loss.csv": loss_rows(notes["losses"]), TABLE: abilities.rows()},
         details={"result.json": result},
     ).write(out)
+
+
+def _advice(abilities: OtherAbilities, rehearsed: bool) -> list[str]:
+    if not abilities.are_harmed:
+        return []
+    return ["Try a lower --learning-rate." if rehearsed else "Train again with --rehearse."]
 
 
 def _curve(recall: Recall, metric: Metric) -> dict[int, Estimate]:

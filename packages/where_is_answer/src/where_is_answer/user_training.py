@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from contextlib import nullcontext
-from math import gcd
+from math import ceil, gcd
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,12 @@ from posbias.errors import InputError
 from posbias.files import digest
 from posbias.journal import Journal
 from posbias.output_folder import check_output, owning
+from posbias.reports.other_abilities import other_abilities
 from posbias.settings import validate
 from posbias.training import ranks
+from posbias.training.fine_tuning import training_notes
 from posbias.training.recipe import MODEL, Recipe
+from posbias.training.rehearsal import prepare_rehearsals
 from posbias.training.user_model import join_training, train_once, user_recipe
 from where_is_answer.data.placing import Placed, place
 from where_is_answer.data.readers import part_columns, read_asked, read_documents
@@ -34,6 +37,7 @@ from where_is_answer.training_report import FILES, Tested, write_training_report
 # The paper's 3,000 steps make about 100 epochs of its data.
 LARGE_MODELS = PAPER_RECIPE.changed(steps=None, epochs=100)
 SMALL_MODELS = {"epochs": 20, "learning_rate": 3e-4, "batch_size": 8, "steps_per_checkpoint": 25}
+SMALL_REHEARSING = SMALL_MODELS | {"learning_rate": 1e-4}  # a higher rate outruns the rehearsal
 MOST_A_PASS = 8
 COMMAND = "where-is-answer train"
 MEASURED_DOCUMENTS = 200
@@ -47,7 +51,7 @@ def train_and_ask(given: dict[str, Any]) -> None:
     corpus, paraphrases = placed.corpus, read_paraphrases(given["paraphrases"])
     subject = subject_of(given)
     source, device, dtype = subject.source, subject.device, subject.source.dtype
-    wording, recipe = wording_of(source), _recipe(given, source)
+    wording = wording_of(source)
     samples = training_samples(corpus, wording, method, seed, paraphrases=paraphrases.documents)
     decoding = decoding_for(wording, given["max_new_tokens"], given["sampled"], seed)
     for question in corpus.questions["test"]:
@@ -55,11 +59,23 @@ def train_and_ask(given: dict[str, Any]) -> None:
 
     start = subject.answerer
     taught = [(s.prompt, s.response, s.document and s.document.sentences) for s in samples]
+    recipe, rehearses = _recipe(given, source, SMALL_MODELS), False
     key = digest([start, method.model_dump(), recipe.mathematics, seed, taught])
+    # Releases that could not rehearse stored their trainings under that key. Such a one is kept,
+    # or resumed as it began, unless rehearsal is asked for.
+    if given["rehearse"] or not _was_begun(key, out):
+        rehearses = given["rehearse"] is not False
+        if rehearses:
+            recipe = _recipe(given, source, SMALL_REHEARSING)
+        key = digest([start, method.model_dump(), recipe.mathematics, seed, taught, rehearses])
 
     def train(work: Path, fresh: Path) -> None:
-        say(f"Training for {recipe.total_steps(len(samples))} steps of {recipe.batch_size} samples")
+        steps = recipe.total_steps(2 * len(samples) if rehearses else len(samples))
         places: dict[str, Any] = {"work": work, "target": fresh, "seed": seed, "device": device}
+        if rehearses:
+            draws = ceil(steps * recipe.batch_size / 2)
+            places["rehearsals"] = prepare_rehearsals(source, draws, work, device, seed)
+        say(f"Training for {steps} steps of {recipe.batch_size} samples")
         teach(source, samples, wording, method, recipe, **places, key=key, **paraphrases.notes)
 
     def test(name: str, revision: str | None, identity: object) -> Tested:
@@ -76,15 +92,22 @@ def train_and_ask(given: dict[str, Any]) -> None:
         if not first:
             return
         say("Asking the base model, and then the trained one")
+        trained = subject.with_weights(out / MODEL)
         tests = {
             "base": test(source.model, source.revision, start),
-            "trained": test(str(out / MODEL), None, subject.with_weights(out / MODEL).answerer),
+            "trained": test(str(out / MODEL), None, trained.answerer),
         }
         settings = {"start": source, "method": method, "recipe": recipe}
         details = {name: value.model_dump(mode="json") for name, value in settings.items()}
-        details |= {"decoding": vars(decoding)}
+        options = {"decoding": vars(decoding), "rehearse": rehearses, "seed": seed}
+        abilities = other_abilities(subject, trained, out)
         origin = origin_of(subject, started)
-        print(write_training_report(out, placed, tests, details | {"seed": seed}, origin))
+        print(write_training_report(out, placed, tests, abilities, details | options, origin))
+
+
+def _was_begun(key: str, out: Path) -> bool:
+    is_finished = (training_notes(out / MODEL) or {}).get("key") == key
+    return is_finished or any((out / "work").glob(f"{key}*"))
 
 
 def _method(given: dict[str, Any]) -> Regularisers:
@@ -115,11 +138,11 @@ def _placed(given: dict[str, Any]) -> Placed:
     return placed
 
 
-def _recipe(given: dict[str, Any], source: Source) -> Recipe:
+def _recipe(given: dict[str, Any], source: Source, if_small: dict[str, float]) -> Recipe:
     if given["steps"] and given["epochs"]:
         raise InputError("give either --steps or --epochs")
     config = load_config(source.model, source.revision)
-    recipe = user_recipe(given | {"steps": None}, config, LARGE_MODELS, SMALL_MODELS)
+    recipe = user_recipe(given | {"steps": None}, config, LARGE_MODELS, if_small)
     if given["steps"]:
         recipe = recipe.changed(steps=given["steps"], epochs=None)
     each = gcd(MOST_A_PASS, max(1, recipe.batch_size // ranks.rank_count()), recipe.batch_size)
