@@ -120,7 +120,13 @@ RESULT_FILES = {
 
 
 @pytest.mark.parametrize("folder", RESULT_FILES)
-def test_a_finished_folder_gives_its_results_with_no_new_work(call, release, unpacked, folder):
+def test_a_finished_folder_gives_its_results_with_no_new_work(
+    call, release, unpacked, folder, monkeypatch
+):
+    # That release did not check a trained model's other abilities, so this much is new work.
+    monkeypatch.setattr(
+        "posbias.reports.other_abilities._ask", lambda _, questions, __: (1.0, questions)
+    )
     work = call(release["called"][folder])
     if folder == "taught":  # likelihoods are not stored, so the journal shows the answers' reuse
         assert not work["steps"]

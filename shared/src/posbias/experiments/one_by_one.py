@@ -2,12 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import torch
-
-from posbias.backends.cpu import computing_on
-from posbias.backends.loading import choose_device, device_name, free_cards
 from posbias.errors import InputError, raise_together
 from posbias.experiments.runs import Outcome, PendingRun, Worker
 
@@ -26,18 +23,37 @@ def one_by_one(make: Callable[[PendingRun], Done]) -> Worker:
     def worker(runs: Sequence[PendingRun]) -> Iterator[Outcome]:
         failures = []
         for run in runs:
-            started, device = time.monotonic(), choose_device(run.compute.device)
+            started = time.monotonic()
             try:
-                with computing_on(device):
+                with _device_for(run) as device:
                     result, backend, seconds = make(run)
             except InputError as error:
                 failures.append(str(error))
-            except torch.OutOfMemoryError:
-                failures.append(OUT_OF_MEMORY)
             else:
                 seconds = time.monotonic() - started if seconds is None else seconds
-                yield Outcome(run, result, seconds, device_name(device), backend)
-            free_cards()
+                yield Outcome(run, result, seconds, device, backend)
         raise_together(failures)
 
     return worker
+
+
+@contextmanager
+def _device_for(run: PendingRun) -> Iterator[str]:
+    """Gives its name. A server or a function needs no device, and so no torch."""
+    if not isinstance(run.compute.backend, str):
+        yield "a function" if callable(run.compute.backend) else "a server"
+        return
+
+    import torch
+
+    from posbias.backends.cpu import computing_on
+    from posbias.backends.loading import choose_device, device_name, free_cards
+
+    device = choose_device(run.compute.device)
+    try:
+        with computing_on(device):
+            yield device_name(device)
+    except torch.OutOfMemoryError:
+        raise InputError(OUT_OF_MEMORY) from None
+    finally:
+        free_cards()
