@@ -3,9 +3,9 @@
 
 import time
 
-from posbias.commands.graph import draw_if_finished
+from posbias.cli.graph import draw_if_finished
 from posbias.errors import InputError
-from posbias.experiments.graph import Graph
+from posbias.experiments.tables.graph import Graph
 
 started = time.time()
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 import typer
 
-from posbias.experiments.provenance import hardware
+from posbias.experiments.runs.provenance import hardware
 
 ROOT = Path(__file__).parents[1]
 MAIN = "from position_bias.cli import main; main()"

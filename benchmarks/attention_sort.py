@@ -8,8 +8,8 @@ import typer
 
 from posbias.api import Fitted, Subject
 from posbias.cures.attention_sort import AttentionSort
-from posbias.experiments.provenance import hardware
-from posbias.probe.trials import Trials
+from posbias.evaluation.trials import Trials
+from posbias.experiments.runs.provenance import hardware
 from posbias.tasks.settings import Sweep
 
 

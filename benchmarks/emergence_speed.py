@@ -21,7 +21,7 @@ from emergence_theory.network.model import Weights
 from emergence_theory.network.sequences import draw
 from emergence_theory.network.setup import BATCH, LABELS, TOKENS, WIDTH, Setup
 from emergence_theory.network.steps import Problem, advance, loss, start
-from posbias.experiments.provenance import hardware
+from posbias.experiments.runs.provenance import hardware
 
 
 class PlainNetwork(nn.Module):

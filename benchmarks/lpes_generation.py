@@ -10,14 +10,14 @@ import typer
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from lpes.analysis.timing import time_methods
-from posbias.backends.loading import choose_device, choose_dtype, device_name, load_model
+from posbias.cures.buckets_hooks import attention_buckets
 from posbias.cures.interpolation import SCALE
-from posbias.experiments.provenance import hardware
-from posbias.rope.buckets import attention_buckets
-from posbias.rope.moice import moice, new_routers
-from posbias.rope.ms_poe import ms_poe
+from posbias.cures.moice_hooks import moice, new_routers
+from posbias.cures.ms_poe_hooks import ms_poe
+from posbias.experiments.runs.provenance import hardware
+from posbias.models.loading import choose_device, choose_dtype, device_name, load_model
+from posbias.models.subject import Install
 from posbias.rope.patch import patch_rope
-from posbias.subject import Install
 
 RANDOM_7B = "random-7b"
 

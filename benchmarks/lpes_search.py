@@ -6,12 +6,12 @@ import typer
 
 from lpes.search.run import run_search
 from lpes.search.settings import Strategy
-from posbias.backends.loading import choose_device, choose_dtype, device_name
-from posbias.experiments.provenance import hardware
-from posbias.metrics.intervals import paired_bootstrap
-from posbias.probe.evaluation import evaluate_into
+from posbias.evaluation.evaluate import evaluate_into
+from posbias.evaluation.intervals import paired_bootstrap
+from posbias.experiments.runs.provenance import hardware
+from posbias.models.loading import choose_device, choose_dtype, device_name
+from posbias.models.subject import Subject
 from posbias.reports.cell_text import interval
-from posbias.subject import Subject
 from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 

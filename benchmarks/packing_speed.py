@@ -11,9 +11,9 @@ import torch
 import typer
 from torch import Tensor
 
-from posbias.backends.cpu import computing_on
-from posbias.backends.loading import choose_device, device_name, load_model
-from posbias.experiments.provenance import hardware
+from posbias.experiments.runs.provenance import hardware
+from posbias.models.cpu import computing_on
+from posbias.models.loading import choose_device, device_name, load_model
 from posbias.training.forward import response_logits
 from posbias.training.objective import NO_LOSS, Example, Objective
 

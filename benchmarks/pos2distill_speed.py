@@ -21,10 +21,10 @@ from torch import Tensor
 from pos2distill.r1.loss import Distillation, Prompted, token_divergences
 from pos2distill.r1.prepare import prepare_r1, store_logits
 from pos2distill.settings import R1, R1Teaching
-from posbias.backends.cpu import computing_on
-from posbias.backends.loading import choose_device, device_name, load_model
-from posbias.backends.prefill import padded
-from posbias.experiments.provenance import hardware
+from posbias.experiments.runs.provenance import hardware
+from posbias.models.cpu import computing_on
+from posbias.models.loading import choose_device, device_name, load_model
+from posbias.models.prefill import padded
 from posbias.tasks.settings import Sweep
 from posbias.training.forward import response_logits
 

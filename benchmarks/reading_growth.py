@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from posbias.data.bm25 import BM25
-from posbias.data.question_file import QuestionFile
+from posbias.tasks.bm25 import BM25
+from posbias.tasks.reading.question_file import QuestionFile
 from where_is_answer.data.placing import place
 from where_is_answer.data.readers import Asked, read_documents
 

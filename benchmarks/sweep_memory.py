@@ -7,11 +7,13 @@ from tempfile import TemporaryDirectory
 
 import typer
 
+MAIN = "from posbias.cli.main import main; main()"
+
 
 def peak_megabytes(model: str, questions: int) -> float:
     with TemporaryDirectory() as out:
         options = ["--model", model, "--task", "kv", "--limit", str(questions), "--out", out]
-        command = [sys.executable, "-c", "from posbias.cli import main; main()", "probe", *options]
+        command = [sys.executable, "-c", MAIN, "probe", *options]
         _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
         raise SystemExit("the probe failed")

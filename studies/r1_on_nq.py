@@ -11,19 +11,19 @@ import typer
 from pos2distill.r1.loss import Distillation, token_divergences
 from pos2distill.r1.prepare import prepare_r1
 from pos2distill.settings import PAPER_RECIPE, R1, R1Teaching
-from posbias.backends.remembered import generate_once
-from posbias.data.questions import Question, Split
-from posbias.data.sources import with_files
+from posbias.evaluation.evaluate import evaluate_into
+from posbias.evaluation.grading import grade
+from posbias.evaluation.marks import Marks, contrast
+from posbias.evaluation.scores import Scores
+from posbias.evaluation.trials import Trials
 from posbias.files import read_json, write_json
 from posbias.journal import Journal
-from posbias.metrics.marks import Marks, contrast
-from posbias.probe.evaluation import evaluate_into
-from posbias.probe.grading import grade
-from posbias.probe.scores import Scores
-from posbias.probe.trials import Trials
+from posbias.models.remembered import generate_once
+from posbias.models.subject import Subject
 from posbias.reports.cell_text import interval, number
-from posbias.subject import Subject
+from posbias.tasks.questions import Question, Split
 from posbias.tasks.settings import Sweep
+from posbias.tasks.sources import with_files
 from posbias.tasks.task import open_task
 from posbias.training.fine_tuning import fine_tune, training_notes
 from posbias.training.forward import response_logits

@@ -9,15 +9,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from posbias.cli import main
-from posbias.experiments.cards import visible_cards
-from posbias.experiments.costs import Hardware, gpu_hours
-from posbias.experiments.launching import torchrun
-from posbias.experiments.placement import Placement
-from posbias.experiments.scales import load_scale
-from posbias.experiments.shapes import cache_shape, weights_of
-from posbias.experiments.work import Work
-from posbias.pipeline.runs import FIT
+from posbias.cli.main import main
+from posbias.evaluation.work import Work
+from posbias.experiments.runs.costs import Hardware, gpu_hours
+from posbias.experiments.runs.gpus import visible_cards
+from posbias.experiments.runs.launching import torchrun
+from posbias.experiments.runs.placement import Placement
+from posbias.experiments.runs.shapes import cache_shape, weights_of
+from posbias.experiments.runs.sweeps import FIT
+from posbias.experiments.tables.scales import load_scale
 from posbias.reports.cost_plan import SLURM_JOBS
 from posbias.training.recipe import Recipe
 
@@ -25,7 +25,7 @@ ROOT = Path(__file__).parents[1]
 PAPER = load_scale("paper")
 HOLD_CARDS = """
 import os, sys
-from posbias.experiments.cards import own_cards
+from posbias.experiments.runs.gpus import own_cards
 with own_cards(int(sys.argv[1])):
     print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
     input()

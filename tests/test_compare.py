@@ -13,11 +13,11 @@ import torch
 from transformers import AutoModelForCausalLM, GPT2Config
 
 import position_bias
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
 from posbias.errors import InputError
-from posbias.experiments.scales import load_scale
-from posbias.experiments.store import RunStore
-from posbias.probe.scores import Scores
+from posbias.evaluation.scores import Scores
+from posbias.experiments.runs.store import RunStore
+from posbias.experiments.tables.scales import load_scale
+from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.rope.patch import patch_rope
 from posbias.tasks.task import open_task
 from position_bias import report

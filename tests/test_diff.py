@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from posbias.cli import main
-from posbias.experiments.reference import read_reference
-from posbias.experiments.scales import load_scale
+from posbias.cli.main import main
+from posbias.experiments.tables.reference import read_reference
+from posbias.experiments.tables.scales import load_scale
 
 HEADER = "package,table,row,column,metric,value,n\n"
 PUBLISHED = Path(__file__).parents[1] / "results" / "published"

@@ -18,10 +18,10 @@ import position_bias
 from lpes.cli import main as lpes
 from pos2distill.cli import main as pos2distill
 from posbias.api import Cure, Document, Prompt, ScalesCure
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
-from posbias.cli import main as posbias
+from posbias.cli.main import main as posbias
 from posbias.cures.registry import CURES
 from posbias.errors import InputError
+from posbias.models.tiny import tiny_model, tiny_tokenizer
 from position_bias.cli import main as position_bias_main
 
 ROOT = Path(__file__).parents[1]
@@ -181,8 +181,8 @@ def test_the_notebook_runs(tmp_path):
 
 KEYS = """
 import json
-from posbias.experiments import runs
-from posbias.experiments.scales import load_scale
+from posbias.experiments.runs import run as runs
+from posbias.experiments.tables.scales import load_scale
 runs.Run.inputs = {}  # the models cannot be reached, and do not change here
 found = [run for plan in load_scale("paper").plans.values() for run in plan.runs]
 names = lambda run: [cure.name for cure in getattr(run.settings, "cures", ())]

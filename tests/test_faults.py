@@ -15,10 +15,10 @@ import pytest
 
 from lpes.cli import main as lpes
 from pos2distill.cli import main as pos2distill
-from posbias.backends.identity import hub_commit
-from posbias.cli import main as posbias
+from posbias.cli.main import main as posbias
 from posbias.errors import InputError
 from posbias.files import exclusive
+from posbias.models.identity import hub_commit
 from position_bias.cli import main as position_bias
 from where_is_answer.cli import main as where_is_answer
 

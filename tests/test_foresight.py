@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from posbias.cli import main
-from posbias.experiments.comparison import judge_table
-from posbias.experiments.foresight import foresee
-from posbias.experiments.reference import read_reference
-from posbias.experiments.scales import load_scale
+from posbias.cli.main import main
+from posbias.experiments.tables.comparison import judge_table
+from posbias.experiments.tables.foresight import foresee
+from posbias.experiments.tables.reference import read_reference
+from posbias.experiments.tables.scales import load_scale
 from posbias.reports.decidable import decidable
 
 HEADLINE = load_scale("headline")

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from posbias.experiments.reference import read_reference
-from posbias.experiments.scales import load_scale
+from posbias.experiments.tables.reference import read_reference
+from posbias.experiments.tables.scales import load_scale
 
 ROOT = Path(__file__).parents[1]
 ENVIRONMENT = os.environ | {

@@ -3,10 +3,10 @@
 from itertools import groupby
 from types import SimpleNamespace
 
-from posbias.cli import main
-from posbias.experiments.costs import Speed, write_speed
-from posbias.experiments.graph import Graph
-from posbias.experiments.scales import load_scale
+from posbias.cli.main import main
+from posbias.experiments.runs.costs import Speed, write_speed
+from posbias.experiments.tables.graph import Graph
+from posbias.experiments.tables.scales import load_scale
 
 HEADLINE = load_scale("headline")
 

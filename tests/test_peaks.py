@@ -21,20 +21,20 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from posbias.backends import loading
-from posbias.backends.interface import Decoding
-from posbias.backends.tiny import tiny_tokenizer
-from posbias.backends.transformers_backend import TransformersBackend
+from posbias.cures.buckets_hooks import attention_buckets
 from posbias.cures.moice import LONGEST_CONVERSATION
-from posbias.experiments.costs import Hardware, cards_of, cards_to_fit, offloads
-from posbias.experiments.scales import load_scale
-from posbias.experiments.shapes import KNOWN, cache_shape
-from posbias.experiments.store import RunStore
-from posbias.pipeline.workers import plain_subject
-from posbias.rope.buckets import attention_buckets
+from posbias.cures.moice_hooks import moice, new_routers
+from posbias.cures.ms_poe_hooks import ms_poe
+from posbias.experiments.runs.costs import Hardware, cards_of, cards_to_fit, offloads
+from posbias.experiments.runs.shapes import KNOWN, cache_shape
+from posbias.experiments.runs.store import RunStore
+from posbias.experiments.runs.workers import plain_subject
+from posbias.experiments.tables.scales import load_scale
+from posbias.models import loading
+from posbias.models.interface import Decoding
+from posbias.models.tiny import tiny_tokenizer
+from posbias.models.transformers_backend import TransformersBackend
 from posbias.rope.hooks import demands_of
-from posbias.rope.moice import moice, new_routers
-from posbias.rope.ms_poe import ms_poe
 from posbias.rope.patch import patch_rope
 from posbias.training.forward import response_logits
 from posbias.training.memory import fitting_sizes

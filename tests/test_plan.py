@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from posbias.experiments.scales import load_scale
-from posbias.experiments.store import RunStore
+from posbias.experiments.runs.store import RunStore
+from posbias.experiments.tables.scales import load_scale
 from position_bias.cli import main
 
 CENTRAL_TABLES = """description: Each paper's central table, on tiny models.

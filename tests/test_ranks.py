@@ -14,8 +14,8 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from pos2distill.cli import main as pos2distill
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
-from posbias.experiments.launching import torchrun
+from posbias.experiments.runs.launching import torchrun
+from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.training.fine_tuning import training_notes
 from where_is_answer.cli import main as where_is_answer
 

@@ -22,8 +22,8 @@ import lpes
 import position_bias
 from emergence_theory.network import training
 from posbias.errors import InputError
-from posbias.experiments.scales import load_scale
-from posbias.experiments.upgrades import upgraded
+from posbias.experiments.runs.migrations.format_1 import upgraded
+from posbias.experiments.tables.scales import load_scale
 
 from .released import surface
 
@@ -314,8 +314,9 @@ coins:
   sweep: {model: "tiny:llama:1", items: 3, limit: 2, max_new_tokens: 2}
 """
 USE_COINS = """
-import coins, posbias.cli
-for app, line in [(posbias.cli.app, "plan"), (coins.app, "reproduce"), (posbias.cli.app, "diff")]:
+import coins
+from posbias.cli import main
+for app, line in [(main.app, "plan"), (coins.app, "reproduce"), (main.app, "diff")]:
     app([line, "--scale", "own.yaml"], standalone_mode=False)
 """
 

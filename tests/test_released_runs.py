@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 import position_bias
-from posbias.experiments import runs, store
-from posbias.experiments.released_keys import released_key
-from posbias.experiments.scales import load_scale
+from posbias.experiments.runs import run as runs
+from posbias.experiments.runs import store
+from posbias.experiments.runs.migrations.released_keys import released_key
+from posbias.experiments.tables.scales import load_scale
 
 from .released import surface
 from .test_released import assert_nothing_lost, call, measured, records, release, unpack

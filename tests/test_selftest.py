@@ -4,11 +4,11 @@ from pathlib import Path
 
 import torch
 
-from posbias.backends.transformers_backend import TransformersBackend
-from posbias.cli import main
-from posbias.experiments.costs import read_speed
-from posbias.selftest import jobs, paths, speed
-from posbias.subject import Subject
+from posbias.cli.main import main
+from posbias.cli.selftest import jobs, paths, speed
+from posbias.experiments.runs.costs import read_speed
+from posbias.models.subject import Subject
+from posbias.models.transformers_backend import TransformersBackend
 
 
 def test_it_checks_each_path_and_job_and_stores_the_speed(command, monkeypatch):

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from emergence_theory.network.setup import GAPS
-from posbias.experiments.comparison import judge_table
-from posbias.experiments.reference import read_reference
-from posbias.experiments.scales import load_scale
-from posbias.experiments.verdicts import most_by_chance
+from posbias.experiments.tables.comparison import judge_table
+from posbias.experiments.tables.reference import read_reference
+from posbias.experiments.tables.scales import load_scale
+from posbias.experiments.tables.verdicts import most_by_chance
 from posbias.tasks.settings import choose_positions
 
 PACKAGES = ("emergence_theory", "lpes", "pos2distill", "where_is_answer")

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from posbias.experiments.code_digest import imported_modules
+from posbias.experiments.runs.code_digest import imported_modules
 
 ROOT = Path(__file__).parents[1]
 PAPERS = {path.name for path in (ROOT / "packages").iterdir() if path.is_dir()}
@@ -42,30 +42,34 @@ def test_a_package_imports_no_sibling_and_keeps_to_its_framework(package):
     assert not imported & (PAPERS - {package} | {"position_bias"} | other_framework)
 
 
-LAYERS = [
-    *("errors", "settings", "console", "text_files", "json_text", "yaml_files", "files", "journal"),
-    *("output_folder", "plugins", "metrics", "data", "rope", "backends", "training", "experiments"),
-    *("tasks", "subject", "probe", "cures", "pipeline", "reports", "selftest", "api"),
-    *("commands", "cli"),
+FOLDERS = [
+    *("tasks", "rope", "models", "training", "evaluation", "cures"),
+    *("experiments.runs", "experiments.tables", "reports", "cli"),
 ]
-RELEASED_PATHS = {"probe/procedures.py", "probe/experiments.py"}  # which lie above their folder
+
+
+def level(module):
+    """The single modules lie below every folder, except `api`, which nothing imports."""
+    inside = f"{module}.".removeprefix("posbias.")
+    levels = (n for n, folder in enumerate([*FOLDERS, "api"]) if inside.startswith(f"{folder}."))
+    return next(levels, -1)
 
 
 def test_imports_inside_posbias_point_one_way():
-    source, upward = ROOT / "shared/src/posbias", set()
+    source, upward = ROOT / "shared/src", set()
+    folders = {path.parent.name for path in source.glob("posbias/*/__init__.py")}
+    assert folders == {folder.partition(".")[0] for folder in FOLDERS}
     for path in source.rglob("*.py"):
-        place = path.relative_to(source)
-        if place.as_posix() not in RELEASED_PATHS and place.name != "__init__.py":
-            names = (name.split(".") for name in imported_modules(ast.parse(path.read_bytes())))
-            used = {name[1] for name in names if name[0] == "posbias" and name[1:]}
-            allowed = LAYERS[: LAYERS.index(place.parts[0].removesuffix(".py")) + 1]
-            upward |= {(place.as_posix(), layer) for layer in used - set(allowed)}
-    assert not upward
+        module = ".".join(path.relative_to(source).with_suffix("").parts)
+        for name in imported_modules(ast.parse(path.read_bytes())):
+            if name.startswith("posbias.") and level(name) > level(module):
+                upward.add((module, name))
+    assert {module for module, _ in upward} == {"posbias.tasks.settings"}, upward
 
 
 def test_neither_framework_comes_in_by_a_detour():
     assert "torch" not in modules_after("import emergence_theory.network.training")
-    assert "jax" not in modules_after("import posbias.pipeline.workers")
+    assert "jax" not in modules_after("import posbias.experiments.runs.workers")
 
 
 @pytest.mark.parametrize("script", project(ROOT)["scripts"].values())
@@ -75,7 +79,7 @@ def test_help_loads_nothing_slow_and_so_claims_no_device(script):
 
 
 def test_planning_loads_no_framework():
-    loaded = modules_after("from posbias.experiments.graph import Graph; Graph({})")
+    loaded = modules_after("from posbias.experiments.tables.graph import Graph; Graph({})")
     assert not {"torch", "jax"} & loaded
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from posbias.metrics.answers import (
+from posbias.tasks.answers import (
     contains_answer,
     exact_match,
     f1,

@@ -4,12 +4,12 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, GPT2Config
 
-from posbias.backends.encoding import PromptEncoder
-from posbias.backends.interface import Decoding
-from posbias.backends.loading import load_model
-from posbias.backends.tiny import tiny_config, tiny_model, tiny_tokenizer
-from posbias.backends.transformers_backend import TransformersBackend
 from posbias.errors import InputError
+from posbias.models.encoding import PromptEncoder
+from posbias.models.interface import Decoding
+from posbias.models.loading import load_model
+from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
+from posbias.models.transformers_backend import TransformersBackend
 from posbias.rope.patch import patch_rope
 
 TOKENIZER = tiny_tokenizer()

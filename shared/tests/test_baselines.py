@@ -3,13 +3,13 @@
 import pytest
 import torch
 
-from posbias.backends.interface import Decoding
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
-from posbias.backends.transformers_backend import TransformersBackend
+from posbias.cures.buckets_hooks import attention_buckets
+from posbias.cures.moice_hooks import load_routers, moice, new_routers, save_routers
+from posbias.cures.ms_poe_hooks import ms_poe
 from posbias.errors import InputError
-from posbias.rope.buckets import attention_buckets
-from posbias.rope.moice import load_routers, moice, new_routers, save_routers
-from posbias.rope.ms_poe import ms_poe
+from posbias.models.interface import Decoding
+from posbias.models.tiny import tiny_model, tiny_tokenizer
+from posbias.models.transformers_backend import TransformersBackend
 
 IDS = torch.randint(2, 258, (200,), generator=torch.Generator().manual_seed(0))
 MODELS = {

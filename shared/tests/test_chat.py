@@ -4,11 +4,11 @@ from dataclasses import asdict
 
 import pytest
 
-from posbias.backends.encoding import PromptEncoder
-from posbias.backends.interface import Decoding, UntilAnswered
-from posbias.backends.tiny import CHAT_TEMPLATE, tiny_config, tiny_model, tiny_tokenizer
-from posbias.backends.transformers_backend import TransformersBackend
 from posbias.errors import InputError
+from posbias.models.encoding import PromptEncoder
+from posbias.models.interface import Decoding, UntilAnswered
+from posbias.models.tiny import CHAT_TEMPLATE, tiny_config, tiny_model, tiny_tokenizer
+from posbias.models.transformers_backend import TransformersBackend
 
 LINE = UntilAnswered(9, ("\n",))
 

@@ -9,12 +9,12 @@ from itertools import product
 import pytest
 import torch
 
-from posbias.backends.interface import Source
-from posbias.experiments.code_digest import CORE_VERSION
+from posbias.evaluation.evaluate import evaluate_into
+from posbias.evaluation.trials import Trials
+from posbias.experiments.runs.code_digest import CORE_VERSION
 from posbias.files import digest
-from posbias.probe.evaluation import evaluate_into
-from posbias.probe.trials import Trials
-from posbias.subject import Subject
+from posbias.models.interface import Source
+from posbias.models.subject import Subject
 from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 from posbias.training.fine_tuning import fine_tune, training_notes

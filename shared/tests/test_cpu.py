@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from torch.nn.functional import scaled_dot_product_attention
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
-from posbias.backends import blocked_attention, cpu
-from posbias.backends.interface import Decoding, Source
-from posbias.backends.loading import load_model
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
-from posbias.backends.transformers_backend import TransformersBackend
-from posbias.subject import Subject
+from posbias.models import blocked_attention, cpu
+from posbias.models.interface import Decoding, Source
+from posbias.models.loading import load_model
+from posbias.models.subject import Subject
+from posbias.models.tiny import tiny_model, tiny_tokenizer
+from posbias.models.transformers_backend import TransformersBackend
 
 CPU = torch.device("cpu")
 EPYC = {"cpu_name": "AMD EPYC", "avx512_bw": True, "avx512_bf16": True}

@@ -11,12 +11,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from posbias.data.bm25 import BM25
-from posbias.data.key_values import key_value_lists
-from posbias.data.prompts import BUILT_IN, Prompt, read_template
-from posbias.data.question_file import QuestionFile
-from posbias.data.questions import Document, Question, split_of
 from posbias.errors import InputError
+from posbias.tasks.bm25 import BM25
+from posbias.tasks.prompts import BUILT_IN, Prompt, read_template
+from posbias.tasks.questions import Document, Question, split_of
+from posbias.tasks.random_pairs import key_value_lists
+from posbias.tasks.reading.question_file import QuestionFile
 
 RECORD = {"question": "Who?", "answers": ["Zoë"], "gold": "Zoë did.", "distractors": ["No."]}
 

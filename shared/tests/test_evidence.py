@@ -4,11 +4,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from posbias.experiments.contrasts import Contrasts
-from posbias.experiments.declarations import Chart, Role, Row, Table, Tables
-from posbias.experiments.evidence import Protocol, cell, matched, pooled_lead
-from posbias.metrics.intervals import proportion
-from posbias.metrics.marks import Marks, gap
+from posbias.evaluation.intervals import proportion
+from posbias.evaluation.marks import Marks, gap
+from posbias.experiments.tables.contrasts import Contrasts
+from posbias.experiments.tables.declarations import Chart, Role, Row, Table, Tables
+from posbias.experiments.tables.evidence import Protocol, cell, matched, pooled_lead
 
 
 def record(marks, seed=0, model="weights", **result):

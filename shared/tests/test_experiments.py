@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from posbias.cli import main
-from posbias.commands.reproduce import reproduce_command
-from posbias.experiments import code_digest as digests
-from posbias.experiments import scales
-from posbias.experiments.runs import Procedure, Run
-from posbias.experiments.store import RunStore
+from posbias.cli.main import main
+from posbias.cli.reproduce import reproduce_command
+from posbias.experiments.runs import code_digest as digests
+from posbias.experiments.runs.run import Procedure, Run
+from posbias.experiments.runs.store import RunStore
+from posbias.experiments.tables import scales
 from posbias.reports.text_tables import to_csv, to_latex, to_markdown
 
 HOSTILE = "=1+1 <script>{name} 5% a_b $x^$"
@@ -24,7 +24,7 @@ FILES = {
     "plots.py": "COLOUR = 1",
     "method.py": "def measure(level):\n    return level",
     "worker.py": """
-from posbias.experiments.runs import Outcome
+from posbias.experiments.runs.run import Outcome
 CALLS = []
 def work(tasks):
     from toy.method import measure
@@ -36,9 +36,9 @@ def work(tasks):
     "two,b,c,m,9.0,printed\nthree,a,c,m,5.0,printed\n",
     "paper.py": f"""
 from pathlib import Path
-from posbias.experiments.declarations import *
-from posbias.experiments.runs import Procedure
-from posbias.metrics.intervals import Estimate
+from posbias.experiments.tables.declarations import *
+from posbias.experiments.runs.run import Procedure
+from posbias.evaluation.intervals import Estimate
 class Level(Settings):
     level: int = 1
 WORK = Procedure("toy", "toy.worker:work", Level)
@@ -253,7 +253,7 @@ def test_a_run_gets_what_it_needs_first_and_is_made_anew_with_it(calls, tmp_path
     from toy.paper import WORK, Level
 
     (tmp_path / "toy" / "later.py").write_text(
-        "from posbias.experiments.runs import Outcome\n"
+        "from posbias.experiments.runs.run import Outcome\n"
         "def work(tasks):\n"
         "    for task in tasks:\n"
         "        yield Outcome(task, {'value': 10 * task.needs[0].result['value']}, 0, 'cpu')\n"

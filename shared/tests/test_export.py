@@ -8,10 +8,10 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from posbias.backends.interface import Source
-from posbias.backends.loading import load_model
-from posbias.backends.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.errors import InputError
+from posbias.models.interface import Source
+from posbias.models.loading import load_model
+from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.training.fine_tuning import fine_tune, training_notes
 from posbias.training.objective import Example, Objective
 from posbias.training.recipe import Recipe

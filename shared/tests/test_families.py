@@ -6,20 +6,20 @@ import pytest
 import torch
 import transformers
 
-from posbias.backends.interface import Decoding, Source
-from posbias.backends.loading import load_config, load_model
-from posbias.backends.scales_file import model_signature, stored_signature
-from posbias.backends.tiny import tiny_config, tiny_model, tiny_tokenizer
-from posbias.backends.transformers_backend import TransformersBackend
 from posbias.cures.buckets import AttentionBuckets
 from posbias.cures.moice import MoICE
 from posbias.cures.ms_poe import MsPoE
 from posbias.errors import InputError
+from posbias.models.interface import Decoding, Source
+from posbias.models.loading import load_config, load_model
+from posbias.models.scales_file import model_signature, stored_signature
+from posbias.models.subject import Subject
+from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
+from posbias.models.transformers_backend import TransformersBackend
 from posbias.rope import layers
 from posbias.rope.families import check_family
 from posbias.rope.hooks import is_patched
 from posbias.rope.patch import patch_rope
-from posbias.subject import Subject
 
 IDS = torch.randint(2, 258, (2, 40), generator=torch.Generator().manual_seed(0))
 SCALES = [1.5, 0.8, 2.0, 1.2]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from posbias.metrics.intervals import (
+from posbias.evaluation.intervals import (
     PERCENT,
     Estimate,
     over_groups,
@@ -16,8 +16,8 @@ from posbias.metrics.intervals import (
     paired_bootstrap,
     proportion,
 )
-from posbias.metrics.marks import Marks, contrast, gap, spread_contrast
-from posbias.probe.scores import Scores
+from posbias.evaluation.marks import Marks, contrast, gap, spread_contrast
+from posbias.evaluation.scores import Scores
 
 
 def marks(*rows, ids=None):

@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from posbias.data import record_file
-from posbias.data.question_file import SAMPLED_RECORDS, QuestionFile
-from posbias.data.record_file import RecordFile
-from posbias.data.schemas import read_questions
 from posbias.errors import InputError
+from posbias.tasks.reading import record_file
+from posbias.tasks.reading.question_file import SAMPLED_RECORDS, QuestionFile
+from posbias.tasks.reading.record_file import RecordFile
+from posbias.tasks.reading.schemas import read_questions
 from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 

@@ -11,11 +11,11 @@ from safetensors.torch import load_file, save_file
 from sentencepiece import sentencepiece_model_pb2
 from transformers import AutoTokenizer
 
-from posbias.backends.identity import model_fingerprint
-from posbias.backends.loading import load_model, load_tokenizer
-from posbias.backends.tiny import tiny_config, tiny_model, tiny_tokenizer
-from posbias.cli import main
+from posbias.cli.main import main
 from posbias.errors import InputError
+from posbias.models.identity import model_fingerprint
+from posbias.models.loading import load_model, load_tokenizer
+from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 
 IDS = torch.arange(2, 20)[None]
 PROBE = ["probe", "--task", "kv", "--items", "2", "--limit", "1", "--out", "out", "--model"]

@@ -5,9 +5,9 @@ import json
 import pandas as pd
 import pytest
 
-from posbias.data.question_file import QuestionFile
-from posbias.data.questions import Document
 from posbias.errors import InputError
+from posbias.tasks.questions import Document
+from posbias.tasks.reading.question_file import QuestionFile
 
 
 def case(n):

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from posbias.backends.interface import Source
-from posbias.backends.tiny import tiny_config, tiny_model, tiny_tokenizer
+from posbias.models.interface import Source
+from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.training import fine_tuning
 from posbias.training.memory import activation_bytes, fitting_sizes
 from posbias.training.objective import Example, Objective

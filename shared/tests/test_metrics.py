@@ -1,6 +1,6 @@
 import pytest
 
-from posbias.metrics.answers import contains_answer, exact_match, f1, substring_match
+from posbias.tasks.answers import contains_answer, exact_match, f1, substring_match
 
 
 def test_answers_are_normalised_and_the_best_gold_counts():

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 from huggingface_hub import scan_cache_dir
 
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
+from posbias.models.tiny import tiny_model, tiny_tokenizer
 
 MAIN, CONVERSION = "a" * 40, "b" * 40
 WHEN = "2024-01-01T00:00:00.000Z"
@@ -67,7 +67,7 @@ def test_converted_weights_are_downloaded_by_plan_and_found_offline(hub, tmp_pat
         environment = {k: v for k, v in os.environ.items() if not k.startswith("HF_")}
         environment |= {"HF_HOME": str(tmp_path / "home"), "HF_ENDPOINT": hub}
         environment |= {"HF_HUB_OFFLINE": str(int(offline)), "no_proxy": "127.0.0.1"}
-        command = [sys.executable, "-c", "from posbias.cli import main; main()", *words]
+        command = [sys.executable, "-c", "from posbias.cli.main import main; main()", *words]
         command += ["--scale", "own.yaml"]
         done = subprocess.run(
             command, cwd=tmp_path, env=environment, capture_output=True, text=True

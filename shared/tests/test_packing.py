@@ -10,10 +10,10 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import modeling_flash_attention_utils as flash
 from transformers.utils import is_flash_attn_4_available
 
-from posbias.backends.interface import Sampled
-from posbias.backends.sampling import Sampler
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
-from posbias.backends.transformers_backend import TransformersBackend
+from posbias.models.interface import Sampled
+from posbias.models.sampling import Sampler
+from posbias.models.tiny import tiny_model, tiny_tokenizer
+from posbias.models.transformers_backend import TransformersBackend
 from posbias.training.attention import check_flash, set_attention_dropout, use_flash_if_possible
 from posbias.training.forward import response_logits
 from posbias.training.objective import Example

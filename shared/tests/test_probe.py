@@ -11,14 +11,14 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, GPT2Config
 
-from posbias.backends.interface import Completion
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
-from posbias.backends.transformers_backend import TransformersBackend
-from posbias.cli import main
+from posbias.cli.main import main
+from posbias.evaluation.grading import grade
+from posbias.evaluation.scores import Scores
+from posbias.evaluation.trials import Trials
 from posbias.files import exclusive
-from posbias.probe.grading import grade
-from posbias.probe.scores import Scores
-from posbias.probe.trials import Trials
+from posbias.models.interface import Completion
+from posbias.models.tiny import tiny_model, tiny_tokenizer
+from posbias.models.transformers_backend import TransformersBackend
 from posbias.reports.before_after import BeforeAfter
 from posbias.tasks.settings import Sweep
 
@@ -168,9 +168,9 @@ def test_prompts_do_not_depend_on_the_hash_seed(tmp_path):
 import sys
 from itertools import islice
 from pathlib import Path
-from posbias.data.key_values import key_value_lists
-from posbias.data.prompts import BUILT_IN, Prompt
-from posbias.data.question_file import QuestionFile
+from posbias.tasks.random_pairs import key_value_lists
+from posbias.tasks.prompts import BUILT_IN, Prompt
+from posbias.tasks.reading.question_file import QuestionFile
 lists = islice(key_value_lists(pairs=9, form="short", split="test", seed=0), 5)
 for question in (*lists, *QuestionFile(Path(sys.argv[1]), 4)):
     print(Prompt(question.text, question.documents(2), question.kind, BUILT_IN[question.kind]).text)

@@ -8,14 +8,14 @@ import pytest
 import torch
 from torch.distributions import Categorical, kl_divergence
 
-from posbias.backends.interface import Source
-from posbias.backends.loading import load_model
-from posbias.backends.tiny import tiny_tokenizer
-from posbias.data.general_text import general_text
-from posbias.metrics.answers import contains_answer
-from posbias.metrics.words import words
+from posbias.models.interface import Source
+from posbias.models.loading import load_model
+from posbias.models.subject import Subject
+from posbias.models.tiny import tiny_tokenizer
 from posbias.reports.other_abilities import READ_WORDS, Abilities, OtherAbilities, other_abilities
-from posbias.subject import Subject
+from posbias.tasks.answers import contains_answer
+from posbias.tasks.general_text import general_text
+from posbias.tasks.words import words
 from posbias.training import rehearsal
 from posbias.training.forward import response_logits
 from posbias.training.objective import Example, Objective

@@ -5,8 +5,9 @@ from dataclasses import replace
 from decimal import Decimal
 from types import SimpleNamespace
 
-from posbias.experiments.comparison import Comparison, JudgedCell, JudgedClaim
-from posbias.experiments.declarations import (
+from posbias.evaluation.intervals import Estimate
+from posbias.experiments.tables.comparison import Comparison, JudgedCell, JudgedClaim
+from posbias.experiments.tables.declarations import (
     Cell,
     Chart,
     Claim,
@@ -17,8 +18,7 @@ from posbias.experiments.declarations import (
     Role,
     Table,
 )
-from posbias.experiments.reference import PaperValue
-from posbias.metrics.intervals import Estimate
+from posbias.experiments.tables.reference import PaperValue
 from posbias.reports.best_evidence import write_best_evidence
 from posbias.reports.cell_text import interval
 from posbias.reports.table_layout import Layout

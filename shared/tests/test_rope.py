@@ -4,8 +4,8 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, GPT2Config
 
-from posbias.backends.tiny import tiny_model
 from posbias.errors import InputError
+from posbias.models.tiny import tiny_model
 from posbias.rope.patch import patch_rope
 
 FAMILIES = ["llama", "mistral", "qwen2"]

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from posbias.probe.scores import Scores
-from posbias.probe.shape import describe
+from posbias.evaluation.scores import Scores
+from posbias.evaluation.shape import describe
 
 
 def rows(right):

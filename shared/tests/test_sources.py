@@ -8,9 +8,9 @@ from threading import Thread
 
 import pytest
 
-from posbias.data.question_file import QuestionFile
-from posbias.data.sources import SOURCES, DataSet, fingerprint, locate
 from posbias.errors import InputError
+from posbias.tasks.reading.question_file import QuestionFile
+from posbias.tasks.sources import SOURCES, DataSet, fingerprint, locate
 
 CONTENT = b"some records\n" * 100
 SUM = hashlib.sha256(CONTENT).hexdigest()

@@ -9,17 +9,17 @@ import pytest
 import torch
 
 from posbias.api import Document, Fitted, Prompt, Subject, evaluate
-from posbias.backends.item_attention import _without_outliers, item_scores, token_parts
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
 from posbias.cures.attention_sort import AttentionSort
 from posbias.cures.cure import NOT_FITTED
+from posbias.cures.item_attention import _without_outliers, item_scores, token_parts
 from posbias.cures.reorder import Reorder, reordered
 from posbias.cures.repeat_question import RepeatQuestion
 from posbias.cures.top_k import TopK
 from posbias.cures.uniform import UniformScale
 from posbias.errors import InputError
-from posbias.metrics.marks import Marks
-from posbias.probe.scores import Scores
+from posbias.evaluation.marks import Marks
+from posbias.evaluation.scores import Scores
+from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 
@@ -93,7 +93,7 @@ def test_the_uniform_scale_is_the_best_on_the_search_split(tmp_path, monkeypatch
         right = 10 - round(10 * min(1, abs(subject.patches[0].scales[0] - 0.7)))
         return Scores(items=9, guarded={1: "1" * right + "0" * (10 - right)})
 
-    monkeypatch.setattr("posbias.probe.evaluation.evaluate_into", best_near_point_seven)
+    monkeypatch.setattr("posbias.evaluation.evaluate.evaluate_into", best_near_point_seven)
     subject, cure = Subject(LISTS.settings), UniformScale()
     found = Fitted(tmp_path, cure.fit(subject, LISTS, tmp_path, 0))
     assert cure.apply(subject, found).patches[0].scales == (0.7,) * 3

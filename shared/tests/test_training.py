@@ -5,15 +5,15 @@ import json
 import pytest
 import torch
 
-from posbias.backends.encoding import PromptEncoder
-from posbias.backends.tiny import tiny_config, tiny_model, tiny_tokenizer
-from posbias.data.conversations import read_exchanges
+from posbias.cures.moice_hooks import moice, new_routers
+from posbias.cures.moice_training import imbalance, train_routers
 from posbias.errors import InputError
-from posbias.rope.moice import moice, new_routers
+from posbias.models.encoding import PromptEncoder
+from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
+from posbias.tasks.reading.conversations import read_exchanges
 from posbias.training import checkpoints
 from posbias.training.objective import response_examples
 from posbias.training.recipe import Recipe
-from posbias.training.routers import imbalance, train_routers
 
 ENCODER = PromptEncoder.for_model(tiny_tokenizer(), tiny_config("llama"), chat=False)
 PAIRS = [("prompt " * n, "reply"[: 1 + n % 5] * n) for n in range(1, 9)]

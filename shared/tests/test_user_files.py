@@ -14,13 +14,13 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from posbias import text_files
-from posbias.backends.scales_file import read_scales
-from posbias.data.questions import Document
-from posbias.data.rows import read_rows
-from posbias.data.schemas import read_questions
 from posbias.errors import InputError
-from posbias.experiments.reference import read_reference
-from posbias.experiments.scales import load_scale
+from posbias.experiments.tables.reference import read_reference
+from posbias.experiments.tables.scales import load_scale
+from posbias.models.scales_file import read_scales
+from posbias.tasks.questions import Document
+from posbias.tasks.reading.rows import read_rows
+from posbias.tasks.reading.schemas import read_questions
 
 ANSWERS = ["007", "1999", "NA", "None", "1.50", "Zoë’s €", "[1]", "=1+1"]
 RECORDS = [

@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 
 from posbias.errors import InputError
-from posbias.experiments.claim_verdicts import claim_verdict, corrected
-from posbias.experiments.declarations import Cell, Noise, Part
-from posbias.experiments.reference import PaperValue, read_reference
-from posbias.experiments.verdicts import judge_value, most_by_chance, outlook, tolerance
-from posbias.metrics.intervals import Estimate, over_questions, over_seeds
+from posbias.evaluation.intervals import Estimate, over_questions, over_seeds
+from posbias.experiments.tables.claim_verdicts import claim_verdict, corrected
+from posbias.experiments.tables.declarations import Cell, Noise, Part
+from posbias.experiments.tables.reference import PaperValue, read_reference
+from posbias.experiments.tables.verdicts import judge_value, most_by_chance, outlook, tolerance
 
 PAPER = PaperValue(Decimal("60.0"), "printed")
 HOLDS, WEAKER = Estimate(5, 1, 9), Estimate(2, 1, 3)

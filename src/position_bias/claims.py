@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 from lpes.experiments import claims as lpes
 from pos2distill.experiments import claims as pos2distill
-from posbias.experiments.contrasts import Contrasts
-from posbias.experiments.declarations import Claim, Part, Row, Tables
+from posbias.experiments.tables.contrasts import Contrasts
+from posbias.experiments.tables.declarations import Claim, Part, Row, Tables
 from position_bias.methods import BASE
 
 FIRST_TABLE = "cures"  # its runs are those of the papers' own tables, and are judged there

@@ -8,9 +8,9 @@ from typer import Option
 from emergence_theory import cli as emergence_theory
 from lpes import cli as lpes
 from pos2distill import cli as pos2distill
-from posbias.cli import add_user_commands
-from posbias.commands import options
-from posbias.commands.reproduce import reproduce_command
+from posbias.cli import options
+from posbias.cli.main import add_user_commands
+from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
 from where_is_answer import cli as where_is_answer
 

@@ -8,17 +8,17 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from posbias.backends.identity import TINY, hub_commit
-from posbias.backends.interface import Source
 from posbias.console import say
 from posbias.cures.cure import Cure, Fitted
 from posbias.cures.registry import CURES, Treatment
 from posbias.errors import InputError
-from posbias.experiments.store import RunStore
+from posbias.experiments.runs.store import RunStore
+from posbias.experiments.runs.workers import plain_subject, with_fits
 from posbias.files import link_or_copy, read_stored, write_json
-from posbias.pipeline.workers import plain_subject, with_fits
+from posbias.models.identity import TINY, hub_commit
+from posbias.models.interface import Source
+from posbias.models.subject import Subject
 from posbias.settings import Settings, validate
-from posbias.subject import Subject
 from posbias.training.recipe import MODEL
 from position_bias.methods import RANKING, Method
 
@@ -89,7 +89,7 @@ def load_model_and_tokenizer(
     if subject.rewrites:
         say("This cure changes prompts, which the model cannot do; see position_bias.load_rewrite")
     source = subject.source
-    from posbias.backends.loading import load_model
+    from posbias.models.loading import load_model
 
     model = load_model(source.model, source.revision, subject.device, source.dtype)
     model.position_bias_patches = ExitStack()  # keeps them in place for as long as it lives

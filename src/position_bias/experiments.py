@@ -8,7 +8,8 @@ from typing import Annotated, Self
 
 from pydantic import Field
 
-from posbias.experiments.declarations import (
+from posbias.evaluation.intervals import Estimate
+from posbias.experiments.tables.declarations import (
     ONE_PANEL,
     Cell,
     Chart,
@@ -18,8 +19,7 @@ from posbias.experiments.declarations import (
     Role,
     Table,
 )
-from posbias.experiments.evidence import model_and_data
-from posbias.metrics.intervals import Estimate
+from posbias.experiments.tables.evidence import model_and_data
 from position_bias.claims import CLAIMS, TEST
 from position_bias.findings import findings
 from position_bias.methods import BASE, Config, Method, declare

@@ -9,11 +9,11 @@ from statistics import median
 import numpy as np
 
 from posbias.cures.cure import Fitted
-from posbias.experiments.pairing import same_inputs
-from posbias.experiments.runs import Record
-from posbias.metrics.intervals import Estimate, over_questions
-from posbias.metrics.marks import Marks, contrast
-from posbias.probe.scores import Scores
+from posbias.evaluation.intervals import Estimate, over_questions
+from posbias.evaluation.marks import Marks, contrast
+from posbias.evaluation.scores import Scores
+from posbias.experiments.runs.run import Record
+from posbias.experiments.tables.pairing import same_inputs
 from posbias.reports.cell_text import interval
 from position_bias.methods import BASE, Method
 

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
 from pos2distill.cure import ASKED, Pos2Distill
-from posbias.backends.encoding import shared_length
-from posbias.data.questions import Split
-from posbias.experiments.costs import GENERATED_AS_READ, Speed
-from posbias.experiments.store import RunStore
-from posbias.experiments.work import Work
-from posbias.probe.trials import Trials
+from posbias.evaluation import costs
+from posbias.evaluation.trials import Trials
+from posbias.evaluation.work import Work
+from posbias.experiments.runs.costs import GENERATED_AS_READ, Speed
+from posbias.experiments.runs.store import RunStore
+from posbias.models.encoding import shared_length
+from posbias.models.subject import Subject
 from posbias.reports.cost_plan import amount
 from posbias.reports.text_tables import to_columns
-from posbias.subject import Subject
-from posbias.tasks import costs
+from posbias.tasks.questions import Split
 from posbias.tasks.task import Task
 from position_bias.methods import BASE, Config, Method, declare
 
@@ -33,7 +33,7 @@ class Forecast:
         self._subject, self._pace = subject, 1.0 if subject.has_weights else None
         self._speed, self._parameters, self._longer = Speed(), 1.0, 1.0
         if subject.has_weights:
-            from posbias.backends.loading import count_weights  # a server needs no torch
+            from posbias.models.loading import count_weights  # a server needs no torch
 
             self._parameters = count_weights(subject.config)
             self._speed, self._longer = _speed_on(subject, task, config.seed)
@@ -76,7 +76,7 @@ class Forecast:
         """A run that two methods share counts for the cheaper one."""
         if self._pace is None:
             return f"Cures to try, the cheapest first: {len(self.order) - 1}."
-        from posbias.backends.loading import device_name
+        from posbias.models.loading import device_name
 
         grid = [["method", "tokens read", "trained on", "minutes"]]
         for number, name in enumerate(self.order):
@@ -121,7 +121,7 @@ def _count(task: Task, split: Split, most: int, seed: int) -> int:
 
 def _speed_on(subject: Subject, task: Task, seed: int) -> tuple[Speed, float]:
     """For tokens as `Work` estimates them; and how many times longer the real prompts are."""
-    from posbias.backends.loading import count_weights
+    from posbias.models.loading import count_weights
 
     trials = Trials(task.changed(limit=SAMPLED_QUESTIONS), seed, "test", subject)
     prompts = [trials.encoder.encode(trial.prompt, 0) for trial in trials]

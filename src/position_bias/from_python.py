@@ -10,8 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
-from posbias.commands import probe as probe_command
-from posbias.commands.probing import Probe
+from posbias.cli import probe as probe_command
+from posbias.cli.probing import Probe
 from posbias.cures.cure import Cure
 from posbias.cures.registry import CURES, method_names
 from posbias.errors import InputError, unknown

@@ -9,12 +9,12 @@ from pydantic import NonNegativeInt, PositiveInt, model_validator
 from lpes.search.settings import Strategy
 from pos2distill.settings import R1Teaching
 from posbias.cures.registry import CURES, Treatment, chain_label, chain_of
-from posbias.data.questions import Kind
-from posbias.experiments.runs import Run
-from posbias.experiments.work import Work
-from posbias.pipeline.own_cures import WithOwnCures
-from posbias.pipeline.runs import CURED_BY_SEED, CuredSweep, Runs, procedure
-from posbias.tasks import costs
+from posbias.evaluation import costs
+from posbias.evaluation.work import Work
+from posbias.experiments.runs.run import Run
+from posbias.experiments.runs.sweeps import CURED_BY_SEED, CuredSweep, Runs, procedure
+from posbias.experiments.tables.own_cures import WithOwnCures
+from posbias.tasks.questions import Kind
 from posbias.tasks.settings import RouterTraining, Sweep
 
 BASE = "base"

@@ -9,10 +9,10 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from posbias.cures.registry import chain_label
-from posbias.experiments.provenance import Provenance
+from posbias.evaluation.doubts import disagreement, doubts
+from posbias.evaluation.shape import describe
+from posbias.experiments.runs.provenance import Provenance
 from posbias.files import link_or_copy
-from posbias.probe.doubts import disagreement, doubts
-from posbias.probe.shape import describe
 from posbias.reports.canvas import COLOURS, inline
 from posbias.reports.command_report import Report
 from posbias.reports.text_tables import to_columns

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from posbias.backends.interface import Backend
-from posbias.data.question_file import QuestionFile
-from posbias.data.questions import split_of
-from posbias.data.sources import locate, with_files
 from posbias.errors import InputError
-from posbias.experiments.one_by_one import Done, one_by_one
-from posbias.experiments.runs import PendingRun
-from posbias.pipeline.workers import cured_subject
-from posbias.probe.trials import Trials
-from posbias.subject import Subject
+from posbias.evaluation.trials import Trials
+from posbias.experiments.runs.one_by_one import Done, one_by_one
+from posbias.experiments.runs.run import PendingRun
+from posbias.experiments.runs.workers import cured_subject
+from posbias.models.interface import Backend
+from posbias.models.subject import Subject
+from posbias.tasks.questions import split_of
+from posbias.tasks.reading.question_file import QuestionFile
+from posbias.tasks.sources import locate, with_files
 from posbias.tasks.task import Task, open_task
 from posbias.text_files import LARGEST_TEXT, PLAIN_TEXT, read_text, suffix_of
 from position_bias.methods import TIMED_QUESTIONS
@@ -34,7 +34,7 @@ def measure(run: PendingRun) -> Done:
             seconds = _seconds(subject, backend, trials)
         return Done({"seconds": seconds, "log_perplexities": []}, subject.backend_name)
 
-    from posbias.backends.transformers_backend import TransformersBackend  # a server needs no torch
+    from posbias.models.transformers_backend import TransformersBackend  # a server needs no torch
 
     text = settings.text and locate(settings.text, run.data)
     passages = held_out_passages(task, text, settings.passages)

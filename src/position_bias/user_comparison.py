@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from lpes.search.settings import Strategy
-from posbias.backends.identity import check_weights
-from posbias.commands.resolving import origin_of, subject_and_task
+from posbias.cli.resolving import origin_of, subject_and_task
 from posbias.console import say
 from posbias.cures.registry import chain_label
 from posbias.errors import InputError
-from posbias.experiments.runs import Compute
-from posbias.experiments.store import RunStore
+from posbias.evaluation.samples import SAMPLES
+from posbias.evaluation.trials import Trials
+from posbias.experiments.runs.run import Compute
+from posbias.experiments.runs.store import RunStore
 from posbias.files import set_aside
+from posbias.models.identity import check_weights
+from posbias.models.subject import Subject
 from posbias.output_folder import check_output, owning
-from posbias.probe.samples import SAMPLES
-from posbias.probe.trials import Trials
 from posbias.settings import given_fields, validate
-from posbias.subject import Subject
 from posbias.tasks.settings import RouterTraining
 from posbias.tasks.task import Task
 from position_bias.cure_folder import write_cure

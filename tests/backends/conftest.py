@@ -13,8 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx2
 import pytest
 
-from posbias.backends import http_client
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
+from posbias.models import http_client
+from posbias.models.tiny import tiny_model, tiny_tokenizer
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import httpx2
 import pytest
 
 import position_bias
-from posbias.backends.http_backend import HttpBackend, Server
-from posbias.backends.interface import Decoding
 from posbias.errors import InputError
+from posbias.models.http_backend import HttpBackend, Server
+from posbias.models.interface import Decoding
 from position_bias.cli import main
 
 KEY = "made-up-key-123"

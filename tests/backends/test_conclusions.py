@@ -9,10 +9,10 @@ from random import Random
 import pytest
 
 import position_bias
-from posbias.cli import main
+from posbias.cli.main import main
 from posbias.errors import InputError
-from posbias.metrics.words import words
 from posbias.tasks.hidden_facts import FACTS, NAMES
+from posbias.tasks.words import words
 from position_bias.cli import main as compare
 
 CITIES = [

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from posbias.backends import http_client
-from posbias.backends.http_backend import HttpBackend, Server
-from posbias.backends.http_client import ATTEMPTS
-from posbias.backends.interface import Decoding, UntilAnswered
-from posbias.cli import main
+from posbias.cli.main import main
 from posbias.errors import InputError
+from posbias.models import http_client
+from posbias.models.http_backend import HttpBackend, Server
+from posbias.models.http_client import ATTEMPTS
+from posbias.models.interface import Decoding, UntilAnswered
 
 KEY = "made-up-key-123"
 GOOD = 200, {"choices": [{"text": "\n yes\nmore", "finish_reason": "length"}]}

@@ -10,12 +10,12 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from posbias.backends.http_backend import HttpBackend, Server
-from posbias.backends.interface import Decoding, Likelihood
-from posbias.backends.tiny import tiny_config
-from posbias.backends.vllm.options import engine_options
 from posbias.errors import InputError
-from posbias.subject import Subject
+from posbias.models.http_backend import HttpBackend, Server
+from posbias.models.interface import Decoding, Likelihood
+from posbias.models.subject import Subject
+from posbias.models.tiny import tiny_config
+from posbias.models.vllm.options import engine_options
 from posbias.tasks.settings import Sweep
 
 HERE = Path(__file__).parent
@@ -98,7 +98,7 @@ def test_a_served_model_answers_under_its_scales(saved, environment, serving, tm
 
 @needs_vllm
 def test_scales_that_change_nothing_are_refused():
-    from posbias.backends.vllm.scoring import check_scales_work
+    from posbias.models.vllm.scoring import check_scales_work
 
     check_scales_work(*(Likelihood(nats, 9, False) for nats in (-50, -60, -50.01)))
     for trials in ((-50, -50, -50), (-50, -50.2, -50.1), (-50, float("nan"), -50)):

@@ -5,9 +5,9 @@ from contextlib import contextmanager, nullcontext
 
 import pytest
 
-from posbias.backends.interface import Decoding, Sampled
 from posbias.errors import InputError
-from posbias.subject import Subject
+from posbias.models.interface import Decoding, Sampled
+from posbias.models.subject import Subject
 from posbias.tasks.settings import Sweep
 
 START = "A prefix that is long enough to fill some blocks of the cache. " * 5

@@ -1,7 +1,7 @@
 """Use a release as its users do, and keep what it stores: python tests/released/make.py ARCHIVE
 
-Put the release's source folders on PYTHONPATH. This made 68cc251.tar.xz, and as it stood at
-that commit, it made 0.1.0.tar.xz with 81ecb7f. An archive is never made again.
+Put the release's source folders on PYTHONPATH. An archive is never made again, so this script
+fits only the last release, 68cc251. An earlier form of it made 0.1.0.tar.xz with 81ecb7f.
 """
 
 import json
@@ -14,12 +14,12 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import surface
-
-import position_bias
 from posbias.backends.tiny import tiny_model, tiny_tokenizer
-from posbias.experiments.runs import Run
 from posbias.experiments.scales import SCALES, load_scale
 from posbias.experiments.store import RunStore
+
+import position_bias
+from posbias.experiments.runs import Run
 from position_bias.cure_folder import write_cure
 from position_bias.methods import Config, declare
 from where_is_answer.data.generators import People, generate

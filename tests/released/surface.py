@@ -11,14 +11,14 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from typer.main import get_command
 
 SCRIPTS = {
-    "posbias": "posbias.cli",
+    "posbias": "posbias.cli.main",
     "emergence-theory": "emergence_theory.cli",
     "lpes": "lpes.cli",
     "pos2distill": "pos2distill.cli",
     "position-bias": "position_bias.cli",
     "where-is-answer": "where_is_answer.cli",
 }
-# Those that the docs name, and those that their example of a paper imports.
+# Those that the docs name.
 CALLABLES = {
     "posbias.rope.patch": "patch_rope",
     "lpes": "apply",
@@ -26,13 +26,6 @@ CALLABLES = {
     "where_is_answer.collator": "DenoisingCollator",
     "emergence_theory.masks": "make_mask center_nodes",
     "emergence_theory.theory.rollout": "rollout predict",
-    "posbias.commands.reproduce": "reproduce_command",
-    "posbias.experiments.declarations": "Paper Plan Table Figure Cell Noise Claim Part Chart",
-    "posbias.experiments.runs": "Run Procedure Task Outcome",
-    "posbias.experiments.work": "Work",
-    "posbias.files": "digest",
-    "posbias.metrics.intervals": "Estimate paired_bootstrap",
-    "posbias.probe.procedures": "sweep_run",
 }
 IDS = torch.arange(2, 40)[None]
 

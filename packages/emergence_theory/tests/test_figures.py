@@ -9,9 +9,9 @@ import pytest
 
 from emergence_theory.experiments import PAPER
 from emergence_theory.network.setup import GAPS
-from posbias.experiments.comparison import compare
-from posbias.experiments.reference import read_reference
-from posbias.experiments.scales import load_scale
+from posbias.experiments.tables.comparison import compare
+from posbias.experiments.tables.reference import read_reference
+from posbias.experiments.tables.scales import load_scale
 from posbias.reports.outputs import write_output
 
 REFERENCE = read_reference(PAPER.reference)

@@ -10,7 +10,7 @@ from emergence_theory.network.checkpoint import Checkpoint
 from emergence_theory.network.setup import Setup
 from emergence_theory.network.steps import advance, start
 from posbias.errors import InputError
-from posbias.experiments.runs import Task
+from posbias.experiments.runs.run import Task
 
 SHORT = {"steps": 9, "test_sequences": 100, "residual": True}
 

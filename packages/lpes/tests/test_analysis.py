@@ -7,11 +7,11 @@ import torch
 from lpes.analysis.attention import attention_by_place
 from lpes.analysis.similarity import distances, variations
 from lpes.analysis.timing import time_methods
-from posbias.backends.tiny import tiny_model
-from posbias.experiments.comparison import compare
-from posbias.experiments.provenance import provenance
-from posbias.experiments.runs import Record
-from posbias.experiments.scales import load_scale
+from posbias.experiments.runs.provenance import provenance
+from posbias.experiments.runs.run import Record
+from posbias.experiments.tables.comparison import compare
+from posbias.experiments.tables.scales import load_scale
+from posbias.models.tiny import tiny_model
 from posbias.rope.patch import patch_rope
 
 IDS = list(range(2, 43))

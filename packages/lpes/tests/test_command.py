@@ -10,11 +10,11 @@ from transformers import AutoModelForCausalLM
 
 import lpes
 from lpes.cli import main
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
-from posbias.cli import main as posbias_main
-from posbias.data.questions import split_of
+from posbias.cli.main import main as posbias_main
 from posbias.errors import InputError
+from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.rope.patch import patch_rope
+from posbias.tasks.questions import split_of
 
 SHORT = ["--items", 3, "--examples", 3, "--limit", 2, "--generations", 0, "--max-new-tokens", 3]
 IDS = torch.arange(2, 40)[None]

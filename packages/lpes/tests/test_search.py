@@ -16,14 +16,14 @@ from lpes.search.judge import Judge, Request, Scored
 from lpes.search.race import Stages
 from lpes.search.run import find_range, run_search, search_curves
 from lpes.search.settings import Strategy
-from posbias.backends.encoding import PromptEncoder
-from posbias.backends.interface import Decoding
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
-from posbias.backends.transformers_backend import TransformersBackend
-from posbias.data.prompts import Prompt
 from posbias.journal import Journal
+from posbias.models.encoding import PromptEncoder
+from posbias.models.interface import Decoding
+from posbias.models.subject import Subject
+from posbias.models.tiny import tiny_model, tiny_tokenizer
+from posbias.models.transformers_backend import TransformersBackend
 from posbias.rope.patch import patch_rope
-from posbias.subject import Subject
+from posbias.tasks.prompts import Prompt
 from posbias.tasks.settings import Sweep
 from posbias.tasks.task import Trial, open_task
 

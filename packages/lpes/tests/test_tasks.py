@@ -10,9 +10,9 @@ from scipy.stats import kendalltau
 
 from lpes.tasks.leval import chosen_letters, read_leval, several_options
 from lpes.tasks.zeroscrolls import concordance, read_zeroscrolls, rouge, token_f1
-from posbias.backends.encoding import PromptEncoder
-from posbias.backends.tiny import tiny_tokenizer
 from posbias.errors import InputError
+from posbias.models.encoding import PromptEncoder
+from posbias.models.tiny import tiny_tokenizer
 
 ENCODER = PromptEncoder(tiny_tokenizer(), chat=False, limit=None)  # BOS, then a token a byte
 ROW = {"id": "a", "input": "Read:" + "0123456789" * 3 + "Who?", "truncation_seperator": "[..]"}

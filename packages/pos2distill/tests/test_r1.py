@@ -14,9 +14,9 @@ from pos2distill.r1.prepare import prepare_r1
 from pos2distill.settings import R1, R1Teaching
 from pos2distill.teacher import ask_teacher
 from pos2distill.training import learn
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
-from posbias.data.questions import split_of
 from posbias.errors import InputError
+from posbias.models.tiny import tiny_model, tiny_tokenizer
+from posbias.tasks.questions import split_of
 from posbias.tasks.settings import Sweep
 from posbias.training import checkpoints
 from posbias.training.fine_tuning import training_notes

@@ -20,10 +20,10 @@ from pos2distill.r2.readers import read_hop_questions
 from pos2distill.r2.settings import HopSweep
 from pos2distill.runs.reasoning import run_hop_sweep
 from pos2distill.settings import R2, R2Teaching
-from posbias.backends.tiny import tiny_tokenizer
-from posbias.data.questions import split_of
 from posbias.errors import InputError
-from posbias.subject import Subject
+from posbias.models.subject import Subject
+from posbias.models.tiny import tiny_tokenizer
+from posbias.tasks.questions import split_of
 
 CPU, TITLES = torch.device("cpu"), ["w", "second", "x", "first", "y"]
 ASKED = {"question": "Who?", "answer": "1999"}

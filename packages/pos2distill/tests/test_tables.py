@@ -7,14 +7,14 @@ import torch
 
 from pos2distill.analysis import attention_by_item
 from pos2distill.experiments import PAPER
-from posbias.backends.attention import last_attention
-from posbias.backends.tiny import tiny_model
-from posbias.experiments.comparison import compare
-from posbias.experiments.provenance import provenance
-from posbias.experiments.reference import read_reference
-from posbias.experiments.runs import Record
-from posbias.experiments.scales import load_scale
-from posbias.probe.trials import Trials
+from posbias.evaluation.trials import Trials
+from posbias.experiments.runs.provenance import provenance
+from posbias.experiments.runs.run import Record
+from posbias.experiments.tables.comparison import compare
+from posbias.experiments.tables.reference import read_reference
+from posbias.experiments.tables.scales import load_scale
+from posbias.models.attention import last_attention
+from posbias.models.tiny import tiny_model
 from posbias.tasks.settings import Sweep, choose_positions
 
 ORIGIN, REFERENCE = provenance("cpu", 0), read_reference(PAPER.reference)

@@ -12,9 +12,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from pos2distill import user_training
 from pos2distill.cli import main
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
-from posbias.probe.scores import Scores
-from posbias.subject import Subject
+from posbias.evaluation.scores import Scores
+from posbias.models.subject import Subject
+from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 from posbias.training.fine_tuning import training_notes

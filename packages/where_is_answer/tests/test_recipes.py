@@ -8,8 +8,8 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
-from posbias.backends.interface import Source
-from posbias.backends.tiny import tiny_config, tiny_model, tiny_tokenizer
+from posbias.models.interface import Source
+from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.training import checkpoints
 from posbias.training.fine_tuning import training_notes
 from posbias.training.recipe import Recipe

@@ -5,8 +5,8 @@ from datasets import Dataset
 from transformers import Trainer, TrainingArguments
 from trl import SFTConfig, SFTTrainer
 
-from posbias.backends.tiny import tiny_model, tiny_tokenizer
 from posbias.errors import InputError
+from posbias.models.tiny import tiny_model, tiny_tokenizer
 from where_is_answer.collator import DenoisingCollator
 
 TOKENIZER = tiny_tokenizer()

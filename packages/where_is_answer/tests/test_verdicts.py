@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from posbias.errors import InputError
-from posbias.experiments.comparison import compare
-from posbias.experiments.provenance import provenance
-from posbias.experiments.runs import Record
-from posbias.experiments.scales import SCALES, load_scale
+from posbias.experiments.runs.provenance import provenance
+from posbias.experiments.runs.run import Record
+from posbias.experiments.tables.comparison import compare
+from posbias.experiments.tables.scales import SCALES, load_scale
 from where_is_answer.settings import RecallTest
 
 ORIGIN, EACH = provenance("cpu", 0), 200

@@ -1,10 +1,10 @@
 """All that a cure or a task of your own needs. docs/extending.md explains it."""
 
 from posbias.cures.cure import Cure, Fitted, ScalesCure
-from posbias.data.prompts import Prompt
-from posbias.data.questions import Document, Question
-from posbias.probe.evaluation import evaluate
-from posbias.subject import Subject
+from posbias.evaluation.evaluate import evaluate
+from posbias.models.subject import Subject
+from posbias.tasks.prompts import Prompt
+from posbias.tasks.questions import Document, Question
 from posbias.tasks.task import Task, Trial
 
 __all__ = [

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from posbias.commands.options import OutFolder, SeedOption, new_app
-from posbias.commands.reproduce import reproduce_command
+from posbias.cli.options import OutFolder, SeedOption, new_app
+from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
 from posbias.output_folder import check_inputs_stay, check_output, owning
 
@@ -57,8 +57,8 @@ def train(
     from emergence_theory.experiments.cells import gap_by_seed
     from emergence_theory.experiments.grid import TRAIN
     from emergence_theory.network.setup import GAPS, Setup
-    from posbias.experiments.runs import Run
-    from posbias.experiments.store import RunStore
+    from posbias.experiments.runs.run import Run
+    from posbias.experiments.runs.store import RunStore
     from posbias.reports.text_tables import write_csv
     from posbias.settings import given_fields, validate
 

@@ -14,7 +14,7 @@ def apply(model: Any, scales_file: str | PathLike[str]) -> "RopePatch":
     A file made for another model or another number of layers raises `InputError`. The result's
     `remove` takes the scales off again, as does leaving a `with` statement.
     """
-    from posbias.backends.scales_file import read_scales
+    from posbias.models.scales_file import read_scales
     from posbias.rope.patch import patch_rope
 
     file = read_scales(Path(scales_file))

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from lpes.curves import Scales, stretched
 from lpes.search.settings import Strategy
 from posbias.cures.cure import Fitted, ScalesCure
-from posbias.experiments.work import Work
-from posbias.tasks import costs
+from posbias.evaluation import costs
+from posbias.evaluation.work import Work
 from posbias.tasks.settings import Sweep
 
 if TYPE_CHECKING:
-    from posbias.subject import Subject
+    from posbias.models.subject import Subject
     from posbias.tasks.task import Task
 
 SEARCH_GPUS = 4  # as in the paper
@@ -60,6 +60,6 @@ class LPES(ScalesCure):
         return replace(costs.answering(sweep, prompts), cards=SEARCH_GPUS)
 
     def check(self, sweep: Sweep, data: Path | None) -> None:
-        from posbias.pipeline.checking import check_sweep
+        from posbias.experiments.runs.checking import check_sweep
 
         check_sweep(sweep.changed(limit=self.strategy.examples), data, "search")

@@ -6,14 +6,14 @@ from typing import Any
 from lpes.cure import LPES
 from lpes.drawings import curve_data, draw_curves, draw_fitness, fitness_data
 from lpes.search.found import Found
-from posbias.backends.scales_file import write_scales_for
-from posbias.commands.resolving import before_and_after, origin_of, subject_and_task
+from posbias.cli.resolving import before_and_after, origin_of, subject_and_task
 from posbias.console import say
 from posbias.cures.cure import SCALES, Fitted
 from posbias.errors import InputError
+from posbias.evaluation.trials import Trials
 from posbias.files import set_aside
+from posbias.models.scales_file import write_scales_for
 from posbias.output_folder import owning
-from posbias.probe.trials import Trials
 from posbias.reports.canvas import inline
 from posbias.reports.command_report import PAGE, Report
 from posbias.reports.outputs import write_images

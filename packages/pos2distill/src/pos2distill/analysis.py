@@ -8,10 +8,10 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from pos2distill.r1.loss import token_divergences
-from posbias.backends.attention import last_attention
-from posbias.backends.encoding import shared_length
-from posbias.data.questions import Question
-from posbias.probe.trials import Trials
+from posbias.evaluation.trials import Trials
+from posbias.models.attention import last_attention
+from posbias.models.encoding import shared_length
+from posbias.tasks.questions import Question
 from posbias.training.forward import response_logits
 from posbias.training.objective import Example
 

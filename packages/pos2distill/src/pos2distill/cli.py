@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from posbias.commands import options
-from posbias.commands.reproduce import reproduce_command
+from posbias.cli import options
+from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
 
 app = options.new_app(

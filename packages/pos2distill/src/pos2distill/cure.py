@@ -9,14 +9,14 @@ from pos2distill.r2.settings import HopSweep
 from pos2distill.settings import R1, R2, R1Teaching, R2Teaching, Teaching
 from pos2distill.teacher import MOST_TRIES
 from posbias.cures.cure import Cure, Fitted
-from posbias.experiments.runs import Compute, PendingRun
-from posbias.experiments.work import Work
-from posbias.tasks import costs
+from posbias.evaluation import costs
+from posbias.evaluation.work import Work
+from posbias.experiments.runs.run import Compute, PendingRun
 from posbias.tasks.settings import Sweep
 from posbias.training.recipe import MODEL
 
 if TYPE_CHECKING:
-    from posbias.subject import Subject
+    from posbias.models.subject import Subject
     from posbias.tasks.task import Task
 
 ASKED = 1.5  # assumed questions, for each that the teacher gets right
@@ -39,7 +39,7 @@ class _Training(Cure):
     def _train(self, plan: R1 | R2, subject: "Subject", folder: Path, seed: int) -> dict[str, Any]:
         """With a ZeRO stage, this starts a rank on each GPU."""
         from pos2distill.training import learn_in_run
-        from posbias.experiments.launching import trained
+        from posbias.experiments.runs.launching import trained
 
         plan = plan.changed(task=subject.named_in(plan.task))
         compute = Compute(device=subject.devices, nodes=subject.nodes)
@@ -79,7 +79,7 @@ class Pos2Distill(_Training):
         return self._work(sweep, tokens, self.teaching.anchor > 0, self.teaching.align)
 
     def check(self, sweep: Sweep, data: Path | None) -> None:
-        from posbias.pipeline.checking import check_sweep
+        from posbias.experiments.runs.checking import check_sweep
 
         check_sweep(sweep.changed(limit=MOST_TRIES * self.teaching.questions), data, "train")
 

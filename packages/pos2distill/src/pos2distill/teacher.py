@@ -5,9 +5,9 @@ from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pos2distill.settings import Teaching
-from posbias.backends.interface import Completion
 from posbias.console import say
 from posbias.errors import InputError
+from posbias.models.interface import Completion
 
 MOST_TRIES = 5  # questions asked for each one wanted
 FEWEST_KEPT = 8

@@ -11,8 +11,8 @@ from pos2distill.r1.loss import Distillation
 from pos2distill.r1.prepare import prepare_r1
 from pos2distill.r2.prepare import prepare_r2
 from pos2distill.settings import R1, R2
-from posbias.backends.loading import free_cards
-from posbias.experiments.runs import PendingRun
+from posbias.experiments.runs.run import PendingRun
+from posbias.models.loading import free_cards
 from posbias.training.fine_tuning import fine_tune
 from posbias.training.objective import Objective
 from posbias.training.ranks import is_first_rank, rank_count, wait_for_all

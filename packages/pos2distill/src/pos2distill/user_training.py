@@ -9,20 +9,20 @@ from pos2distill.cure import Pos2Distill
 from pos2distill.r1.prepare import training_trials
 from pos2distill.settings import PAPER_RECIPE, R1, SMALL_MODELS, R1Teaching
 from pos2distill.training import learn
-from posbias.commands.resolving import before_and_after, origin_of, subject_and_task
+from posbias.cli.resolving import before_and_after, origin_of, subject_and_task
 from posbias.console import say
 from posbias.cures.cure import Fitted
 from posbias.errors import InputError
+from posbias.evaluation.evaluate import evaluate_into
+from posbias.evaluation.shape import Shape, describe
+from posbias.evaluation.trials import Trials
 from posbias.files import digest
+from posbias.models.subject import Subject
 from posbias.output_folder import check_output, owning
-from posbias.probe.evaluation import evaluate_into
-from posbias.probe.shape import Shape, describe
-from posbias.probe.trials import Trials
 from posbias.reports.command_report import PAGE, Report
 from posbias.reports.losses import loss_image, loss_rows
 from posbias.reports.other_abilities import TABLE, other_abilities
 from posbias.settings import given_fields, validate
-from posbias.subject import Subject
 from posbias.tasks.task import Task
 from posbias.training import ranks
 from posbias.training.fine_tuning import training_notes

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from posbias.backends.attention import giving_attention_weights
-from posbias.backends.interface import Decoding, Sampled
-from posbias.backends.remembered import generate_once
-from posbias.backends.transformers_backend import TransformersBackend
 from posbias.journal import Journal
-from posbias.metrics.answers import exact_match, f1, guarded_exact_match, guarded_f1
+from posbias.models.attention import giving_attention_weights
+from posbias.models.interface import Decoding, Sampled
+from posbias.models.remembered import generate_once
+from posbias.models.transformers_backend import TransformersBackend
+from posbias.tasks.answers import exact_match, f1, guarded_exact_match, guarded_f1
 from posbias.training.forward import response_logits
 from posbias.training.objective import Example, Objective
 from where_is_answer.data.corpus import PlacedQuestion

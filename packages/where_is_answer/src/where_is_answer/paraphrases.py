@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from posbias.backends.interface import Backend, Sampled
-from posbias.backends.remembered import generate_once
 from posbias.files import check_format, write_text
 from posbias.journal import Journal
+from posbias.models.interface import Backend, Sampled
+from posbias.models.remembered import generate_once
 from where_is_answer.data.corpus import Article, split_sentences
 from where_is_answer.data.readers import read_records
 

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from posbias.metrics.intervals import PERCENT, Estimate, over_groups, proportion
+from posbias.evaluation.intervals import PERCENT, Estimate, over_groups, proportion
 
 Metric = Literal["exact_match", "f1", "log_likelihood"]
 METRICS: tuple[Metric, ...] = ("exact_match", "f1", "log_likelihood")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from posbias.backends.encoding import PromptEncoder
 from posbias.errors import InputError
+from posbias.models.encoding import PromptEncoder
 from posbias.training.objective import Example
 from where_is_answer.data.corpus import Article, PlacedQuestion
 from where_is_answer.settings import Style

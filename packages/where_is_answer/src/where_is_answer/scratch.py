@@ -6,7 +6,7 @@ from pathlib import Path
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from posbias.backends.tiny import BOS, EOS, tiny_model
+from posbias.models.tiny import BOS, EOS, tiny_model
 from where_is_answer.settings import Scratch
 
 UNKNOWN = "<unk>"

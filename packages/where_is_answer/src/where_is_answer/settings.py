@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from posbias.backends.interface import Source
 from posbias.errors import InputError, unknown
+from posbias.models.interface import Source
 from posbias.settings import Settings
 from posbias.training.recipe import Recipe
 from where_is_answer.data.films import FILM_DATA_SETS, Films

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from posbias.backends.interface import Source
-from posbias.backends.loading import load_config, load_tokenizer
+from posbias.models.interface import Source
+from posbias.models.loading import load_config, load_tokenizer
 from posbias.training.fine_tuning import fine_tune
 from posbias.training.recipe import Recipe
 from posbias.training.rehearsal import Rehearsal, Rehearsing

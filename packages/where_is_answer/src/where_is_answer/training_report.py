@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from posbias.experiments.provenance import Provenance
-from posbias.metrics.intervals import PERCENT, Estimate, over_groups
+from posbias.evaluation.intervals import PERCENT, Estimate, over_groups
+from posbias.experiments.runs.provenance import Provenance
 from posbias.reports.canvas import inline
 from posbias.reports.cell_text import interval
 from posbias.reports.charts import draw_curve

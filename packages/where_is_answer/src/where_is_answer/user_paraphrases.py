@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from posbias.commands.resolving import subject_of
+from posbias.cli.resolving import subject_of
 from posbias.errors import InputError
 from posbias.journal import Journal
 from posbias.output_folder import check_inputs_stay

@@ -7,17 +7,17 @@ from math import ceil, gcd
 from pathlib import Path
 from typing import Any
 
-from posbias.backends.interface import Source
-from posbias.backends.loading import (
-    choose_device,
-    load_config,
-    load_model,
-)
-from posbias.commands.resolving import origin_of, subject_of
+from posbias.cli.resolving import origin_of, subject_of
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.files import digest
 from posbias.journal import Journal
+from posbias.models.interface import Source
+from posbias.models.loading import (
+    choose_device,
+    load_config,
+    load_model,
+)
 from posbias.output_folder import check_output, owning
 from posbias.reports.other_abilities import other_abilities
 from posbias.settings import validate

@@ -9,11 +9,11 @@ from pydantic import PositiveInt
 
 from posbias.cures.cure import Fitted
 from posbias.cures.reorder import Reorder, reordered
-from posbias.data.prompts import PLACEHOLDERS, TEXT
 from posbias.errors import InputError
+from posbias.tasks.prompts import PLACEHOLDERS, TEXT
 
 if TYPE_CHECKING:
-    from posbias.subject import Subject
+    from posbias.models.subject import Subject
     from posbias.tasks.task import Task
 
 
@@ -26,7 +26,7 @@ class AttentionSort(Reorder):
     rounds: PositiveInt = 1
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
-        from posbias.probe.trials import Trials
+        from posbias.evaluation.trials import Trials
 
         *item_fields, asked = TEXT, *PLACEHOLDERS[task.kind]
         if task.template.rfind(asked) < max(map(task.template.rfind, item_fields)):
@@ -36,7 +36,7 @@ class AttentionSort(Reorder):
 
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
         """One loaded model both ranks and answers."""
-        from posbias.backends.item_attention import ranked_by_attention
+        from posbias.cures.item_attention import ranked_by_attention
 
         with replace(subject, patches=()).model() as model:
             subject = replace(subject, loaded=(model, subject.tokenizer))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from posbias.cures.cure import Cure, Fitted
 
 if TYPE_CHECKING:
-    from posbias.subject import Subject
+    from posbias.models.subject import Subject
 
 
 class AttentionBuckets(Cure):
@@ -15,11 +15,11 @@ class AttentionBuckets(Cure):
     complexity = 90
 
     def check_model(self, subject: "Subject") -> None:
-        from posbias.rope.buckets import check_buckets
+        from posbias.cures.buckets_hooks import check_buckets
 
         check_buckets(subject.config)
 
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
-        from posbias.rope.buckets import attention_buckets
+        from posbias.cures.buckets_hooks import attention_buckets
 
         return subject.patched(attention_buckets, "buckets")

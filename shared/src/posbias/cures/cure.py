@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from posbias.errors import InputError
-from posbias.experiments.work import Work
+from posbias.evaluation import costs
+from posbias.evaluation.work import Work
 from posbias.files import link_or_copy
 from posbias.settings import Settings
-from posbias.tasks import costs
 from posbias.tasks.settings import DEFAULT_QUESTIONS, Sweep
 
 if TYPE_CHECKING:
-    from posbias.subject import Subject
+    from posbias.models.subject import Subject
     from posbias.tasks.task import Task
 
 SCALES = "scales.json"
@@ -113,13 +113,13 @@ class ScalesCure(Cure):
         return subject.scaled(self.scales(subject, fitted))
 
     def save(self, subject: "Subject", fitted: Fitted, folder: Path) -> dict[str, Any]:
-        from posbias.backends.scales_file import write_scales_for
+        from posbias.models.scales_file import write_scales_for
 
         write_scales_for(subject.source, folder / SCALES, self.scales(subject, fitted))
         return {}
 
     def load(self, subject: "Subject", saved: Fitted) -> "Subject":
-        from posbias.backends.scales_file import read_scales
+        from posbias.models.scales_file import read_scales
 
         if not (saved.folder / SCALES).exists():
             raise InputError(f"{saved.folder}: lacks {SCALES}, which this cure needs")

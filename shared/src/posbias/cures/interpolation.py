@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from posbias.cures.cure import Fitted, ScalesCure
 
 if TYPE_CHECKING:
-    from posbias.subject import Subject
+    from posbias.models.subject import Subject
 
 SCALE = 1.5  # as in Ms-PoE's comparison
 

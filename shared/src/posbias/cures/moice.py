@@ -8,14 +8,14 @@ from random import Random
 from typing import TYPE_CHECKING, Any
 
 from posbias.cures.cure import Cure, Fitted
-from posbias.experiments.work import Work
+from posbias.evaluation import costs
+from posbias.evaluation.work import Work
 from posbias.files import file_sha256
-from posbias.tasks import costs
 from posbias.tasks.settings import RouterTraining, Sweep
 
 if TYPE_CHECKING:
-    from posbias.backends.encoding import PromptEncoder
-    from posbias.subject import Subject
+    from posbias.models.encoding import PromptEncoder
+    from posbias.models.subject import Subject
     from posbias.tasks.task import Task
 
 ROUTERS_FILE = "routers.safetensors"
@@ -37,7 +37,7 @@ class MoICE(Cure):
         check_heads(subject.config)
 
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
-        from posbias.rope.moice import load_routers, moice
+        from posbias.cures.moice_hooks import load_routers, moice
 
         path = fitted.folder / ROUTERS_FILE
         return subject.patched(
@@ -46,10 +46,10 @@ class MoICE(Cure):
         )
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
-        from posbias.probe.trials import Trials
-        from posbias.rope.moice import save_routers
+        from posbias.cures.moice_hooks import save_routers
+        from posbias.cures.moice_training import train_routers
+        from posbias.evaluation.trials import Trials
         from posbias.training.objective import response_examples
-        from posbias.training.routers import train_routers
 
         recipe, random = self.routers.recipe, Random(seed)
         if self.routers.conversations:
@@ -81,7 +81,7 @@ class MoICE(Cure):
 
 def _exchanges(path: Path, encoder: "PromptEncoder", random: Random) -> Iterator[tuple[str, str]]:
     """In a random order, and only those that fit the model and one GPU."""
-    from posbias.data.conversations import read_exchanges
+    from posbias.tasks.reading.conversations import read_exchanges
 
     exchanges = list(read_exchanges(path))
     random.shuffle(exchanges)

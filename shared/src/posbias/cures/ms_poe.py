@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from posbias.cures.cure import Cure, Fitted
 
 if TYPE_CHECKING:
-    from posbias.subject import Subject
+    from posbias.models.subject import Subject
 
 
 class MsPoE(Cure):
@@ -20,6 +20,6 @@ class MsPoE(Cure):
         check_heads(subject.config)
 
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
-        from posbias.rope.ms_poe import ms_poe
+        from posbias.cures.ms_poe_hooks import ms_poe
 
         return subject.patched(ms_poe, "ms-poe")

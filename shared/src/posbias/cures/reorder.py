@@ -11,13 +11,13 @@ from pydantic import PositiveInt
 
 from posbias.cures.cure import Cure, Fitted
 from posbias.cures.ranking import ranked
-from posbias.data.prompts import Prompt
-from posbias.experiments.work import Work
-from posbias.tasks import costs
+from posbias.evaluation import costs
+from posbias.evaluation.work import Work
+from posbias.tasks.prompts import Prompt
 from posbias.tasks.settings import Sweep
 
 if TYPE_CHECKING:
-    from posbias.subject import Subject
+    from posbias.models.subject import Subject
     from posbias.tasks.task import Task
 
 
@@ -27,8 +27,8 @@ class Reorder(Cure):
     examples: PositiveInt = 48  # questions of the search split
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
-        from posbias.probe.evaluation import evaluate_into
-        from posbias.probe.trials import Trials
+        from posbias.evaluation.evaluate import evaluate_into
+        from posbias.evaluation.trials import Trials
 
         prompt = next(iter(Trials(task, seed, "search", subject))).parts
         if (kept := len(subject.rewrite(prompt).items)) < 2:

@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from posbias.cures.cure import Cure, Fitted
-from posbias.data.prompts import PLACEHOLDERS, TEXT, Prompt
+from posbias.tasks.prompts import PLACEHOLDERS, TEXT, Prompt
 
 if TYPE_CHECKING:
-    from posbias.subject import Subject
+    from posbias.models.subject import Subject
 
 ASKING = {"kv": 'Key: "{key}"\n\n', "qa": "Question: {question}\n\n"}
 

@@ -9,13 +9,13 @@ from pydantic import PositiveInt
 
 from posbias.cures.cure import Cure, Fitted
 from posbias.cures.ranking import ranked
-from posbias.data.prompts import Prompt
-from posbias.experiments.work import Work
-from posbias.tasks import costs
+from posbias.evaluation import costs
+from posbias.evaluation.work import Work
+from posbias.tasks.prompts import Prompt
 from posbias.tasks.settings import Sweep
 
 if TYPE_CHECKING:
-    from posbias.subject import Subject
+    from posbias.models.subject import Subject
     from posbias.tasks.task import Task
 
 SIZES = (1, 2, 3, 5, 10, 20, 50)
@@ -29,7 +29,7 @@ class TopK(Cure):
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
         """The smallest k of the best accuracy. Outside a log, the gold starts in the middle."""
-        from posbias.probe.evaluation import evaluate_into
+        from posbias.evaluation.evaluate import evaluate_into
 
         middle = None if task.settings.as_retrieved else (task.items // 2 + 1,)
         asked, accuracy = task.changed(limit=self.examples, positions=middle), {}

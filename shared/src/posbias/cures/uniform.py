@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from posbias.cures.cure import Fitted, ScalesCure
-from posbias.experiments.work import Work
-from posbias.metrics.marks import Marks
-from posbias.tasks import costs
+from posbias.evaluation import costs
+from posbias.evaluation.marks import Marks
+from posbias.evaluation.work import Work
 from posbias.tasks.settings import Sweep
 
 if TYPE_CHECKING:
-    from posbias.subject import Subject
+    from posbias.models.subject import Subject
     from posbias.tasks.task import Task
 
 
@@ -28,7 +28,7 @@ class UniformScale(ScalesCure):
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
         """By accuracy with the answer first, in the middle and last, as LPES's fitness is."""
-        from posbias.probe.evaluation import evaluate_into
+        from posbias.evaluation.evaluate import evaluate_into
 
         asked = task.changed(limit=self.examples, positions=(1, task.items // 2 + 1, task.items))
         accuracy = {}

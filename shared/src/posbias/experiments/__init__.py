@@ -1,1 +1,1 @@
-"""Declared runs and tables, their stored results, and the comparison with the papers."""
+"""The papers' experiments: runs, and the tables that are made of them."""

@@ -7,10 +7,10 @@ from math import isclose
 from pathlib import Path
 
 from posbias.errors import InputError
-from posbias.experiments.comparison import Comparison
-from posbias.experiments.scales import SCALES, Scale
-from posbias.experiments.value_files import ADDRESS
-from posbias.metrics.intervals import Estimate
+from posbias.evaluation.intervals import Estimate
+from posbias.experiments.tables.comparison import Comparison
+from posbias.experiments.tables.scales import SCALES, Scale
+from posbias.experiments.tables.value_files import ADDRESS
 from posbias.reports.text_tables import write_csv
 
 TIMES = ("time", "relative_time", "ratio")  # these measure the machine

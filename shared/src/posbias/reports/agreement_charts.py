@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from posbias.experiments.agreement import Agreement
-from posbias.metrics.intervals import Estimate
+from posbias.evaluation.intervals import Estimate
+from posbias.experiments.tables.agreement import Agreement
 from posbias.reports.charts import PAPER
 
 # As the pages' tags, but with a darker yellow, which a small mark needs.

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from posbias.experiments.agreement import Agreement, Gain, agreements
-from posbias.experiments.comparison import JudgedCell
+from posbias.experiments.tables.agreement import Agreement, Gain, agreements
+from posbias.experiments.tables.comparison import JudgedCell
 from posbias.reports.cell_text import number
 from posbias.reports.text_tables import Grid, to_csv
 

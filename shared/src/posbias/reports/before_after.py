@@ -6,10 +6,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from posbias.metrics.intervals import FEWEST_QUESTIONS, Estimate
-from posbias.metrics.marks import Marks, contrast
-from posbias.probe.doubts import doubts
-from posbias.probe.scores import Scores
+from posbias.evaluation.doubts import doubts
+from posbias.evaluation.intervals import FEWEST_QUESTIONS, Estimate
+from posbias.evaluation.marks import Marks, contrast
+from posbias.evaluation.scores import Scores
 from posbias.reports.canvas import inline
 from posbias.reports.cell_text import interval
 from posbias.reports.charts import draw_curve

@@ -10,12 +10,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from posbias.experiments.agreement import Agreement, agreements
-from posbias.experiments.claim_verdicts import TESTED
-from posbias.experiments.comparison import Comparison, JudgedCell, JudgedClaim
-from posbias.experiments.declarations import Claim, Paper
-from posbias.experiments.scales import Scale
-from posbias.experiments.verdicts import CELL_VERDICTS, COMPARED
+from posbias.experiments.tables.agreement import Agreement, agreements
+from posbias.experiments.tables.claim_verdicts import TESTED
+from posbias.experiments.tables.comparison import Comparison, JudgedCell, JudgedClaim
+from posbias.experiments.tables.declarations import Claim, Paper
+from posbias.experiments.tables.scales import Scale
+from posbias.experiments.tables.verdicts import CELL_VERDICTS, COMPARED
 from posbias.files import write_text
 from posbias.reports.agreement_charts import Effect, draw_effects
 from posbias.reports.agreement_text import agreement_words, signed

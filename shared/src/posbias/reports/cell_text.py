@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from math import sqrt
 from typing import Any
 
-from posbias.experiments.comparison import JudgedCell
-from posbias.metrics.intervals import Estimate
+from posbias.evaluation.intervals import Estimate
+from posbias.experiments.tables.comparison import JudgedCell
 from posbias.reports.text_tables import to_csv
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from posbias.experiments.comparison import Comparison, JudgedClaim
+from posbias.experiments.tables.comparison import Comparison, JudgedClaim
 from posbias.reports.agreement_text import signed
 from posbias.reports.cell_text import interval
 

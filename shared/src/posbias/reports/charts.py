@@ -8,9 +8,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from posbias.experiments.comparison import JudgedCell
-from posbias.experiments.declarations import Chart
-from posbias.metrics.intervals import Estimate
+from posbias.evaluation.intervals import Estimate
+from posbias.experiments.tables.comparison import JudgedCell
+from posbias.experiments.tables.declarations import Chart
 from posbias.reports.canvas import COLOURS
 
 MOST_PANELS_ACROSS = 3

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from math import ceil
 
-from posbias.experiments.costs import (
+from posbias.experiments.runs.costs import (
     OFFLOADED_BYTES,
     Hardware,
     Needs,
@@ -15,9 +15,9 @@ from posbias.experiments.costs import (
     offloads,
     training_disk,
 )
-from posbias.experiments.ordering import Row
-from posbias.experiments.runs import Run
-from posbias.experiments.shapes import MADE_ON_THE_SPOT, weights_of
+from posbias.experiments.runs.run import Run
+from posbias.experiments.runs.shapes import MADE_ON_THE_SPOT, weights_of
+from posbias.experiments.tables.ordering import Row
 from posbias.reports.text_tables import to_columns
 
 Jobs = Mapping[tuple[str, str], Sequence[Run]]  # by package and name

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from posbias.experiments.declarations import Paper, Plan
-from posbias.experiments.foresight import Foreseen, foresee
-from posbias.experiments.reference import read_reference
+from posbias.experiments.tables.declarations import Paper, Plan
+from posbias.experiments.tables.foresight import Foreseen, foresee
+from posbias.experiments.tables.reference import read_reference
 
 
 def decidable(papers: Mapping[str, Paper], chosen: Mapping[str, Plan]) -> str:

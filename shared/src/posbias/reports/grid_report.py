@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from posbias.experiments.provenance import Provenance
-from posbias.probe.effective_length import effective_length, on_shared_questions
-from posbias.probe.lengths import CHARACTERS_A_TOKEN
+from posbias.evaluation.effective_length import effective_length, on_shared_questions
+from posbias.evaluation.lengths import CHARACTERS_A_TOKEN
+from posbias.experiments.runs.provenance import Provenance
 from posbias.reports.canvas import inline
 from posbias.reports.command_report import Report
 from posbias.reports.heat_map import draw_heat_map, grid_rows

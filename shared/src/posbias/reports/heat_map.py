@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from posbias.metrics.marks import Marks
+from posbias.evaluation.marks import Marks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

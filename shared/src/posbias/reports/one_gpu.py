@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from posbias.experiments.costs import (
+from posbias.evaluation.work import Work
+from posbias.experiments.runs.costs import (
     Hardware,
     cards_to_fit,
     needs_of,
     offloads,
     training_disk,
 )
-from posbias.experiments.declarations import Plan
-from posbias.experiments.runs import Run
-from posbias.experiments.scales import Scale, load_scale
-from posbias.experiments.selection import Selection
-from posbias.experiments.shapes import weights_of
-from posbias.experiments.work import Work
+from posbias.experiments.runs.run import Run
+from posbias.experiments.runs.shapes import weights_of
+from posbias.experiments.tables.declarations import Plan
+from posbias.experiments.tables.scales import Scale, load_scale
+from posbias.experiments.tables.selection import Selection
 from posbias.reports.cost_plan import disk
 
 CENTRAL = "headline"  # the scale whose tables are the papers' central ones

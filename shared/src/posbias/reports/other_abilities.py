@@ -6,16 +6,16 @@ from math import exp
 from pathlib import Path
 from typing import NamedTuple
 
-from posbias.backends.interface import Decoding
-from posbias.backends.transformers_backend import TransformersBackend
 from posbias.console import say
-from posbias.data.general_text import as_asked, general_text
+from posbias.evaluation.intervals import Estimate, over_questions
 from posbias.files import digest
 from posbias.journal import Journal
-from posbias.metrics.answers import contains_answer
-from posbias.metrics.intervals import Estimate, over_questions
+from posbias.models.interface import Decoding
+from posbias.models.subject import Subject
+from posbias.models.transformers_backend import TransformersBackend
 from posbias.reports.cell_text import interval
-from posbias.subject import Subject
+from posbias.tasks.answers import contains_answer
+from posbias.tasks.general_text import as_asked, general_text
 
 JOURNAL, TABLE = "abilities.jsonl", "abilities.csv"
 DECODING = Decoding(24)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from posbias.experiments.comparison import Comparison, judge_table
-from posbias.experiments.declarations import Evidence, Figure, Paper, Table
-from posbias.experiments.reference import read_reference
+from posbias.experiments.tables.comparison import Comparison, judge_table
+from posbias.experiments.tables.declarations import Evidence, Figure, Paper, Table
+from posbias.experiments.tables.reference import read_reference
 from posbias.files import atomic, write_text
 from posbias.reports.canvas import Drawing, render
 from posbias.reports.cell_text import cells_csv

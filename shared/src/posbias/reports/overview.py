@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from posbias.experiments.agreement import agreements, gains
-from posbias.experiments.claim_verdicts import TESTED
-from posbias.experiments.comparison import Comparison
-from posbias.experiments.scales import Scale
-from posbias.experiments.verdicts import CELL_VERDICTS
+from posbias.experiments.tables.agreement import agreements, gains
+from posbias.experiments.tables.claim_verdicts import TESTED
+from posbias.experiments.tables.comparison import Comparison
+from posbias.experiments.tables.scales import Scale
+from posbias.experiments.tables.verdicts import CELL_VERDICTS
 from posbias.files import write_json, write_text
 from posbias.reports.agreement_text import agreement_csv, agreement_words
 from posbias.reports.cell_text import cells_csv

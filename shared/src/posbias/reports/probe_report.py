@@ -6,12 +6,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from posbias.experiments.provenance import Provenance
+from posbias.evaluation.doubts import disagreement, doubts
+from posbias.evaluation.marks import Marks, contrast
+from posbias.evaluation.scores import Scores
+from posbias.evaluation.shape import NEGLIGIBLE, describe
+from posbias.experiments.runs.provenance import Provenance
 from posbias.journal import Journal
-from posbias.metrics.marks import Marks, contrast
-from posbias.probe.doubts import disagreement, doubts
-from posbias.probe.scores import Scores
-from posbias.probe.shape import NEGLIGIBLE, describe
 from posbias.reports.canvas import inline
 from posbias.reports.cell_text import interval
 from posbias.reports.charts import draw_curve

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from posbias.experiments.agreement import agreements
-from posbias.experiments.comparison import Comparison, JudgedCell
-from posbias.experiments.declarations import Figure, Table
+from posbias.experiments.tables.agreement import agreements
+from posbias.experiments.tables.comparison import Comparison, JudgedCell
+from posbias.experiments.tables.declarations import Figure, Table
 from posbias.reports.agreement_charts import draw_agreement
 from posbias.reports.canvas import inline
 from posbias.reports.charts import draw_table

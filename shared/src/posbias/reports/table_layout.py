@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from posbias.experiments.agreement import Agreement, agreements, gains
-from posbias.experiments.comparison import JudgedCell
-from posbias.experiments.declarations import Table
+from posbias.experiments.tables.agreement import Agreement, agreements, gains
+from posbias.experiments.tables.comparison import JudgedCell
+from posbias.experiments.tables.declarations import Table
 from posbias.reports.agreement_text import agreement_words, gain_grid
 from posbias.reports.cell_text import interval, number
 from posbias.reports.text_tables import Grid, to_latex, to_markdown

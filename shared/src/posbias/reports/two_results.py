@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from posbias.experiments.agreement import agreements
-from posbias.experiments.comparison import JudgedCell
-from posbias.experiments.declarations import Chart, Table
+from posbias.experiments.tables.agreement import agreements
+from posbias.experiments.tables.comparison import JudgedCell
+from posbias.experiments.tables.declarations import Chart, Table
 from posbias.files import write_text
 from posbias.reports.agreement_text import agreement_csv, agreement_words
 from posbias.reports.cell_text import cells_csv

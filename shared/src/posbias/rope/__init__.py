@@ -1,1 +1,1 @@
-"""Change a loaded model's rotary position embedding, by hooks that can be taken off again."""
+"""Hooks that change a model's rotary position embedding."""

@@ -1,1 +1,1 @@
-"""What is asked: the type `Task`, its settings, and one file for each kind."""
+"""What is asked: questions, their prompts, and when an answer is right."""

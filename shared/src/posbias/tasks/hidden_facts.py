@@ -10,8 +10,8 @@ from itertools import count, cycle, islice, product
 from pathlib import Path
 from random import Random
 
-from posbias.data.questions import Document, Question
 from posbias.errors import InputError
+from posbias.tasks.questions import Document, Question
 from posbias.tasks.task import Task
 from posbias.text_files import LARGEST_TEXT, read_text
 

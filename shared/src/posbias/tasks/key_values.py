@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from posbias.data.key_values import key_value_lists
-from posbias.data.questions import Question, Split
+from posbias.tasks.questions import Question, Split
+from posbias.tasks.random_pairs import key_value_lists
 from posbias.tasks.settings import DEFAULT_PAIRS
 from posbias.tasks.task import Task
 

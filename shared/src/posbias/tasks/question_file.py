@@ -6,11 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import cast
 
-from posbias.data.fields import Columns
-from posbias.data.question_file import QuestionFile
-from posbias.data.questions import Question, Split
-from posbias.data.record_file import RecordFile
-from posbias.data.rows import Records
+from posbias.tasks.questions import Question, Split
+from posbias.tasks.reading.fields import Columns
+from posbias.tasks.reading.question_file import QuestionFile
+from posbias.tasks.reading.record_file import RecordFile
+from posbias.tasks.reading.rows import Records
 from posbias.tasks.settings import Sweep
 from posbias.tasks.task import Task
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from posbias.metrics.answers import guarded_f1
 from posbias.plugins import Registry
+from posbias.tasks.answers import guarded_f1
 
 # Each is a function of a question, a response and the right answers. It gives True or False, or
 # a number from 0 to 1, of which PASS or more is right.

@@ -4,11 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from posbias.backends.interface import Source
-from posbias.data.fields import Columns
-from posbias.data.key_values import Form
 from posbias.errors import InputError
+from posbias.models.interface import Source
 from posbias.settings import Settings
+from posbias.tasks.random_pairs import Form
+from posbias.tasks.reading.fields import Columns
 from posbias.training.recipe import Recipe
 
 DEFAULT_PAIRS = 12

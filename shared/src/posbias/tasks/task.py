@@ -8,10 +8,10 @@ from pathlib import Path
 from random import Random
 from typing import Any, Self, SupportsFloat
 
-from posbias.data.prompts import BUILT_IN, Prompt, read_template
-from posbias.data.questions import Kind, Question, Split, split_of
 from posbias.errors import InputError
 from posbias.plugins import Registry
+from posbias.tasks.prompts import BUILT_IN, Prompt, read_template
+from posbias.tasks.questions import Kind, Question, Split, split_of
 from posbias.tasks.scorers import PASS, SCORERS
 from posbias.tasks.settings import DEFAULT_PASSAGES, RETRIEVED, Sweep, choose_positions
 

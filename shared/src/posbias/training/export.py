@@ -14,10 +14,10 @@ from safetensors.torch import save_file
 from torch import Tensor
 from transformers.core_model_loading import revert_weight_conversion
 
-from posbias.backends.identity import TINY, WEIGHTS, base_of, hub_commit, is_adapter
-from posbias.backends.loading import load_tokenizer
-from posbias.backends.stored import companion_files, weight_files
 from posbias.files import read_json, write_json
+from posbias.models.identity import TINY, WEIGHTS, base_of, hub_commit, is_adapter
+from posbias.models.loading import load_tokenizer
+from posbias.models.stored import companion_files, weight_files
 
 
 def export_model(model: Any, start: str, revision: str | None, folder: Path) -> None:

@@ -13,11 +13,11 @@ from torch import Tensor
 from transformers import logging, set_seed
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
-from posbias.backends.cpu import computing_dtype
-from posbias.backends.interface import Source
-from posbias.backends.loading import count_weights, load_config, load_model
 from posbias.console import say
 from posbias.files import check_format, read_json, write_json
+from posbias.models.cpu import computing_dtype
+from posbias.models.interface import Source
+from posbias.models.loading import count_weights, load_config, load_model
 from posbias.training.arguments import training_arguments
 from posbias.training.attention import set_attention_dropout, use_flash_if_possible
 from posbias.training.checkpoints import saving_to

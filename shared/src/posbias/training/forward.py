@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from posbias.backends.prefill import padded
+from posbias.models.prefill import padded
 from posbias.training.objective import Example
 from posbias.training.packing import can_pack, pack
 

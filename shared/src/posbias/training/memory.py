@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from posbias.backends.loading import count_weights
+from posbias.models.loading import count_weights
 from posbias.training.objective import Example
 from posbias.training.ranks import rank_count
 from posbias.training.recipe import Recipe

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from posbias.backends.encoding import PromptEncoder
+from posbias.models.encoding import PromptEncoder
 
 NO_LOSS = -100  # in a response that is `read_as` something else
 

@@ -8,7 +8,7 @@ so only for a single row.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from posbias.backends.prefill import LIKE_LLAMA
+from posbias.models.prefill import LIKE_LLAMA
 
 # SDPA also pays for the pairs that its mask rules out, so its rows are kept short.
 ROW_TOKENS = 128

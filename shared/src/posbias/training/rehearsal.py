@@ -19,15 +19,15 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from posbias.backends.encoding import PromptEncoder
-from posbias.backends.interface import Sampled, Source
-from posbias.backends.loading import free_cards, load_model, load_tokenizer
-from posbias.backends.remembered import generate_once
-from posbias.backends.transformers_backend import TransformersBackend
 from posbias.console import say
-from posbias.data.general_text import as_asked, general_text
 from posbias.files import atomic
 from posbias.journal import Journal
+from posbias.models.encoding import PromptEncoder
+from posbias.models.interface import Sampled, Source
+from posbias.models.loading import free_cards, load_model, load_tokenizer
+from posbias.models.remembered import generate_once
+from posbias.models.transformers_backend import TransformersBackend
+from posbias.tasks.general_text import as_asked, general_text
 from posbias.training.forward import response_logits
 from posbias.training.objective import E, Example, Forward, Objective
 from posbias.training.ranks import is_first_rank, rank_count, wait_for_all

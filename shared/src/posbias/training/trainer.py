@@ -13,8 +13,8 @@ from torch import Tensor, distributed, nn
 from torch.utils.data import SequentialSampler
 from transformers import PrinterCallback, Trainer, TrainingArguments
 
-from posbias.backends.cpu import computing_on
 from posbias.console import progress
+from posbias.models.cpu import computing_on
 from posbias.training.checkpoints import (
     DIVERGED,
     AlreadyTrained,

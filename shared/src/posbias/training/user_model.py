@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
 
-from posbias.backends.loading import count_weights
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.files import set_aside
+from posbias.models.loading import count_weights
 from posbias.settings import given_fields, validate
 from posbias.training import ranks
 from posbias.training.fine_tuning import training_notes

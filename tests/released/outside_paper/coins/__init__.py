@@ -1,12 +1,17 @@
-"""Somebody else's paper, written as the docs of 0.1.0 say. It must keep running unedited."""
+"""Somebody else's paper, written as the docs of 0.1.0 say, after the changelog's upgrade steps."""
 
 from pathlib import Path
 
-from posbias.commands.options import new_app
-from posbias.commands.reproduce import reproduce_command
+from posbias.cli.options import new_app
+from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
 from posbias.errors import InputError
-from posbias.experiments.declarations import (
+from posbias.evaluation.intervals import Estimate, paired_bootstrap
+from posbias.evaluation.scores import Scores
+from posbias.evaluation.work import Work
+from posbias.experiments.runs.run import Outcome, Procedure, Run
+from posbias.experiments.runs.sweeps import sweep_run
+from posbias.experiments.tables.declarations import (
     Cell,
     Chart,
     Claim,
@@ -18,14 +23,9 @@ from posbias.experiments.declarations import (
     Plan,
     Table,
 )
-from posbias.experiments.runs import Outcome, Procedure, Run
-from posbias.experiments.work import Work
 from posbias.files import digest
-from posbias.metrics.intervals import Estimate, paired_bootstrap
-from posbias.probe.procedures import sweep_run
-from posbias.probe.scores import Scores
-from posbias.probe.settings import Sweep
 from posbias.settings import Settings
+from posbias.tasks.settings import Sweep
 
 
 class Coin(Settings):

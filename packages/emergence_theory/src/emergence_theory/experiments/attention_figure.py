@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from posbias.experiments.declarations import Evidence, Figure
-from posbias.experiments.runs import Run
+from posbias.experiments.runs.run import Run
+from posbias.experiments.tables.declarations import Evidence, Figure
 
 Data = list[dict[str, Any]]
 

@@ -9,10 +9,10 @@ import numpy as np
 from emergence_theory.masks import make_mask
 from emergence_theory.network.setup import GAPS, LABELS, TOKENS, Setup
 from emergence_theory.sinks import sinks_by_row, sinks_by_sequence, uniform_maps
-from posbias.experiments.contrasts import within
-from posbias.experiments.declarations import Address, Cell, Evidence, Noise
-from posbias.experiments.runs import Record
-from posbias.metrics.intervals import RISK, Estimate, over_seeds
+from posbias.evaluation.intervals import RISK, Estimate, over_seeds
+from posbias.experiments.runs.run import Record
+from posbias.experiments.tables.contrasts import within
+from posbias.experiments.tables.declarations import Address, Cell, Evidence, Noise
 
 PROTOCOL = Setup()
 # The rival place has the other class's label in 4 of 7 sequences, and the two may be the same.

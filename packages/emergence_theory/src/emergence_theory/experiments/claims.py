@@ -18,9 +18,9 @@ from emergence_theory.experiments.cells import (
 )
 from emergence_theory.masks import center_nodes, make_mask
 from emergence_theory.network.setup import LABELS, TOKENS, Answers, Encoding, Setup, Vocabulary
-from posbias.experiments.contrasts import bound_of, within
-from posbias.experiments.declarations import Bound, Central, Part, Row, Tables, Values, claim
-from posbias.metrics.intervals import Estimate
+from posbias.evaluation.intervals import Estimate
+from posbias.experiments.tables.contrasts import bound_of, within
+from posbias.experiments.tables.declarations import Bound, Central, Part, Row, Tables, Values, claim
 
 # Each pair of figures is on Gaussian data, and on the fixed vocabulary.
 WITHOUT_RESIDUALS = ("figure4", "figure13")

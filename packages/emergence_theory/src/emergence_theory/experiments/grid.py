@@ -16,9 +16,9 @@ from emergence_theory.experiments.long_training_figure import (
 )
 from emergence_theory.experiments.theory_figures import theory_figures
 from emergence_theory.network.setup import BATCH, GAPS, TOKENS, WIDTH, DataScale, Encoding, Setup
-from posbias.experiments.declarations import Chart, Figure, Plan, Table
-from posbias.experiments.runs import Procedure, Run
-from posbias.experiments.work import Work
+from posbias.evaluation.work import Work
+from posbias.experiments.runs.run import Procedure, Run
+from posbias.experiments.tables.declarations import Chart, Figure, Plan, Table
 from posbias.settings import Settings
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from emergence_theory.network.setup import GAPS, Setup
-from posbias.experiments.declarations import Evidence, Figure
-from posbias.experiments.reference import read_reference
-from posbias.experiments.runs import Run
+from posbias.experiments.runs.run import Run
+from posbias.experiments.tables.declarations import Evidence, Figure
+from posbias.experiments.tables.reference import read_reference
 
 LONG_TRAINING = "long_training"
 REFERENCE = Path(__file__).parents[1] / "reference.csv"

@@ -14,7 +14,7 @@ from emergence_theory.theory.check import Check
 from emergence_theory.theory.encoding_checks import ENCODING_CHECKS
 from emergence_theory.theory.mask_checks import MASK_CHECKS
 from emergence_theory.theory.rollout import predict
-from posbias.experiments.declarations import Evidence, Figure
+from posbias.experiments.tables.declarations import Evidence, Figure
 
 Data = list[dict[str, Any]]
 

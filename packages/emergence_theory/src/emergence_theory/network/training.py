@@ -14,7 +14,7 @@ from emergence_theory.network.setup import Setup
 from emergence_theory.network.steps import Problem, advance, start
 from posbias.console import progress
 from posbias.errors import InputError
-from posbias.experiments.runs import Outcome, Task
+from posbias.experiments.runs.run import Outcome, Task
 
 STEPS_PER_CHECKPOINT = 2_000
 STEPS_PER_TEST = 20_000  # shows whether a gap was still moving at the end

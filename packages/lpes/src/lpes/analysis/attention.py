@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from posbias.backends.attention import last_attention
+from posbias.models.attention import last_attention
 
 BINS = 20
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from posbias.subject import Install
+from posbias.models.subject import Install
 
 
 @torch.inference_mode()

@@ -6,8 +6,8 @@ from lpes.experiments.claims import CLAIMS
 from lpes.experiments.config import Config
 from lpes.experiments.protocol import noise_of_value
 from lpes.experiments.tables import plan
-from posbias.experiments.declarations import Paper
-from posbias.experiments.evidence import model_and_data
+from posbias.experiments.tables.declarations import Paper
+from posbias.experiments.tables.evidence import model_and_data
 
 PAPER = Paper(
     package="lpes",

@@ -9,10 +9,10 @@ import numpy as np
 from lpes.curves import curvature
 from lpes.experiments.procedures import METHODS, UNIFORM
 from lpes.experiments.protocol import protocol
-from posbias.experiments.declarations import Cell, Evidence, Noise, Role
-from posbias.experiments.evidence import Records, cell, matched, numbers, tests_of
-from posbias.metrics.intervals import PERCENT, Estimate
-from posbias.metrics.marks import Marks
+from posbias.evaluation.intervals import PERCENT, Estimate
+from posbias.evaluation.marks import Marks
+from posbias.experiments.tables.declarations import Cell, Evidence, Noise, Role
+from posbias.experiments.tables.evidence import Records, cell, matched, numbers, tests_of
 
 COLUMN_NAMES = {
     "zeroscrolls": {

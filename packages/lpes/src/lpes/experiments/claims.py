@@ -6,8 +6,10 @@ from functools import partial
 from math import exp, expm1
 
 from lpes.experiments.cells import benchmark_marks, gain_row, log_time_ratios, thousandths
-from posbias.experiments.contrasts import Contrasts, difference
-from posbias.experiments.declarations import (
+from posbias.evaluation.intervals import Estimate
+from posbias.evaluation.marks import contrast, gap
+from posbias.experiments.tables.contrasts import Contrasts, difference
+from posbias.experiments.tables.declarations import (
     Central,
     Claim,
     Formula,
@@ -17,9 +19,7 @@ from posbias.experiments.declarations import (
     Values,
     claim,
 )
-from posbias.experiments.evidence import pooled_lead
-from posbias.metrics.intervals import Estimate
-from posbias.metrics.marks import contrast, gap
+from posbias.experiments.tables.evidence import pooled_lead
 
 TASKS = ("kv", "mdqa", "long_context")
 NO_SLOWER = 1.05  # times the base model's time

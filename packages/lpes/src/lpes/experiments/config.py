@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from lpes.search.settings import Strategy
 from posbias.cures.registry import Treatment
 from posbias.errors import unknown
-from posbias.pipeline.own_cures import WithOwnCures
+from posbias.experiments.tables.own_cures import WithOwnCures
 from posbias.settings import Settings
 from posbias.tasks.settings import RouterTraining, Sweep
 

@@ -12,8 +12,8 @@ from lpes.experiments.config import Config
 from lpes.experiments.procedures import ATTENTION
 from lpes.runs.settings import Analysis
 from lpes.search.found import Found
-from posbias.experiments.declarations import Evidence, Figure
-from posbias.pipeline.runs import Runs
+from posbias.experiments.runs.sweeps import Runs
+from posbias.experiments.tables.declarations import Evidence, Figure
 from posbias.tasks.settings import Sweep
 
 

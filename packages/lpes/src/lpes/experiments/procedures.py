@@ -4,10 +4,10 @@ from dataclasses import replace
 from math import inf
 
 from lpes.runs.settings import Analysis, Benchmark, Timing
-from posbias.experiments.coin_flips import coin_flips
-from posbias.experiments.work import Work
-from posbias.pipeline.runs import procedure
-from posbias.tasks import costs
+from posbias.evaluation import costs
+from posbias.evaluation.work import Work
+from posbias.experiments.runs.coin_flips import coin_flips
+from posbias.experiments.runs.sweeps import procedure
 
 # By their names in the tables.
 METHODS = {

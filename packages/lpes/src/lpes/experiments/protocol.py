@@ -5,9 +5,9 @@ from pathlib import PurePath
 from typing import Any
 
 from lpes.experiments.procedures import METHODS
-from posbias.experiments.declarations import Address, Noise, noise_of_percent
-from posbias.experiments.evidence import Protocol, Records, task_of
-from posbias.experiments.runs import Record
+from posbias.experiments.runs.run import Record
+from posbias.experiments.tables.declarations import Address, Noise, noise_of_percent
+from posbias.experiments.tables.evidence import Protocol, Records, task_of
 
 # Those with known values. A converted copy counts if its folder keeps the name.
 PAPER_MODELS = ("vicuna-7b-v1.5", "StableBeluga-7B")

@@ -11,14 +11,14 @@ from lpes.analysis.similarity import distances, variations
 from lpes.analysis.timing import time_methods
 from lpes.search.found import Found
 from posbias.console import progress
-from posbias.data.sources import with_files
-from posbias.experiments.one_by_one import Done, one_by_one
-from posbias.experiments.runs import PendingRun
+from posbias.evaluation.trials import Trials
+from posbias.experiments.runs.one_by_one import Done, one_by_one
+from posbias.experiments.runs.run import PendingRun
+from posbias.experiments.runs.workers import plain_subject, with_fits
 from posbias.journal import Journal
-from posbias.pipeline.workers import plain_subject, with_fits
-from posbias.probe.trials import Trials
+from posbias.models.subject import Install
 from posbias.rope.patch import patch_rope
-from posbias.subject import Install
+from posbias.tasks.sources import with_files
 from posbias.tasks.task import open_task
 
 # From the model, and a prompt's number and ids, to a value for each variant.

@@ -11,10 +11,10 @@ from lpes.runs.settings import Benchmark
 from lpes.tasks.stand_ins import choice_task
 from posbias.console import progress
 from posbias.errors import InputError
-from posbias.experiments.one_by_one import Done, one_by_one
-from posbias.experiments.runs import PendingRun
+from posbias.experiments.runs.one_by_one import Done, one_by_one
+from posbias.experiments.runs.run import PendingRun
+from posbias.experiments.runs.workers import cured_subject
 from posbias.journal import Journal
-from posbias.pipeline.workers import cured_subject
 
 BATCH_SIZE = 8
 

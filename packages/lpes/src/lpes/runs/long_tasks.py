@@ -5,15 +5,15 @@ from pathlib import Path
 from lpes.runs.settings import Benchmark
 from lpes.tasks import leval, stand_ins, zeroscrolls
 from lpes.tasks.long_item import LongItem
-from posbias.backends.encoding import PromptEncoder
-from posbias.backends.interface import Decoding
-from posbias.backends.remembered import generate_once
-from posbias.data.sources import locate
 from posbias.errors import InputError
-from posbias.experiments.one_by_one import Done, one_by_one
-from posbias.experiments.runs import PendingRun
+from posbias.experiments.runs.one_by_one import Done, one_by_one
+from posbias.experiments.runs.run import PendingRun
+from posbias.experiments.runs.workers import cured_subject
 from posbias.journal import Journal
-from posbias.pipeline.workers import cured_subject
+from posbias.models.encoding import PromptEncoder
+from posbias.models.interface import Decoding
+from posbias.models.remembered import generate_once
+from posbias.tasks.sources import locate
 
 SUMMARY_TOKENS = 512
 ANSWER_TOKENS = 64

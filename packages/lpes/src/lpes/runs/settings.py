@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from posbias.backends.interface import Source
 from posbias.cures.registry import Treatment
-from posbias.pipeline.runs import CuredSweep, UnderCures
+from posbias.experiments.runs.sweeps import CuredSweep, UnderCures
+from posbias.models.interface import Source
 
 
 class Analysis(CuredSweep):

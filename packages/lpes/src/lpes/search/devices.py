@@ -13,7 +13,7 @@ import torch
 
 from lpes.search.examples import Examples
 from lpes.search.judge import Judge, Request, Scored
-from posbias.subject import Subject
+from posbias.models.subject import Subject
 
 ScoreCandidates = Callable[
     [Sequence[Request]], Iterator[Scored]

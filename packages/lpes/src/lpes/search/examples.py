@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from lpes.search.settings import Strategy
-from posbias.backends.interface import Decoding
-from posbias.probe.trials import Trials
-from posbias.subject import Subject
+from posbias.evaluation.trials import Trials
+from posbias.models.interface import Decoding
+from posbias.models.subject import Subject
 from posbias.tasks.task import Task, Trial
 
 

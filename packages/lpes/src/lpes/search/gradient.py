@@ -10,8 +10,8 @@ import torch
 from lpes.curves import Scales, rounded
 from lpes.search.examples import Examples
 from lpes.search.settings import Strategy
-from posbias.backends.encoding import PromptEncoder
 from posbias.console import progress
+from posbias.models.encoding import PromptEncoder
 from posbias.rope.patch import patch_rope
 
 RATE = 0.01  # Adam's step on log(scale), as a share of the range

@@ -8,10 +8,10 @@ import numpy as np
 
 from lpes.curves import Scales
 from lpes.search.examples import Examples
-from posbias.backends.interface import Backend
 from posbias.errors import InputError
-from posbias.probe.grading import grade
-from posbias.subject import Rescale
+from posbias.evaluation.grading import grade
+from posbias.models.interface import Backend
+from posbias.models.subject import Rescale
 
 
 class Request(NamedTuple):

@@ -19,7 +19,7 @@ from lpes.search.usable_range import DOWNWARD, UPWARD, UsableRange, usable_range
 from posbias.console import progress
 from posbias.files import digest
 from posbias.journal import Journal
-from posbias.subject import Subject
+from posbias.models.subject import Subject
 from posbias.tasks.task import Task
 
 JOURNAL = "marks.jsonl"

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from lpes.tasks.long_item import LongItem
-from posbias.data.rows import read_rows
 from posbias.errors import InputError
+from posbias.tasks.reading.rows import read_rows
 
 ROOM = 512  # tokens that the benchmark leaves free after the prompt
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from posbias.backends.encoding import PromptEncoder
 from posbias.errors import InputError
+from posbias.models.encoding import PromptEncoder
 
 MOST_CHARACTERS_A_TOKEN = 20  # bounds the search in a book-length document
 

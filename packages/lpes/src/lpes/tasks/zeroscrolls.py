@@ -12,9 +12,9 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from lpes.tasks.long_item import LongItem
-from posbias.data.rows import read_rows
 from posbias.errors import InputError
-from posbias.metrics.answers import f1
+from posbias.tasks.answers import f1
+from posbias.tasks.reading.rows import read_rows
 
 TEXTS = ("id", "input", "output", "truncation_seperator")  # spelt so in the data
 INDICES = ("document_start_index", "query_start_index")

@@ -6,8 +6,8 @@ from pos2distill.experiments.claims import CLAIMS
 from pos2distill.experiments.config import Config
 from pos2distill.experiments.plan import plan
 from pos2distill.experiments.protocol import noise_of_value
-from posbias.experiments.declarations import Paper
-from posbias.experiments.evidence import model_and_data
+from posbias.experiments.tables.declarations import Paper
+from posbias.experiments.tables.evidence import model_and_data
 
 PAPER = Paper(
     package="pos2distill",

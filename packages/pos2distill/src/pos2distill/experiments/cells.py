@@ -7,11 +7,11 @@ from operator import itemgetter
 import numpy as np
 
 from pos2distill.experiments.protocol import is_trained, protocol
-from posbias.experiments.declarations import Cell, Evidence
-from posbias.experiments.evidence import Records, cell, task_of, tests_of
-from posbias.experiments.runs import Run
-from posbias.metrics.intervals import Estimate
-from posbias.metrics.marks import Marks, Reading, gap, mean, mean_of
+from posbias.evaluation.intervals import Estimate
+from posbias.evaluation.marks import Marks, Reading, gap, mean, mean_of
+from posbias.experiments.runs.run import Run
+from posbias.experiments.tables.declarations import Cell, Evidence
+from posbias.experiments.tables.evidence import Records, cell, task_of, tests_of
 
 QUARTERS = ("0%", "25%", "50%", "75%", "100%")
 SHOWN_TOKENS = 10

@@ -7,9 +7,9 @@ from operator import itemgetter
 from pos2distill.experiments.cells import kinds_of_placement, marks_of
 from pos2distill.experiments.procedures import REASON, Reasoning
 from pos2distill.experiments.protocol import is_trained
-from posbias.experiments.contrasts import Contrasts, difference, mean_difference
-from posbias.experiments.declarations import Central, Part, Row, Tables, Values, claim
-from posbias.pipeline.runs import CuredSweep
+from posbias.experiments.runs.sweeps import CuredSweep
+from posbias.experiments.tables.contrasts import Contrasts, difference, mean_difference
+from posbias.experiments.tables.declarations import Central, Part, Row, Tables, Values, claim
 from posbias.tasks.settings import Sweep, choose_positions
 
 R1, R2 = "Pos2Distill", "R2"  # as the rows' roles name them

@@ -7,8 +7,8 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from pos2distill.settings import R1Teaching, R2Teaching
 from posbias.errors import unknown
-from posbias.experiments.stand_ins import with_lora
-from posbias.pipeline.own_cures import WithOwnCures
+from posbias.experiments.runs.stand_ins import with_lora
+from posbias.experiments.tables.own_cures import WithOwnCures
 from posbias.settings import Settings
 from posbias.tasks.settings import RouterTraining
 

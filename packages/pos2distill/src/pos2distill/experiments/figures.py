@@ -8,7 +8,7 @@ import numpy as np
 
 from pos2distill.experiments.names import Names
 from pos2distill.experiments.procedures import ATTENTION, DIVERGENCE
-from posbias.experiments.declarations import Evidence, Figure
+from posbias.experiments.tables.declarations import Evidence, Figure
 
 Data = list[dict[str, Any]]
 

@@ -8,8 +8,8 @@ from pos2distill.experiments.procedures import REASON, ROPE, TRAINED, Analysis, 
 from pos2distill.r2.settings import HopSweep
 from posbias.cures.registry import Treatment
 from posbias.errors import InputError, unknown
-from posbias.experiments.runs import Procedure, Run
-from posbias.pipeline.runs import Runs
+from posbias.experiments.runs.run import Procedure, Run
+from posbias.experiments.runs.sweeps import Runs
 from posbias.settings import validate
 from posbias.tasks.settings import DEFAULT_QUESTIONS, Sweep
 

@@ -7,8 +7,8 @@ from pos2distill.experiments import figures, reasoning_tables, retrieval_tables
 from pos2distill.experiments.config import Config
 from pos2distill.experiments.names import Names
 from posbias.errors import InputError
-from posbias.experiments.declarations import Figure, Plan, Table
-from posbias.pipeline.runs import Runs
+from posbias.experiments.runs.sweeps import Runs
+from posbias.experiments.tables.declarations import Figure, Plan, Table
 
 OUTPUTS: dict[str, Callable[[Names], Table | Figure]] = {
     "table1": retrieval_tables.table1,

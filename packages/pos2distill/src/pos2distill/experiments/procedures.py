@@ -7,10 +7,10 @@ from typing import Any
 from pydantic import PositiveInt
 
 from pos2distill.r2.settings import HopSweep, placement_name
-from posbias.experiments.coin_flips import coin_flips
-from posbias.experiments.work import Work
-from posbias.pipeline.runs import CuredSweep, UnderCures, procedure
-from posbias.tasks import costs
+from posbias.evaluation import costs
+from posbias.evaluation.work import Work
+from posbias.experiments.runs.coin_flips import coin_flips
+from posbias.experiments.runs.sweeps import CuredSweep, UnderCures, procedure
 
 PLAIN = {"align": False, "anchor": 0}
 # How each changes R1.

@@ -5,10 +5,10 @@ from typing import Any
 
 from pos2distill.experiments.procedures import ROPE
 from pos2distill.settings import PAPER_RECIPE
-from posbias.experiments.declarations import Address, Noise, noise_of_percent
-from posbias.experiments.evidence import Protocol, Records, task_of
-from posbias.experiments.runs import Record
-from posbias.metrics.marks import Marks
+from posbias.evaluation.marks import Marks
+from posbias.experiments.runs.run import Record
+from posbias.experiments.tables.declarations import Address, Noise, noise_of_percent
+from posbias.experiments.tables.evidence import Protocol, Records, task_of
 
 PAPER_FAMILIES = ("Mistral-7B", "Qwen1.5-7B", "Llama-3", "Qwen2.5-", "Llama-2-7b")
 PAPER_QUESTIONS = 500

@@ -5,8 +5,8 @@ from functools import partial
 from pos2distill.experiments import cells
 from pos2distill.experiments.names import Names
 from pos2distill.experiments.retrieval_tables import by_column
-from posbias.experiments.declarations import Chart, Role, Table
-from posbias.experiments.runs import Run
+from posbias.experiments.runs.run import Run
+from posbias.experiments.tables.declarations import Chart, Role, Table
 
 BY_KIND = Chart("bars", "", "exact match (%)", columns="avg")
 PLACEMENTS = (

@@ -7,8 +7,8 @@ from pos2distill.experiments import cells
 from pos2distill.experiments.names import Names
 from pos2distill.experiments.procedures import DIVERGENCE, PERPLEXITY, ROPE, TRAINED
 from posbias.errors import InputError
-from posbias.experiments.declarations import ONE_PANEL, Chart, Role, Table
-from posbias.experiments.runs import Run
+from posbias.experiments.runs.run import Run
+from posbias.experiments.tables.declarations import ONE_PANEL, Chart, Role, Table
 
 Rows = dict[str, list[Run]]
 Roles = dict[str, Role]

@@ -13,7 +13,7 @@ from pos2distill.r2.settings import Placement
 from pos2distill.r2.trials import HopTrials
 from pos2distill.settings import R2
 from pos2distill.teacher import ask_teacher
-from posbias.subject import Subject
+from posbias.models.subject import Subject
 from posbias.training.objective import Example
 
 

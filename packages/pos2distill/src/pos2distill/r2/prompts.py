@@ -4,8 +4,8 @@ import re
 
 from pos2distill.r2.questions import HopQuestion
 from pos2distill.r2.settings import Placement
-from posbias.data.prompts import fill, numbered_passages
-from posbias.metrics.answers import exact_match, normalise
+from posbias.tasks.answers import exact_match, normalise
+from posbias.tasks.prompts import fill, numbered_passages
 
 _ENDING = 'End with "The answer is:" and the answer alone.\n\n{documents}\n\nQuestion: {question}'
 TEMPLATES = {

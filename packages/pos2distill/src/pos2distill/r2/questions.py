@@ -6,8 +6,8 @@ from itertools import count
 from random import Random
 
 from pos2distill.r2.settings import Placement
-from posbias.data.questions import Document, Split, split_of
 from posbias.errors import InputError
+from posbias.tasks.questions import Document, Split, split_of
 
 SYLLABLES = ("BDKLMNRSTV", "aeiou", "lmnrs", "aio", ("", "n", "s"))
 NUMBERS = range(10, 100)

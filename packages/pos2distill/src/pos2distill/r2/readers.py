@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pos2distill.r2.questions import HopQuestion
-from posbias.data.schemas import read_questions
+from posbias.tasks.reading.schemas import read_questions
 
 
 def read_hop_questions(path: Path, counts: Counter[str]) -> Iterator[HopQuestion]:

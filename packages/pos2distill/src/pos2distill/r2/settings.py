@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from posbias.backends.interface import Source
-from posbias.tasks import costs
+from posbias.evaluation import costs
+from posbias.models.interface import Source
 
 Placement = tuple[NonNegativeInt, ...]  # each hop's place, from 0 as in the paper
 

@@ -8,14 +8,14 @@ from pos2distill.r2.prompts import hop_prompt
 from pos2distill.r2.questions import HopQuestion, box_questions
 from pos2distill.r2.readers import read_hop_questions
 from pos2distill.r2.settings import HopSweep, Placement
-from posbias.backends.encoding import PromptEncoder
-from posbias.backends.interface import Backend, Completion, Decoding
-from posbias.backends.loading import load_config, load_tokenizer
-from posbias.backends.remembered import generate_once
-from posbias.data.questions import Split, split_of
 from posbias.errors import InputError
 from posbias.files import digest
 from posbias.journal import Journal
+from posbias.models.encoding import PromptEncoder
+from posbias.models.interface import Backend, Completion, Decoding
+from posbias.models.loading import load_config, load_tokenizer
+from posbias.models.remembered import generate_once
+from posbias.tasks.questions import Split, split_of
 
 GENERATED_FACTS = 12
 

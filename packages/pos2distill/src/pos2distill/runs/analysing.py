@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from pos2distill.analysis import attention_by_item, divergence_by_token, perplexity
-from posbias.backends.loading import load_model
 from posbias.console import progress
-from posbias.data.questions import Question
-from posbias.data.sources import with_files
-from posbias.experiments.one_by_one import Done, one_by_one
-from posbias.experiments.runs import PendingRun
+from posbias.evaluation.grading import grade
+from posbias.evaluation.trials import Trials
+from posbias.experiments.runs.one_by_one import Done, one_by_one
+from posbias.experiments.runs.run import PendingRun
+from posbias.experiments.runs.workers import cured_subject
 from posbias.journal import Journal
-from posbias.pipeline.workers import cured_subject
-from posbias.probe.grading import grade
-from posbias.probe.trials import Trials
+from posbias.models.loading import load_model
+from posbias.tasks.questions import Question
+from posbias.tasks.sources import with_files
 from posbias.training.objective import Example
 
 

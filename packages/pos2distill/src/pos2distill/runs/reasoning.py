@@ -11,14 +11,14 @@ from pos2distill.r2.prompts import final_answer, is_right
 from pos2distill.r2.questions import HopQuestion
 from pos2distill.r2.settings import HopSweep, placement_name
 from pos2distill.r2.trials import HopTrials
-from posbias.data.questions import Split
-from posbias.data.sources import with_files
 from posbias.errors import InputError
-from posbias.experiments.one_by_one import Done, one_by_one
-from posbias.experiments.runs import PendingRun
-from posbias.pipeline.checking import LONGEST
-from posbias.pipeline.workers import cured_subject
-from posbias.subject import Subject
+from posbias.experiments.runs.checking import LONGEST
+from posbias.experiments.runs.one_by_one import Done, one_by_one
+from posbias.experiments.runs.run import PendingRun
+from posbias.experiments.runs.workers import cured_subject
+from posbias.models.subject import Subject
+from posbias.tasks.questions import Split
+from posbias.tasks.sources import with_files
 
 
 @one_by_one

@@ -7,11 +7,11 @@ from typing import get_args
 
 from pydantic import NonNegativeInt
 
-from posbias.data.sources import locate
 from posbias.errors import InputError
 from posbias.files import digest
-from posbias.metrics.answers import normalise
 from posbias.settings import Settings
+from posbias.tasks.answers import normalise
+from posbias.tasks.sources import locate
 from where_is_answer.data.corpus import Article, Corpus, PlacedQuestion, Split
 from where_is_answer.data.finder import Finder, Unplaced
 from where_is_answer.data.readers import Asked, read_asked, read_records

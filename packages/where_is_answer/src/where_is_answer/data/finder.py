@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import cache
 from itertools import islice
 
-from posbias.data.bm25 import BM25
-from posbias.data.passages import gist
-from posbias.metrics.answers import contains_answer
-from posbias.metrics.words import words
+from posbias.tasks.answers import contains_answer
+from posbias.tasks.bm25 import BM25
+from posbias.tasks.passages import gist
+from posbias.tasks.words import words
 from where_is_answer.data.corpus import Article
 from where_is_answer.data.readers import Asked
 

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
-from posbias.data.passages import gist
 from posbias.errors import InputError
 from posbias.files import digest
+from posbias.tasks.passages import gist
 from where_is_answer.data.corpus import Article, Corpus, PlacedQuestion, Split
 from where_is_answer.data.finder import Finder, Unplaced
 from where_is_answer.data.readers import Asked

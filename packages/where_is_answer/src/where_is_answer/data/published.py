@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from posbias.data.sources import locate
 from posbias.errors import InputError
+from posbias.tasks.sources import locate
 from where_is_answer.data.corpus import Corpus, PlacedQuestion, Split
 from where_is_answer.data.readers import read_asked, read_documents
 

@@ -5,9 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from posbias.data.fields import Columns, Fields, Row, answers_of, as_text, is_unanswerable, required
-from posbias.data.rows import format_of, read_rows
 from posbias.errors import InputError, unknown
+from posbias.tasks.reading.fields import (
+    Columns,
+    Fields,
+    Row,
+    answers_of,
+    as_text,
+    is_unanswerable,
+    required,
+)
+from posbias.tasks.reading.rows import format_of, read_rows
 from posbias.text_files import LARGEST_TEXT, MARKDOWN, PLAIN_TEXT, read_text, suffix_of
 from where_is_answer.data.corpus import Article, Split, split_sentences
 from where_is_answer.data.prose import documents_in

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from posbias.experiments.declarations import Paper
+from posbias.experiments.tables.declarations import Paper
 from where_is_answer.experiments.claims import CLAIMS
 from where_is_answer.experiments.config import Config
 from where_is_answer.experiments.protocol import model_and_data, noise_of_value

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posbias.experiments.declarations import Cell, Evidence
-from posbias.experiments.evidence import Read, Records, cell, numbers
-from posbias.experiments.runs import Run
-from posbias.metrics.marks import Marks
+from posbias.evaluation.marks import Marks
+from posbias.experiments.runs.run import Run
+from posbias.experiments.tables.declarations import Cell, Evidence
+from posbias.experiments.tables.evidence import Read, Records, cell, numbers
 from where_is_answer.data.films import FEWEST_SENTENCES
 from where_is_answer.experiments.protocol import protocol
 from where_is_answer.recall import LIMITS, METRICS, POOLED_FROM, Metric, position_name

@@ -12,10 +12,10 @@ from itertools import product
 from math import inf, log
 from pathlib import PurePath
 
-from posbias.backends.interface import Source
-from posbias.experiments.contrasts import Contrasts, difference, mean_difference, within
-from posbias.experiments.declarations import Central, Part, Row, Tables, Values, claim
-from posbias.metrics.marks import gap
+from posbias.evaluation.marks import gap
+from posbias.experiments.tables.contrasts import Contrasts, difference, mean_difference, within
+from posbias.experiments.tables.declarations import Central, Part, Row, Tables, Values, claim
+from posbias.models.interface import Source
 from where_is_answer.experiments.cells import at, average, by_position, log_perplexity
 from where_is_answer.experiments.tables import ON_FILMS
 from where_is_answer.recall import POOLED_FROM, position_name

@@ -5,8 +5,8 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from posbias.backends.interface import Source
-from posbias.experiments.stand_ins import with_lora
+from posbias.experiments.runs.stand_ins import with_lora
+from posbias.models.interface import Source
 from posbias.settings import Settings
 from posbias.training.recipe import Recipe
 from where_is_answer.settings import DROPOUT, PAPER_RECIPE, Data, Scratch, Style

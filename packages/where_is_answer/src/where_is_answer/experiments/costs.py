@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from posbias.backends.interface import Source
-from posbias.experiments.work import Work
+from posbias.evaluation.work import Work
+from posbias.models.interface import Source
 from where_is_answer.settings import Data, Paraphrasing, RecallTest, Scratch, Training
 
 # Assumed tokens.

@@ -4,14 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from posbias.backends.identity import model_fingerprint
-from posbias.backends.interface import Source
-from posbias.data.sources import fingerprint
 from posbias.errors import InputError
-from posbias.experiments.runs import Procedure, Run
+from posbias.experiments.runs.run import Procedure, Run
+from posbias.experiments.runs.sweeps import Runs
 from posbias.files import digest
-from posbias.pipeline.runs import Runs
+from posbias.models.identity import model_fingerprint
+from posbias.models.interface import Source
 from posbias.settings import Settings, validate
+from posbias.tasks.sources import fingerprint
 from where_is_answer.data.generators import languages
 from where_is_answer.experiments import costs
 from where_is_answer.experiments.config import Config, ModelAndData

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import PurePath
 
-from posbias.backends.interface import Source
-from posbias.experiments.declarations import Address, Noise, noise_of_percent
-from posbias.experiments.evidence import Protocol, Records
-from posbias.experiments.runs import Record
+from posbias.experiments.runs.run import Record
+from posbias.experiments.tables.declarations import Address, Noise, noise_of_percent
+from posbias.experiments.tables.evidence import Protocol, Records
+from posbias.models.interface import Source
 from where_is_answer.settings import PAPER_RECIPE, Data, RecallTest
 
 PAPER_MODELS = (

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from posbias.errors import InputError, unknown
-from posbias.experiments.declarations import ONE_PANEL, Chart, Plan, Role, Table
-from posbias.experiments.evidence import Read
-from posbias.experiments.runs import Run
+from posbias.experiments.runs.run import Run
+from posbias.experiments.tables.declarations import ONE_PANEL, Chart, Plan, Role, Table
+from posbias.experiments.tables.evidence import Read
 from where_is_answer.experiments.cells import (
     Column,
     at,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from posbias.backends.interface import Source
+from posbias.models.interface import Source
 from where_is_answer.paraphrases import read_paraphrases
 from where_is_answer.recipes import balanced
 from where_is_answer.runs.corpora import corpus_of

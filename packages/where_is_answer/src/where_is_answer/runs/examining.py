@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from posbias.backends.interface import Source
-from posbias.backends.loading import choose_device, load_model
 from posbias.errors import InputError
-from posbias.experiments.one_by_one import Done, one_by_one
-from posbias.experiments.runs import PendingRun
+from posbias.experiments.runs.one_by_one import Done, one_by_one
+from posbias.experiments.runs.run import PendingRun
 from posbias.journal import Journal
+from posbias.models.interface import Source
+from posbias.models.loading import choose_device, load_model
 from posbias.training.recipe import MODEL
 from where_is_answer.measures import ask, attention_entropy, decoding_for, log_perplexities
 from where_is_answer.runs.corpora import corpus_of

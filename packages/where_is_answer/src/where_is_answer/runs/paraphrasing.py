@@ -1,9 +1,9 @@
 """Writing paraphrases, as a run of the graph."""
 
-from posbias.experiments.one_by_one import Done, one_by_one
-from posbias.experiments.runs import PendingRun
+from posbias.experiments.runs.one_by_one import Done, one_by_one
+from posbias.experiments.runs.run import PendingRun
+from posbias.experiments.runs.workers import plain_subject
 from posbias.journal import Journal
-from posbias.pipeline.workers import plain_subject
 from where_is_answer.paraphrases import write_paraphrases
 from where_is_answer.runs.corpora import PARAPHRASES, corpus_of
 

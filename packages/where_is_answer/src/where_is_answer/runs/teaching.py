@@ -5,10 +5,10 @@ from pathlib import Path
 
 import torch
 
-from posbias.backends.interface import Source
-from posbias.experiments.launching import trained
-from posbias.experiments.one_by_one import Done, one_by_one
-from posbias.experiments.runs import PendingRun
+from posbias.experiments.runs.launching import trained
+from posbias.experiments.runs.one_by_one import Done, one_by_one
+from posbias.experiments.runs.run import PendingRun
+from posbias.models.interface import Source
 from posbias.training import ranks
 from posbias.training.recipe import MODEL
 from where_is_answer.paraphrases import read_paraphrases

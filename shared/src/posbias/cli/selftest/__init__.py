@@ -1,0 +1,1 @@
+"""Every kind of job on random weights, compared with the CPU."""

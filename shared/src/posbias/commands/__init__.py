@@ -1,1 +1,0 @@
-"""The command line. Heavy imports wait inside each command, so that help is quick."""

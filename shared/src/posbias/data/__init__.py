@@ -1,1 +1,0 @@
-"""Questions, their documents, and the prompts made from them."""

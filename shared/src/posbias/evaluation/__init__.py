@@ -1,0 +1,1 @@
+"""Asking a subject a task, and what its scores show."""

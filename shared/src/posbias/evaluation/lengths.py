@@ -1,0 +1,46 @@
+"""The lengths that a user asks for, in items or in tokens."""
+
+import re
+
+from posbias.errors import InputError
+from posbias.evaluation.trials import Trials
+from posbias.models.subject import Subject
+from posbias.tasks.task import Task
+
+CHARACTERS_A_TOKEN = 4  # assumed, where there is no tokenizer
+
+
+def lengths_in(option: str, text: str) -> list[int]:
+    """Rising. 2k is 2,048."""
+    parts = [re.fullmatch(r"(\d+)(k?)", part) for part in text.lower().replace(",", " ").split()]
+    lengths = {int(part[1]) * (1024 if part[2] else 1) for part in parts if part}
+    if not all(parts) or min(lengths, default=0) < 2:
+        raise InputError(
+            f"{option} takes numbers from 2 on, such as 5,10,20 or 2k,8k, and not {text!r}"
+        )
+    return sorted(lengths)
+
+
+def with_tokens(subject: Subject, task: Task, tokens: int, seed: int) -> Task:
+    """With about as many items as keep every prompt and its response within so many tokens."""
+
+    def longest(items: int, questions: int) -> float:
+        trials = Trials(
+            task.changed(items=items, positions=(1,), limit=questions), seed, "test", subject
+        )
+        count = (
+            trials.encoder.length if subject.has_weights else lambda p: len(p) / CHARACTERS_A_TOKEN
+        )
+        return max(count(trial.prompt) for trial in trials) + trials.decoding.max_new_tokens
+
+    def has_questions(items: int) -> bool:  # one with two gold passages needs three items
+        return any(task.changed(items=items).questions_in("test", seed))
+
+    items = fewest = next(filter(has_questions, range(2, task.items)), task.items)
+    if (shortest := longest(items, limit := task.settings.limit)) > tokens:
+        raise InputError(f"--tokens {tokens}: {items} items and a response take {shortest:.0f}")
+    for _ in range(4):  # a prompt also has words of its own, so this nears the answer from below
+        items = max(items, int(items * tokens / longest(items, min(3, limit))))
+    while (found := longest(items, limit)) > tokens:
+        items = max(fewest, min(items - 1, int(items * tokens / found)))
+    return task.changed(items=items)

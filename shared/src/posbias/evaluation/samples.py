@@ -1,0 +1,123 @@
+"""`samples.jsonl`: a subject's responses to some trials, each on disk the moment it is given."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from posbias.console import progress, say
+from posbias.evaluation.grading import grade
+from posbias.evaluation.trials import Trials
+from posbias.files import digest
+from posbias.journal import Entry, Journal
+from posbias.models.interface import Backend, Completion, UntilAnswered
+from posbias.models.reasoning import REASONING_TOKENS, reasoning_end
+from posbias.models.subject import Subject
+from posbias.tasks.task import Trial
+
+SAMPLES, EARLIER_SAMPLES = "samples.jsonl", "earlier-samples.jsonl"
+
+
+class Samples:
+    """Making one refuses a prompt that does not fit, and changes nothing on disk."""
+
+    def __init__(self, folder: Path, subject: Subject, trials: Trials) -> None:
+        self._subject, self._trials, sweep = subject, trials, trials.task.settings
+        patches = [patch.identity for patch in subject.patches]
+        self._context = [*subject.answerer, *(patches or [None]), trials.encoder.chat]
+        self._context += [asdict(trials.decoding), *["rewritten"] * len(subject.rewrites)]
+        self._tokens = {self._key(trial): trials.prompt_tokens(trial) for trial in trials}
+        self.log, self._earlier = (
+            Journal(folder / name, ("response", "flags")) for name in (SAMPLES, EARLIER_SAMPLES)
+        )
+
+        self._decoding, self._most_tokens = trials.decoding, trials.decoding.max_new_tokens
+        if sweep.scoring == "guarded":
+            self._decoding = UntilAnswered(self._decoding.max_new_tokens, self._decoding.stop)
+            longest = max(tokens or 0 for tokens in self._tokens.values())
+            room = trials.encoder.limit - longest if trials.encoder.limit else REASONING_TOKENS
+            self._most_tokens = sweep.max_new_tokens or min(REASONING_TOKENS, room)
+
+    def answer_the_rest(self, before_writing: Callable[[], None]) -> None:
+        stored = (self._earlier.entries | self.log.entries).items()
+        known = {key: e for key, e in stored if key in self._tokens and self._is_whole(e)}
+        with ExitStack() as stack:
+            backend = None
+            if len(known) < len(self._tokens):
+                backend = stack.enter_context(self._subject.open(chat=self._trials.encoder.chat))
+            before_writing()
+            dropped = (entry for key, entry in self.log.entries.items() if key not in known)
+            if others := [entry for entry in dropped if not _completion(entry).refused]:
+                self._earlier.replace([*self._earlier.entries.values(), *others])
+                say(f"{len(others)} samples of other settings were moved to {EARLIER_SAMPLES}")
+            self.log.replace(known.values())
+            count = stack.enter_context(progress("answers", len(self._tokens), len(known)))
+            if backend and not self._ask(backend, count):
+                say(f"The model reasons, so it gets {self._most_tokens} tokens (--max-new-tokens)")
+                self._decoding = replace(self._decoding, max_new_tokens=self._most_tokens)
+                self._ask(backend, count)
+
+    def graded_anew(self, trial: Trial) -> Entry:
+        stored = self.log.entries[self._key(trial)]
+        size = stored.get("prompt_characters", len(trial.prompt))  # the first release kept none
+        return stored | self._grades(trial, _completion(stored)) | {"prompt_characters": size}
+
+    def _ask(self, backend: Backend, count: Callable[[int], None]) -> bool:
+        """False, and at once, if a response needs more tokens and can have them."""
+        in_flight: dict[int, tuple[Trial, Entry]] = {}
+        answered, budget = set(self.log.entries), self._decoding.max_new_tokens
+
+        def prompts() -> Iterator[str]:
+            for index, trial in enumerate(t for t in self._trials if self._key(t) not in answered):
+                asked, tokens = trial, self._tokens[self._key(trial)]
+                if self._subject.rewrites:
+                    asked = replace(trial, parts=self._subject.rewrite(trial.parts))
+                    tokens = self._trials.prompt_tokens(asked)
+                size = {"prompt_tokens": tokens, "prompt_characters": len(asked.prompt)}
+                in_flight[index] = trial, size
+                yield asked.prompt
+
+        for done in backend.generate(prompts(), self._decoding):
+            if _ended_in_reasoning(done) and budget < self._most_tokens:
+                return False
+            trial, size = in_flight.pop(done.index)
+            sample = {"id": trial.id, "position": trial.position, "answers": trial.answers}
+            sample |= {"response": done.text, **self._grades(trial, done)}
+            sample |= {**size, "key": self._key(trial)}
+            if isinstance(self._decoding, UntilAnswered):
+                sample["max_new_tokens"] = budget
+            rare = {"reasoning": done.reasoning, "notes": list(backend.notes)}
+            self.log.append(sample | {name: value for name, value in rare.items() if value})
+            count(1)
+        return True
+
+    def _key(self, trial: Trial) -> str:
+        """Names all that the response depends on, so that none is served stale."""
+        return digest([self._context, trial.id, trial.position, trial.prompt])
+
+    def _grades(self, trial: Trial, done: Completion) -> Entry:
+        grades = grade(trial, done.text, done.ran_out, self._decoding, done.refused)
+        return {"answers": trial.answers, **grades}
+
+    def _is_whole(self, stored: Entry) -> bool:
+        """Whether asking again would give no more of the response, and no less."""
+        done, usual = _completion(stored), self._trials.decoding
+        if done.refused:  # the server may have been mended since
+            return False
+        budget = stored.get("max_new_tokens", usual.max_new_tokens)
+        if budget > self._most_tokens or (_ended_in_reasoning(done) and budget < self._most_tokens):
+            return False
+        # By the papers' rule, a response ends with its first line, even in the midst of reasoning.
+        by_the_papers_rule = "max_new_tokens" not in stored and usual.is_finished(done.text)
+        return not by_the_papers_rule or self._decoding.is_finished(done.text)
+
+
+def _completion(stored: Entry) -> Completion:
+    ran_out, refused = (flag in stored["flags"] for flag in ("ran_out_of_tokens", "refused"))
+    return Completion(0, stored["response"], ran_out, refused=refused)
+
+
+def _ended_in_reasoning(done: Completion) -> bool:
+    """A server may keep the reasoning to itself, and then gives no text at all."""
+    end = reasoning_end(done.text)
+    return done.ran_out and (end is None or bool(end or done.reasoning) or not done.text)

@@ -1,0 +1,75 @@
+"""A sweep's scores question by question: small enough to publish, and enough to judge again."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from posbias.evaluation.intervals import Estimate, proportion
+
+
+class Scores(BaseModel):
+    items: int
+    ids: list[str] = []  # of the questions
+    # By position, a "1" or "0" for each question, in one order.
+    correct: dict[int, str] = {}
+    guarded: dict[int, str] = {}
+    exact_match: dict[int, str] = {}
+    f1_sum: dict[int, float] = {}
+    flags: Counter[str] = Counter()
+    doubtful: dict[str, Counter[int]] = {}  # by cause and position, as `doubts` names them
+    prompt_characters: int = 0  # in all, as the model got them
+    notes: list[str] = []
+
+    def add(self, sample: dict[str, Any]) -> None:
+        position = sample["position"]
+        for name in ("correct", "guarded", "exact_match"):
+            marks = getattr(self, name)
+            marks[position] = marks.get(position, "") + str(int(sample[name]))
+        if len(marks[position]) > len(self.ids):
+            self.ids.append(sample["id"])
+        self.f1_sum[position] = round(self.f1_sum.get(position, 0) + sample["f1"], 4)
+        self.flags.update(flags := sample["flags"])
+        self.notes += [note for note in sample.get("notes", ()) if note not in self.notes]
+        self.prompt_characters += sample.get("prompt_characters", 0)
+        causes = {
+            "refused": "refused" in flags,
+            "empty": "empty_response" in flags,
+            "cut_off": "ran_out_of_tokens" in flags and not sample["guarded"],
+            "copied": "repeats_context" in flags and sample["guarded"],
+            "judge_unclear": "judge_unclear" in flags,
+        }
+        for cause in filter(causes.get, causes):
+            self.doubtful.setdefault(cause, Counter())[position] += 1
+
+    @property
+    def positions(self) -> list[int]:
+        return sorted(self.correct)
+
+    @property
+    def questions(self) -> int:
+        return len(self.correct[self.positions[0]])
+
+    @property
+    def strictest(self) -> str:
+        """The measure that a user's run draws its conclusions from."""
+        return "guarded" if self.guarded else "correct"
+
+    def curve(self, measure: str = "correct") -> dict[int, Estimate]:
+        marks = getattr(self, measure)
+        return {p: proportion(marks[p].count("1"), self.questions) for p in self.positions}
+
+    def percent(self) -> np.ndarray:
+        """[positions, questions], each 0 or 100."""
+        return np.array([[100.0 * int(m) for m in self.correct[p]] for p in self.positions])
+
+    def regions(self) -> dict[str, np.ndarray]:
+        """Each question's percent at the first, the inner and the last positions."""
+        percent = self.percent()
+        regions = {"start": percent[0]}
+        if len(percent) > 2:
+            regions["middle"] = percent[1:-1].mean(axis=0)
+        if len(percent) > 1:
+            regions["end"] = percent[-1]
+        return regions

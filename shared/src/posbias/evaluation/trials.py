@@ -1,0 +1,81 @@
+"""A task as one subject is asked it: every question at every position, made afresh on each pass."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from posbias.errors import InputError
+from posbias.models.encoding import PromptEncoder
+from posbias.models.interface import Decoding
+from posbias.models.subject import Subject
+from posbias.tasks.questions import Question, Split
+from posbias.tasks.settings import Sweep
+from posbias.tasks.task import Task, Trial, open_task
+
+
+class Trials:
+    """Loads a model's tokenizer and config, but not its weights."""
+
+    def __init__(
+        self, task: Task | Sweep, seed: int, split: Split = "test", subject: Subject | None = None
+    ) -> None:
+        """The subject defaults to the model that the task's settings name."""
+        self.task = task = task if isinstance(task, Task) else open_task(task)
+        self.items, self.positions, self.trial = task.items, task.positions, task.trial
+        self._seed, self._split, sweep = seed, split, task.settings
+        self.notes: list[str] = []  # on the data; complete after one pass
+
+        subject = subject or Subject(sweep)
+        usual = task.kind == "qa" or bool(sweep.system or sweep.template_arguments)
+        chat = usual if sweep.chat is None else sweep.chat
+        self.encoder = PromptEncoder(None, chat, None)
+        if subject.has_weights:
+            chat = chat and (bool(subject.tokenizer.chat_template) or sweep.chat is not None)
+            self.encoder = subject.encoder(chat=chat)
+
+        # Then the response can only start with the answer.
+        self.in_quotes = task.template.endswith('"') and not chat
+        short = self.in_quotes and sweep.task_name == "kv" and sweep.kv_form == "short"
+        # As in the benchmark, a passage's answer ends with its line, and a value may come later.
+        stop = ('"', "\n") if self.in_quotes else ("\n",) if task.kind == "qa" else ()
+        self.decoding = Decoding(
+            max_new_tokens=sweep.max_new_tokens or (8 if short else 100), stop=stop
+        )
+
+    def __iter__(self) -> Iterator[Trial]:
+        count, sweep = 0, self.task.settings
+        for question in self.questions():
+            count += 1
+            yield from (self.trial(question, position) for position in self.positions)
+        if not count:
+            short = " with so short a passage" * bool(sweep.passage_words)
+            raise InputError(
+                f"{self.task.name}: none of its questions{short} is in the {self._split} split"
+            )
+        self.notes = self.task.notes()
+        if sweep.data and count == sweep.limit:
+            self.notes = [*self.notes, f"Reading stopped at the limit of {count} questions."]
+
+    def questions(self) -> Iterator[Question]:
+        return self.task.questions_in(self._split, self._seed)
+
+    def by_question(self) -> list[list[Trial]]:
+        return [list(trials) for _, trials in groupby(self, lambda trial: trial.id)]
+
+    def ideal_response(self, trial: Trial) -> str:
+        """The first gold answer, as it would follow the prompt."""
+        return ("" if self.in_quotes else self.encoder.separator) + trial.answers[0]
+
+    def check(self) -> None:
+        """Read all questions, and refuse a prompt that does not fit."""
+        for trial in self:
+            self.prompt_tokens(trial)
+
+    def prompt_tokens(self, trial: Trial) -> int | None:
+        """Also refuses a prompt that does not fit. Unknown without the model's tokenizer."""
+        if self.encoder.tokenizer is None:
+            return None
+        try:
+            return len(self.encoder.encode(trial.prompt, self.decoding.max_new_tokens))
+        except InputError as error:
+            where = f"{self.task.name}, record" if self.task.settings.data else "question"
+            raise InputError(f"{where} {trial.id}: {error}; ask for fewer items") from None

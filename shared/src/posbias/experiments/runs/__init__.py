@@ -1,0 +1,1 @@
+"""Runs: their keys, their cost, their workers and their store."""

@@ -1,0 +1,145 @@
+"""The three runs behind every table of cures: a plain sweep, a fit, and a sweep under cures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from posbias.cures.registry import CURES, Treatment
+from posbias.evaluation import costs
+from posbias.evaluation.work import Work
+from posbias.experiments.runs.coin_flips import coin_flips
+from posbias.experiments.runs.run import Procedure, Run
+from posbias.files import digest
+from posbias.models.identity import model_fingerprint
+from posbias.settings import Settings
+from posbias.tasks.scorers import SCORERS
+from posbias.tasks.settings import Sweep, choose_positions
+from posbias.tasks.sources import data_sets, fingerprint
+from posbias.tasks.task import TASKS
+
+
+class UnderCures(Settings):
+    """The base of the settings of any run on a cured model. Each cure is fitted on those before."""
+
+    cures: tuple[Treatment, ...] = ()
+
+    @property
+    def effort(self) -> float:
+        return prod(CURES.load(treatment.name).effort for treatment in self.cures)
+
+
+class CuredSweep(UnderCures):
+    task: Sweep
+
+
+def procedure(
+    name: str,
+    function: str,
+    settings: type[Settings],
+    work: Callable[[Any], Work],
+    check: str | None = "posbias.experiments.runs.checking:check_test",
+    rehearsal: Callable[[Any], dict[str, Any]] | None = None,
+) -> Procedure:
+    """Of a run on one model. Its inputs are the model and the data sets that its `work` names."""
+
+    def inputs(given: Any, data: Path | None) -> dict[str, str]:
+        named = work(given)
+        files = {name: fingerprint(name, data) for name in named.data_sets}
+        if getattr(getattr(given, "task", given), "answered_by", None):
+            return files
+        return {"model": model_fingerprint(str(named.model), named.revision), **files}
+
+    def cured_work(given: Settings) -> Work:
+        copies = (costs.CACHE_COPIES.get(treatment.name, 1) for treatment in _treatments(given))
+        return replace(work(given), cache_copies=max(copies, default=1))
+
+    return Procedure(name, function, settings, inputs, cured_work, check, _code, rehearsal)
+
+
+def _treatments(settings: Settings) -> tuple[Treatment, ...]:
+    return (*getattr(settings, "cures", ()), *getattr(settings, "rivals", ()))
+
+
+def _code(settings: Settings) -> list[str]:
+    """That of this run's task and cures, and of no other."""
+    sweep = getattr(settings, "task", settings)
+    cures = _treatments(settings)
+    code = [CURES.code(treatment.name) for treatment in cures]
+    if isinstance(sweep, Sweep):
+        code.append(TASKS.code(sweep.task_name))
+        code += [SCORERS.code(sweep.scorer)] if sweep.scorer else []
+    return code
+
+
+def _fit_work(settings: CuredSweep) -> Work:
+    work = (cure := settings.cures[-1].cure).work(settings.task)
+    return replace(work, data_sets=tuple(dict.fromkeys([*work.data_sets, *data_sets(cure)])))
+
+
+def _rehearse_test(settings: Sweep | CuredSweep) -> dict[str, Any]:
+    sweep = settings if isinstance(settings, Sweep) else settings.task
+    positions = sweep.positions or choose_positions(None, costs.item_count(sweep))
+    return {"correct": coin_flips(settings, sorted(positions), costs.question_count(sweep))}
+
+
+_WORKERS = "posbias.experiments.runs.workers"
+SWEEP = procedure(
+    "posbias.sweep", f"{_WORKERS}:run_test", Sweep, costs.sweep_work, rehearsal=_rehearse_test
+)
+CURED = procedure(
+    "posbias.cured",
+    f"{_WORKERS}:run_test",
+    CuredSweep,
+    lambda settings: costs.sweep_work(settings.task, settings.effort),
+    rehearsal=_rehearse_test,
+)
+CURED_BY_SEED = replace(CURED, name="posbias.cured_by_seed", function=f"{_WORKERS}:run_seeded_test")
+FIT = procedure(  # of the last of its cures
+    "posbias.fit",
+    f"{_WORKERS}:run_fit",
+    CuredSweep,
+    _fit_work,
+    "posbias.experiments.runs.checking:check_fit",
+)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Declares runs. Two tables that declare the same run share it."""
+
+    data: Path | None = None  # the user's data folder
+    one_job: bool = False  # for runs so short that starting Python counts
+    seed: int = 0
+
+    def run(self, procedure: Procedure, settings: Settings, *needs: Run) -> Run:
+        """The fits of its cures come first among its needs."""
+        cures = getattr(settings, "cures", ())
+        fits = self.fits(cures[:-1] if procedure is FIT else cures)
+        kind = procedure.name.rpartition(".")[2]
+        job = "all" if self.one_job else f"{kind}-{digest([settings.model_dump(), self.seed])[:8]}"
+        return Run(procedure, settings, self.seed, job, self.data, (*fits, *needs))
+
+    def fits(self, cures: Sequence[Treatment]) -> list[Run]:
+        return [
+            self.run(FIT, CuredSweep(task=treatment.fitted_on, cures=tuple(cures[:count])))
+            for count, treatment in enumerate(cures, 1)
+            if treatment.fitted_on
+        ]
+
+    def sweep(self, task: Sweep, *cures: Treatment) -> Run:
+        if task.method:  # a config's short way to name a cure
+            method, options = task.method, {"routers": task.routers} if task.routers else {}
+            task = task.changed(method=None, routers=None)
+            cures = (*cures, Treatment.of(method, task, **options))
+        return (
+            self.run(CURED, CuredSweep(task=task, cures=cures)) if cures else self.run(SWEEP, task)
+        )
+
+
+def sweep_run(sweep: Sweep, job: str, data: Path | None, routers_job: str | None = None) -> Run:
+    """A sweep in a job of a given name."""
+    run = Runs(data).sweep(sweep)
+    needs = tuple(replace(need, job=routers_job or need.job) for need in run.needs)
+    return replace(run, job=job, needs=needs)

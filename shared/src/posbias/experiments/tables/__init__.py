@@ -1,0 +1,1 @@
+"""Tables and claims: declaring them, judging them against the papers', and publishing."""

@@ -1,0 +1,202 @@
+"""Finished runs and reference values to cells and claims with their verdicts."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from posbias.evaluation.intervals import Estimate
+from posbias.experiments.runs.run import Record, Run
+from posbias.experiments.tables.claim_verdicts import claim_verdict, corrected
+from posbias.experiments.tables.declarations import (
+    Address,
+    Cell,
+    Claim,
+    Evidence,
+    Figure,
+    Paper,
+    Part,
+    Plan,
+    Table,
+    Tables,
+    Values,
+)
+from posbias.experiments.tables.reference import PaperValue, read_reference
+from posbias.experiments.tables.scales import Scale
+from posbias.experiments.tables.verdicts import COMPARED, judge_value
+
+# From a row's declared runs to the finished ones: local, or published.
+Lookup = Callable[[Sequence[Run]], list[Record]]
+
+
+@dataclass(frozen=True)
+class JudgedCell:
+    table: str
+    row: str
+    column: str
+    metric: str
+    ours: Cell | None
+    paper: PaperValue | None
+    tolerance: float | None
+    verdict: str
+    note: str = ""
+
+    @property
+    def address(self) -> Address:
+        return self.table, self.row, self.column, self.metric
+
+
+@dataclass(frozen=True)
+class JudgedClaim:
+    """One claim on one model and data set."""
+
+    number: int
+    claim: Claim
+    verdict: str
+    weakest: Part | None
+    parts: list[Part]  # with corrected intervals
+    subject: str = ""
+
+    @property
+    def effect(self) -> Estimate | None:
+        return self.weakest.effect if self.weakest else None
+
+    @property
+    def paper_effect(self) -> float | None:
+        """The paper's value of the same contrast."""
+        return self.weakest.paper_effect if self.weakest else None
+
+    @property
+    def one_seed(self) -> bool:
+        return any(part.one_seed for part in self.parts)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One paper at one scale."""
+
+    paper: Paper
+    plan: Plan
+    evidence: dict[str, Evidence]  # by table or figure
+    cells: list[JudgedCell]
+    claims: list[JudgedClaim]
+    records: list[Record]
+
+    @property
+    def coverage(self) -> Counter[str]:
+        """The paper's values, by verdict."""
+        return Counter(cell.verdict for cell in self.cells if cell.paper)
+
+    @property
+    def has_results(self) -> bool:
+        return bool(self.records) or any(cell.ours for cell in self.cells)
+
+    @property
+    def tested(self) -> list[JudgedClaim]:
+        return [judged for judged in self.claims if judged.effect]
+
+    @property
+    def central(self) -> tuple[Claim, str, float] | None:
+        """The central claim, and the subject and the effect that the paper leads with."""
+        values = _values_of(read_reference(self.paper.reference))
+        found = ((claim, claim.central) for claim in self.paper.claims if claim.central)
+        return next(((claim, own.subject, own.formula(values)) for claim, own in found), None)
+
+    def follows_protocol(self, judged: JudgedClaim) -> bool:
+        """Whether the values behind a verdict can be set against the paper's."""
+        if not (judged.weakest and judged.weakest.formula):
+            return False
+        return effect_in(self._compared_values, judged.weakest) is not None
+
+    @cached_property
+    def _compared_values(self) -> Values:
+        compared = (cell for cell in self.cells if cell.verdict in COMPARED)
+        numbers = {cell.address: float(cell.paper.value) for cell in compared if cell.paper}
+        return Values(numbers, [cell.address for cell in self.cells if cell.paper])
+
+    def ran_on(self, judged: JudgedClaim) -> list[str]:
+        """The models and data behind a verdict."""
+        records = [record for part in judged.parts for record in part.records]
+        if not records:
+            tables = (self.evidence.get(name, {}) for name in judged.claim.tables)
+            records = [record for rows in tables for row in rows.values() for record in row]
+        if not (records and self.paper.ran_on):
+            return [self.plan.scope]
+        return list(dict.fromkeys(map(self.paper.ran_on, records)))
+
+    @property
+    def runs_done(self) -> str:
+        """Published runs may have seeds that the scale does not ask for."""
+        declared = self.plan.runs
+        done = sum(run.record_among(self.records) is not None for run in declared)
+        words, further = f"{done} of {len(declared)} runs", len(self.records) - done
+        return f"{words}, and {further} with other seeds" if further > 0 else words
+
+
+def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
+    paper, plan = scale.papers[package], scale.plan(package)
+    evidence = {name: gather(output, lookup) for name, output in plan.outputs.items()}
+    reference = read_reference(paper.reference)
+    cells = [c for t in plan.tables for c in judge_table(t, evidence[t.name], reference)]
+    declared = {table.name for table in plan.tables}
+    cells += [
+        JudgedCell(*address, None, value, None, "not run")
+        for address, value in reference.items()
+        if address[0] not in declared
+    ]
+
+    tables = Tables(plan.outputs, evidence)
+    claims = []
+    for number, claim in enumerate(paper.claims, 1):
+        for judged in judge_claim(number, claim, list(claim.parts(tables)), reference):
+            if not scale.judge_claims and judged.verdict != "not run":
+                judged = replace(judged, verdict="not judged", weakest=None, parts=[])
+            claims.append(judged)
+    return Comparison(paper, plan, evidence, cells, claims, lookup(plan.runs))
+
+
+def judge_claim(
+    number: int, claim: Claim, parts: Sequence[Part], reference: Mapping[Address, PaperValue]
+) -> Iterator[JudgedClaim]:
+    """For each model and data set apart. A claim with no parts at this scale has not run."""
+    values = _values_of(reference)
+    parts = [replace(part, paper_effect=effect_in(values, part)) for part in parts]
+    for subject in list(dict.fromkeys(part.subject for part in parts)) or [""]:
+        own = corrected([part for part in parts if part.subject == subject])
+        verdict, weakest = claim_verdict(own)
+        yield JudgedClaim(number, claim, verdict, weakest, own, subject)
+
+
+def effect_in(values: Values, part: Part) -> float | None:
+    try:
+        return float(part.formula(values)) if part.formula else None
+    except KeyError:
+        return None
+
+
+def _values_of(reference: Mapping[Address, PaperValue]) -> Values:
+    return Values({address: float(paper.value) for address, paper in reference.items()}, reference)
+
+
+def gather(output: Table | Figure, lookup: Lookup) -> Evidence:
+    return {row: records for row, runs in output.rows.items() if (records := lookup(runs))}
+
+
+def judge_table(
+    table: Table, evidence: Evidence, reference: dict[Address, PaperValue]
+) -> list[JudgedCell]:
+    """Every value of the paper's table in its order, run or not; then cells that only we have."""
+    ours = {(table.name, c.row, c.column, c.metric): c for c in table.cells(evidence)}
+    theirs = {address: value for address, value in reference.items() if address[0] == table.name}
+    return judge_cells(ours, theirs)
+
+
+def judge_cells(
+    ours: Mapping[Address, Cell], theirs: Mapping[Address, PaperValue]
+) -> list[JudgedCell]:
+    judged = []
+    for address in dict.fromkeys([*theirs, *ours]):
+        cell, value = ours.get(address), theirs.get(address)
+        found = judge_value(cell, value)
+        judged.append(JudgedCell(*address, cell, value, found.tolerance, found.verdict, found.note))
+    return judged

@@ -1,0 +1,124 @@
+"""What the Snakefile asks: which files a scale makes, from which jobs, and what should rerun."""
+
+from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from posbias.errors import InputError, unknown
+from posbias.experiments.runs.code_digest import code_digest
+from posbias.experiments.runs.placement import Placement
+from posbias.experiments.runs.run import Run
+from posbias.experiments.tables.scales import SCALES, Scale, load_scale, paper_entries, scale_names
+from posbias.files import digest
+from posbias.settings import validate
+
+
+class _Options(Placement):
+    scale: str = "quick"
+    data: Path | None = None
+
+
+class Graph:
+    """Methods that take `at` get Snakemake's wildcards: scale, package, and name or job."""
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        options = validate(_Options, config, lambda keys: "--config")
+        self._data, self._placement = options.data, options
+        self.local_cards = options.local_cards
+        self.check_machine = options.check_machine
+        self.scale = load_scale(options.scale, options.data)
+        others = [name for name in scale_names() if name != self.scale.name]
+        self.scales = {name: load_scale(name, options.data) for name in others}
+        self.scales[self.scale.name] = self.scale
+
+    def pattern(self, kind: str) -> str:
+        """A wildcard constraint for "scales", "tables" or "figures"."""
+        if kind == "scales":
+            return "|".join(self.scales)
+        # One paper's figure7 is a table and another's is not, so a name looks back at its folder.
+        plans = [pair for scale in self.scales.values() for pair in scale.plans.items()]
+        names = {f"(?<=/{name}/){o.name}" for name, plan in plans for o in getattr(plan, kind)}
+        return "|".join(sorted(names)) or "$^"
+
+    def options(self, at: Any = None) -> list[str]:
+        scale = self.scales[at.scale] if at else self.scale
+        built_in = scale.file.parent == SCALES
+        data = ["--data", str(self._data)] if self._data else []
+        return ["--scale", scale.name if built_in else str(scale.file), *data]
+
+    def threads(self, at: Any, cores: int) -> int:
+        if self.local_cards and (cards := self.resource("gpu")(at, 1)):
+            return max(1, cores * cards // self.local_cards)
+        return max(1, cores // len(set(self.scales[at.scale].jobs.values())))
+
+    def resource(self, name: str) -> Callable[[Any, int], Any]:
+        """Snakemake leaves out a resource that is None."""
+        return lambda at, attempt: self._placement.resources(self._runs(at), attempt).get(name)
+
+    def priority(self, at: Any) -> int:
+        """Tests go before further trainings, so that few models lie on the disk at once."""
+        is_test = any(run.needs for run in self._runs(at))
+        return self.scales[at.scale].priorities.get((at.package, at.job), int(is_test))
+
+    def job_keys(self, at: Any) -> str:
+        """A training's job also runs again for a new test, since its model may be gone."""
+        scale, runs = self.scales[at.scale], self._runs(at)
+        users = [user for run in runs if run.work.recipe for user in scale.users(run)]
+        return digest([run.key_if_known for run in runs + users])
+
+    def _runs(self, at: Any) -> list[Run]:
+        return self.scales[at.scale].runs_of_job(at.package, at.job)
+
+    def jobs_of_output(self, at: Any) -> list[str]:
+        plan = self.scales[at.scale].plan(at.package)
+        if at.name not in plan.outputs:
+            raise InputError(unknown(f"table of {at.package} at {at.scale}", at.name, plan.outputs))
+        rows = plan.outputs[at.name].rows.values()
+        return sorted(self._job_files(at, [run for runs in rows for run in runs]))
+
+    def jobs_before(self, at: Any) -> list[str]:
+        """Those of the runs that this job's runs need."""
+        own = self._runs(at)
+        needs = [need for run in own for need in run.needs]
+        return sorted(self._job_files(at, needs) - self._job_files(at, own))
+
+    def _job_files(self, at: Any, runs: list[Run]) -> set[str]:
+        jobs = self.scales[at.scale].jobs
+        found = (jobs[run.setup, run.seed] for run in runs)
+        return {f"results/{at.scale}/{package}/jobs/{job}.txt" for package, job in found}
+
+    def output_recipe(self, at: Any) -> str:
+        """Changes with the output's runs, the paper's values, or the code that tabulates."""
+        scale = self.scales[at.scale]
+        rows = scale.plan(at.package).outputs[at.name].rows
+        keys = {row: [run.key_if_known for run in runs] for row, runs in rows.items()}
+        return digest(
+            [keys, _paper_digest(scale, at.package), code_digest("posbias.reports.outputs")]
+        )
+
+    def outputs(self, at: Any = None) -> list[str]:
+        scale = self.scales[at.scale] if at else self.scale
+        plans = scale.plans.items()
+        return [f"results/{scale.name}/{p}/{n}.csv" for p, plan in plans for n in plan.outputs]
+
+    def report_recipe(self, at: Any) -> str:
+        scale = self.scales[at.scale]
+        pages = Path(str(files("posbias.reports") / "templates"))
+        return digest(
+            [
+                [_paper_digest(scale, package) for package in scale.papers],
+                [run.key_if_known for plan in scale.plans.values() for run in plan.runs],
+                [
+                    path.read_text(encoding="utf-8")
+                    for path in (scale.file, *sorted(pages.iterdir()))
+                ],
+                code_digest("posbias.reports.overview"),
+            ]
+        )
+
+
+def _paper_digest(scale: Scale, package: str) -> list[str]:
+    paper = scale.papers[package]
+    values = paper.reference.read_bytes().decode("latin-1") if paper.reference else ""
+    return [values, code_digest(paper_entries()[package].module)]

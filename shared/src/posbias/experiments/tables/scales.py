@@ -1,0 +1,169 @@
+"""A scale's config file, and the plans that the installed papers make of it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from importlib.metadata import EntryPoint, entry_points
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from pydantic import create_model
+
+from posbias.errors import InputError, unknown
+from posbias.experiments.runs.run import Run
+from posbias.experiments.runs.stand_ins import HasStandIns
+from posbias.experiments.tables.declarations import Paper, Plan
+from posbias.experiments.tables.ordering import cheapest_first
+from posbias.files import check_format
+from posbias.settings import Settings, validate
+from posbias.yaml_files import read_yaml
+
+FORMAT = 1
+_BUNDLED = Path(__file__).with_name("scale_files")  # a wheel's copy of the checkout's folder
+SCALES = _BUNDLED if _BUNDLED.is_dir() else Path(__file__).parents[5] / "config" / "scales"
+
+
+class _Header(Settings):
+    format: int
+    description: str
+    judge_claims: bool = True
+    cheapest_first: bool = False  # the graph runs the tables' rows in the order of their cost
+
+
+@dataclass(frozen=True)
+class Scale:
+    name: str
+    file: Path
+    description: str
+    judge_claims: bool
+    papers: dict[str, Paper]
+    plans: dict[str, Plan]  # empty for a package that has no section in the file
+    configs: dict[str, Any]  # None for such a package
+    data: Path | None
+    cheapest_first: bool = False
+
+    def plan(self, package: str) -> Plan:
+        if package not in self.plans:
+            raise InputError(unknown("package", package, self.plans))
+        return self.plans[package]
+
+    def adapted(self, package: str, model: str | None, cures: Sequence[str]) -> "Scale":
+        """With one package's tables on another model, or with rows for further cures.
+
+        It has a name of its own, so that its tables never pass for this scale's.
+        """
+        config, name = self.configs[package], self.name
+        if model:
+            if not hasattr(config, "on_model"):
+                raise InputError(f"the tables of {package} cannot run on another model")
+            config, name = config.on_model(model), f"{name}-{Path(model).name}"
+        if cures:
+            if not hasattr(config, "cures"):
+                raise InputError(f"the tables of {package} take no further cures")
+            config = config.changed(cures={cure: {} for cure in cures} | config.cures)
+            name += "".join(f"-{cure.rpartition(':')[2]}" for cure in cures)
+        plans = self.plans | {package: self.papers[package].plan(config, self.data)}
+        return replace(self, name=re.sub(r"[^\w.+-]", "-", name), plans=plans)
+
+    def with_stand_ins(self) -> "Scale":
+        """With cheaper methods wherever a package offers them, and so under a name of its own."""
+        configs = {
+            package: config.with_stand_ins()
+            for package, config in self.configs.items()
+            if isinstance(config, HasStandIns)
+        }
+        plans = {name: self.papers[name].plan(own, self.data) for name, own in configs.items()}
+        return replace(
+            self,
+            name=f"{self.name}-stand-ins",
+            configs=self.configs | configs,
+            plans=self.plans | plans,
+        )
+
+    def job_of(self, run: Run, package: str) -> tuple[str, str]:
+        """A seed that this scale does not declare gets a job of its own."""
+        return self.jobs.get((run.setup, run.seed), (package, f"{run.job}-seed{run.seed}"))
+
+    @cached_property
+    def jobs(self) -> dict[tuple[str, int], tuple[str, str]]:
+        """A run's setup and seed → its package and job. Of two that declare it, the first."""
+        plans = reversed(self.plans.items())
+        return {(r.setup, r.seed): (package, r.job) for package, plan in plans for r in plan.runs}
+
+    @cached_property
+    def runs_by_job(self) -> dict[tuple[str, str], list[Run]]:
+        found = defaultdict(list)
+        for package, plan in self.plans.items():
+            for run in plan.runs:
+                if self.jobs[run.setup, run.seed] == (package, run.job):
+                    found[package, run.job].append(run)
+        return dict(found)
+
+    @cached_property
+    def priorities(self) -> dict[tuple[str, str], int]:
+        """Of the jobs, if the cheapest rows are to come first. A higher one starts earlier."""
+        rows = cheapest_first(self.plans).values() if self.cheapest_first else ()
+        runs = reversed(list(chain.from_iterable(rows)))
+        return {self.jobs[run.setup, run.seed]: number for number, run in enumerate(runs, 2)}
+
+    def runs_of_job(self, package: str, job: str) -> list[Run]:
+        if (package, job) not in self.runs_by_job:
+            raise InputError(f"{package} has no job {job!r} at the {self.name} scale")
+        return self.runs_by_job[package, job]
+
+    def users(self, run: Run) -> list[Run]:
+        """The runs of any package that need this one."""
+        return self._users.get((run.setup, run.seed), [])
+
+    @cached_property
+    def _users(self) -> dict[tuple[str, int], list[Run]]:
+        found = defaultdict(list)
+        for run in chain.from_iterable(self.runs_by_job.values()):
+            for need in run.needs:
+                found[need.setup, need.seed].append(run)
+        return found
+
+
+@cache
+def paper_entries() -> dict[str, EntryPoint]:
+    """Papers announce themselves, so posbias imports none by name.
+
+    Its own sweeps come first, and the comparison of the papers' methods last.
+    """
+    entries, places = entry_points(group="posbias.papers"), {"posbias": -1, "position_bias": 1}
+    return {e.name: e for e in sorted(entries, key=lambda e: (places.get(e.name, 0), e.name))}
+
+
+def scale_names() -> list[str]:
+    return sorted(path.stem for path in SCALES.glob("*.yaml"))
+
+
+def load_scale(scale: str, data: Path | None = None) -> Scale:
+    """`scale` is a built-in name, or the path of a YAML file whose stem then names it."""
+    path = Path(scale)
+    if path.suffix not in (".yaml", ".yml"):
+        if scale not in scale_names():
+            raise InputError(unknown("scale", scale, scale_names()))
+        path = SCALES / f"{scale}.yaml"
+    if path.stem in ("all", "logs", "published", "runs") or not re.fullmatch(r"[\w-]+", path.stem):
+        raise InputError(f"{path}: {path.stem!r} cannot name a results folder; rename the file")
+    if data is not None and not data.is_dir():
+        raise InputError(f"{data}: no such data folder")
+
+    content, locate = read_yaml(path)
+    check_format(path, content.setdefault("format", 1), FORMAT)
+    papers = {name: entry.load() for name, entry in paper_entries().items()}
+    sections: dict[str, Any] = {name: (p.config | None, None) for name, p in papers.items()}
+    config = validate(create_model("Scale", __base__=_Header, **sections), content, locate)
+    plans, configs = {}, {name: getattr(config, name) for name in papers}
+    for name, paper in papers.items():
+        section = configs[name]
+        try:
+            plans[name] = Plan() if section is None else paper.plan(section, data)
+        except InputError as error:
+            raise InputError(f"{locate((name,))}: {error}") from None
+    header = (config.description, config.judge_claims)
+    return Scale(path.stem, path, *header, papers, plans, configs, data, config.cheapest_first)

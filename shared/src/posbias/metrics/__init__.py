@@ -1,1 +1,0 @@
-"""Scores of answers, and their uncertainty."""

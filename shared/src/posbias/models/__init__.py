@@ -1,0 +1,1 @@
+"""Who answers: weights under transformers or vLLM, a server, or a function."""

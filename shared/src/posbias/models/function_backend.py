@@ -1,0 +1,34 @@
+"""A Python function in the place of a model."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+
+from posbias.errors import InputError
+from posbias.models.interface import Completion, Decoding, Likelihood
+
+Respond = Callable[[list[str]], Sequence[str]]  # prompts to responses, in the same order
+
+
+class FunctionBackend:
+    """A `Backend`. The function does its own decoding."""
+
+    def __init__(self, respond: Respond, batch_size: int) -> None:
+        self._respond, self._batch_size = respond, batch_size
+        self.notes: list[str] = []
+
+    def generate(self, prompts: Iterable[str], decoding: Decoding) -> Iterator[Completion]:
+        numbered = enumerate(prompts)
+        while batch := dict(islice(numbered, self._batch_size)):
+            given = self._respond(list(batch.values()))
+            texts = (
+                list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
+            )
+            if len(texts) != len(batch) or not all(isinstance(text, str) for text in texts):
+                raise InputError(
+                    f"the function got a list of {len(batch)} prompts, and must return a list "
+                    f"of as many strings, not {given!r:.60}"
+                )
+            yield from (Completion(n, text, False) for n, text in zip(batch, texts, strict=True))
+
+    def score(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:
+        raise InputError("a function gives no likelihoods")

@@ -1,0 +1,162 @@
+"""Generation and scoring on a loaded transformers model."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from posbias.models.cpu import computing_on
+from posbias.models.encoding import PromptEncoder
+from posbias.models.interface import Completion, Decoding, Likelihood, Sampled
+from posbias.models.prefill import LIKE_LLAMA, Batch, padded, plain_prefill
+from posbias.models.sampling import Sampler
+from posbias.models.shared_prefill import SharedPrefill, can_share_prefixes
+from posbias.rope.hooks import demands_of
+
+HOST_CACHE_BYTES = 2 << 30
+
+Pair = tuple[list[int], list[int]]  # a prompt, and the tokens to follow it
+
+
+class TransformersBackend:
+    """A `Backend`. Patch the model's RoPE between calls, not during one.
+
+    A batch has at most `batch_size` prompts, and fewer if their cache would not fit.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        *,
+        chat: bool = False,
+        batch_size: int = 64,
+        share_prefixes: bool = True,
+        system: str | None = None,
+        template_arguments: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.notes: list[str] = []
+        self._model = model
+        self._encoder = PromptEncoder.for_model(
+            tokenizer, model.config, chat=chat, system=system, template_arguments=template_arguments
+        )
+        # These pick their frequencies by the longest row, which must not be another prompt.
+        rope = getattr(model.config.get_text_config(), "rope_parameters", None) or {}
+        self._dynamic = rope.get("rope_type") == "dynamic"
+        alone = self._dynamic or rope.get("rope_type") == "longrope"
+        self._batch_size = 1 if alone else batch_size
+        self._shares = share_prefixes and not alone and can_share_prefixes(model.config)
+        ends = model.generation_config.eos_token_id
+        self._ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+
+    @torch.inference_mode()
+    def generate(self, prompts: Iterable[str], decoding: Decoding) -> Iterator[Completion]:
+        room = decoding.max_new_tokens
+        pairs = ((self._encoder.encode(prompt, room), [0] * room) for prompt in prompts)
+        shared, first = SharedPrefill(), 0
+        with computing_on(self._model.device):
+            for group in self._groups(pairs):
+                yield from self._decode(group, shared, decoding, first)
+                first += len(group)
+
+    @torch.inference_mode()
+    def score(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:
+        shared = SharedPrefill()
+        with computing_on(self._model.device):
+            for group in self._groups(self._encoder.encode_pair(*pair) for pair in pairs):
+                yield from self._likelihoods(group, shared)
+
+    def _likelihoods(self, group: list[Pair], shared: SharedPrefill) -> list[Likelihood]:
+        batch, first_logits = self._prefill(group, shared)
+        continuations = [group[number][1] for number in batch.prompts]
+        targets, mask = padded(continuations, "right", self._model.device)
+        logits = first_logits[:, None]  # [rows, tokens, vocabulary]
+        if targets.shape[1] > 1:
+            logits = torch.cat([logits, batch.extend(targets[:, :-1], mask[:, :-1])], dim=1)
+        found = {}
+        for row, number in enumerate(batch.prompts):
+            tokens = len(continuations[row])
+            scores, wanted = logits[row, :tokens], targets[row, :tokens]
+            total = scores.log_softmax(dim=-1).gather(1, wanted[:, None]).sum()
+            found[number] = Likelihood(total.item(), tokens, scores.argmax(dim=-1).equal(wanted))
+        return [found[number] for number in range(len(group))]
+
+    def _decode(
+        self, group: list[Pair], shared: SharedPrefill, decoding: Decoding, first: int
+    ) -> Iterator[Completion]:
+        """`first` is the index of the group's first prompt."""
+        batch, logits = self._prefill(group, shared)
+        responses: list[list[int]] = [[] for _ in group]
+        samplers = []
+        if isinstance(decoding, Sampled):
+            samplers = [Sampler(decoding, prompt) for prompt, _ in group]
+        while True:
+            if samplers:
+                rows = zip(batch.prompts, logits, strict=True)
+                tokens = [samplers[number].draw(row, responses[number]) for number, row in rows]
+            else:
+                tokens = logits.argmax(dim=-1).tolist()
+            going = []
+            for row, (number, token) in enumerate(zip(batch.prompts, tokens, strict=True)):
+                response = responses[number]
+                response.append(token)
+                ended = token in self._ends
+                text = self._encoder.decode(response[:-1] if ended else response, decoding)
+                ended = ended or decoding.is_finished(text)
+                if ended or len(response) >= decoding.max_new_tokens:
+                    yield Completion(first + number, text, not ended, tuple(response))
+                else:
+                    going.append(row)
+            if not going:
+                return
+            if len(going) < len(tokens):
+                batch.keep(going)
+            newest = [responses[number][-1:] for number in batch.prompts]
+            logits = batch.extend(torch.tensor(newest, device=self._model.device))[:, -1]
+
+    def _prefill(self, group: list[Pair], shared: SharedPrefill) -> tuple[Batch, Tensor]:
+        prompts = [prompt for prompt, _ in group]
+        if (
+            self._dynamic
+        ):  # it keeps the frequencies of its longest input until it reads a short one
+            plain_prefill(self._model, [prompts[0][:1]])
+        # Sharing keeps a copy of the last prompt, for which a very long one leaves no room.
+        if self._is_sharing and sum(map(len, group[-1])) <= self._cache_tokens():
+            return shared(self._model, prompts, room=max(len(more) for _, more in group))
+        return plain_prefill(self._model, prompts)
+
+    @property
+    def _is_sharing(self) -> bool:
+        return self._shares and not demands_of(self._model).whole_prompts
+
+    def _groups(self, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+        most_tokens = self._cache_tokens()
+        group: list[Pair] = []
+        longest = 0
+        for pair in pairs:
+            length = sum(map(len, pair))
+            if group and (len(group) + 1) * max(longest, length) > most_tokens:
+                yield group
+                group, longest = [], 0
+            group.append(pair)
+            longest = max(longest, length)
+            if len(group) == self._batch_size:
+                yield group
+                group, longest = [], 0
+        if group:
+            yield group
+
+    def _cache_tokens(self) -> int:
+        """How many tokens' keys and values fit."""
+        model, config = self._model, self._model.config.get_text_config()
+        budget = HOST_CACHE_BYTES
+        if (device := model.device).type == "cuda":  # what torch keeps for reuse is free too
+            kept = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+            budget = (torch.cuda.mem_get_info(device)[0] + kept) // 2
+        demands, width = demands_of(model), config.hidden_size
+        # Without sharing a batch is read in one pass, whose activations need the difference.
+        if self._is_sharing and config.model_type in LIKE_LLAMA and not demands.keys_for_each_head:
+            width = config.num_key_value_heads * model.get_decoder().layers[0].self_attn.head_dim
+        token_bytes = 2 * config.num_hidden_layers * width * model.dtype.itemsize
+        return budget // (demands.cache_copies * token_bytes)

@@ -1,0 +1,131 @@
+"""Generation and scoring on an engine in this process's charge."""
+
+import gc
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from math import isfinite
+from typing import Any, TypeVar
+
+from vllm import LLM, SamplingParams
+
+from posbias.errors import InputError
+from posbias.models.encoding import PromptEncoder
+from posbias.models.interface import NOT_FINITE, Completion, Decoding, Likelihood, Sampled, Source
+from posbias.models.loading import free_cards, load_config, load_tokenizer
+from posbias.models.vllm.options import engine_options
+from posbias.models.vllm.scoring import (
+    TRIAL_SCALE,
+    TRIAL_TEXT,
+    check_scales_work,
+    likelihood,
+    scoring_request,
+)
+
+PROMPTS_A_CALL = 512  # enough to fill the cards, and the most that a kill can lose
+
+T = TypeVar("T")
+
+
+class VllmBackend:
+    """A `Backend`. If it was opened as `scaled`, `set_scales` may be called between calls."""
+
+    def __init__(self, llm: Any, encoder: PromptEncoder) -> None:
+        self._llm, self._encoder = llm, encoder
+        self.notes: list[str] = []
+
+    def set_scales(self, scales: Sequence[float]) -> None:
+        self._llm.collective_rpc("set_rope_scales", args=([float(s) for s in scales],))
+        if not self._llm.reset_prefix_cache():  # its keys were turned by the old scales
+            raise RuntimeError("vLLM's prefix cache is still in use, and cannot be reset")
+
+    def generate(self, prompts: Iterable[str], decoding: Decoding) -> Iterator[Completion]:
+        encoded = (self._encoder.encode(prompt, decoding.max_new_tokens) for prompt in prompts)
+        for part in _parts(enumerate(encoded)):
+            requests = [({"prompt_token_ids": ids}, _sampling(decoding, ids)) for _, ids in part]
+            for (index, _), output in zip(part, self._run(requests), strict=True):
+                yield self._completion(index, output.outputs[0], decoding)
+
+    def score(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:
+        for part in _parts(self._encoder.encode_pair(*pair) for pair in pairs):
+            outputs = self._run([scoring_request(*pair) for pair in part])
+            yield from map(likelihood, outputs, (continuation for _, continuation in part))
+
+    def _run(self, requests: list[tuple[Any, SamplingParams]]) -> list[Any]:
+        prompts, parameters = map(list, zip(*requests, strict=True))
+        return self._llm.generate(prompts, parameters, use_tqdm=False)
+
+    def _completion(self, index: int, output: Any, decoding: Decoding) -> Completion:
+        """vLLM would also stop at a newline before any text, so the response is cut here."""
+        if not isfinite(output.cumulative_logprob):
+            raise InputError(NOT_FINITE)
+        ids, ended = tuple(output.token_ids), output.finish_reason == "stop"
+        spoken = ids[:-1] if ended else ids
+
+        def text(length: int) -> str:
+            return self._encoder.decode(spoken[:length], decoding)
+
+        if decoding.is_finished(text(len(spoken))):
+            length = bisect_left(
+                range(len(spoken)), True, key=lambda n: decoding.is_finished(text(n))
+            )
+            return Completion(index, text(length), False, ids[:length])
+        return Completion(index, text(len(spoken)), not ended, ids)
+
+
+@contextmanager
+def open_vllm(
+    source: Source,
+    *,
+    chat: bool,
+    scaled: bool,
+    system: str | None = None,
+    template_arguments: Mapping[str, Any] | None = None,
+) -> Iterator[VllmBackend]:
+    name = source.model, source.revision
+    config = load_config(*name)
+    encoder = PromptEncoder.for_model(
+        load_tokenizer(*name),
+        config,
+        chat=chat,
+        system=system,
+        template_arguments=template_arguments,
+    )
+    free_cards()
+    try:
+        llm = LLM(**engine_options(source, scaled=scaled))
+    except (RuntimeError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{source.model}: vLLM did not start; its log is above. {cause}") from None
+    try:
+        # Past its own limit, vLLM would cut a response short without a word.
+        fits = llm.model_config.max_model_len
+        backend = VllmBackend(llm, replace(encoder, limit=min(fits, encoder.limit or fits)))
+        if scaled:
+            trials: list[Likelihood] = []
+            for scale in (1.0, TRIAL_SCALE, 1.0):
+                backend.set_scales([scale] * config.num_hidden_layers)
+                trials += backend.score([("Count:", TRIAL_TEXT)])
+            check_scales_work(*trials)
+        yield backend
+    finally:
+        llm.llm_engine.engine_core.shutdown()  # frees the cards for the next model
+        gc.collect()
+
+
+def _sampling(decoding: Decoding, prompt: list[int]) -> SamplingParams:
+    options: dict[str, Any] = {"temperature": 0}
+    if isinstance(decoding, Sampled):
+        names = "temperature", "top_k", "top_p", "repetition_penalty"
+        options = {name: getattr(decoding, name) for name in names}
+        options["seed"] = decoding.seed_for(prompt)
+    return SamplingParams(
+        max_tokens=decoding.max_new_tokens, detokenize=False, logprobs=0, **options
+    )
+
+
+def _parts(items: Iterator[T]) -> Iterator[list[T]]:
+    while part := list(islice(items, PROMPTS_A_CALL)):
+        yield part

@@ -1,1 +1,0 @@
-"""Accuracy by position, for any model."""

@@ -1,1 +1,0 @@
-"""`posbias selftest`: every kind of job on random weights, against the CPU."""

@@ -1,0 +1,1 @@
+"""Reading users' files of questions, and the logs of their retrievers."""

@@ -1,0 +1,108 @@
+"""The fields that a reader expects, the user's names for them, and their values as text."""
+
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from itertools import pairwise
+from typing import Any, Self
+
+from posbias.errors import InputError, unknown
+from posbias.tasks.reading.literals import opened
+from posbias.text_files import say_once
+
+Row = dict[str, Any]
+Columns = tuple[tuple[str, str], ...]  # a field, and the column of the user's file that holds it
+
+
+@dataclass(frozen=True)
+class Fields:
+    texts: tuple[str, ...]
+    # Lists or objects. A table may spell one in a cell, or spread it over columns.
+    structured: tuple[str, ...] = ()
+    # The same, but a cell stays text for the reader to open, since it may be none of ours.
+    optional: tuple[str, ...] = ()
+    synonyms: tuple[tuple[str, ...], ...] = ()  # mapping one of them hides the others
+    columns: Columns = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.texts + self.structured + self.optional
+
+    def mapped(self, columns: Columns) -> Self:
+        for field, _ in columns:
+            if field not in self.names:
+                raise InputError(unknown("field", field, self.names))
+        return replace(self, columns=tuple((field, tidy_name(name)) for field, name in columns))
+
+
+def tidy_name(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
+def tidy(row: Row) -> Row:
+    tidied = {tidy_name(name): value for name, value in row.items()}
+    if len(tidied) < len(row):
+        names = sorted(map(tidy_name, row))
+        twice = next(a for a, b in pairwise(names) if a == b)
+        raise InputError(f"two fields are named {twice!r}")
+    return tidied
+
+
+def first_given(row: Row, *names: str) -> str | None:
+    """The first of `names` that has a value."""
+    return next((name for name in names if row.get(name) is not None), None)
+
+
+def required(row: Row, *names: str) -> Any:
+    """The value under one of `names`, which mean the same."""
+    if not (given := first_given(row, *names)):
+        near = [name for name in get_close_matches(names[0], row, n=1) if name not in names]
+        raise InputError(f"{names[0]!r} is missing" + (f"; is it {near[0]!r}?" if near else ""))
+    return row[given]
+
+
+def as_text(value: Any, what: str) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if value is None:
+        raise InputError(f"the {what} is missing")
+    if not isinstance(value, str) or not value.strip():
+        raise InputError(f"the {what} must be text, and not empty")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise InputError(f"the {what} holds half of a Unicode surrogate pair") from None
+    return value
+
+
+def is_true(value: Any) -> bool:
+    return str(value).lower() in ("true", "1", "1.0")
+
+
+def is_unanswerable(row: Row) -> bool:
+    """As SQuAD 2.0 and MuSiQue mark it."""
+    answers = opened(row.get("answers"), "answers")
+    return (
+        is_true(row.get("is_impossible"))
+        or str(row.get("answerable")).lower() in ("false", "0", "0.0")
+        or (isinstance(answers, dict) and opened(answers.get("text"), "answers") == [])
+    )
+
+
+def answers_of(row: Row, names: tuple[str, ...] = ("answers", "answer")) -> tuple[str, ...]:
+    given, name = required(row, *names), first_given(row, *names) or ""
+    if name != "answer":  # which is one text, whatever it looks like
+        given = opened(given, name)
+    if isinstance(given, str) and "|" in given.strip("| "):
+        if name.endswith("s"):
+            say_once(f"{name!r} has values such as a|b, each of which is read as several answers")
+            given = [part.strip() for part in given.split("|") if part.strip()]
+        else:
+            say_once(f"{name!r} has values such as a|b, each of which is read as one answer")
+    answers = []
+    for answer in given if isinstance(given, list) else [given]:
+        # SQuAD has {"text": [...]} or [{"text": ...}]
+        texts = opened(answer.get("text", answer), name) if isinstance(answer, dict) else answer
+        answers += texts if isinstance(answer, dict) and isinstance(texts, list) else [texts]
+    if not (answers := [answer for answer in answers if answer is not None]):
+        raise InputError("the list of answers is empty")
+    return tuple(dict.fromkeys(as_text(answer, "answer") for answer in answers))

@@ -1,0 +1,107 @@
+"""What retrieval tools call their fields, and which of the passages in a log is gold."""
+
+from dataclasses import replace
+
+from posbias.tasks.passages import (
+    as_document,
+    documents_of,
+    flagged,
+    gist,
+    has_blank_text,
+    holds_answer,
+    is_within,
+    items_of,
+)
+from posbias.tasks.questions import Document
+from posbias.tasks.reading.fields import (
+    Row,
+    first_given,
+)
+from posbias.tasks.reading.literals import opened
+from posbias.tasks.reading.record import Record, remarked, without_copies
+
+# Each tool's name for the same thing. The first that a record has counts.
+QUESTIONS = ("question", "user_input", "query", "input", "query_str")
+REFERENCES = (
+    *("golden_answers", "ground_truths", "possible_answers"),
+    *("reference", "reference_answer", "ground_truth", "expected_output", "expectedoutput"),
+)
+DEEPEVALS = ("retrieval_context", "retrievalcontext")
+RETRIEVED = (
+    *("ctxs", "retrieved_contexts", "contexts", "source_nodes", "source_documents"),
+    *("retrieval_result", *DEEPEVALS, "passages", "documents", "docs"),
+)
+GOLDS = ("gold", "reference_contexts", "positive_ctxs")
+VERDICTS = {"yes", "no", "true", "false"}  # a passage need not hold these to support them
+ANSWER_MAY_BE_A_REPLY = (
+    "were scored against 'answer'; if that is your system's own reply, name the reference with "
+    "--column answers=NAME"
+)
+
+
+def with_usual_names(row: Row) -> Row:
+    """FlashRAG nests its passages, and `context` means another thing to each tool."""
+    if first_given(row, "gold", "distractors", "ctxs"):
+        return row
+    output = row.get("output")
+    if isinstance(output, str) and "retrieval_result" in output:
+        output = opened(output, "output")
+    if isinstance(output, dict) and not first_given(row, *RETRIEVED):
+        row = row | {"retrieval_result": output.get("retrieval_result")}
+    if {"expected_output", "expectedoutput", *DEEPEVALS} & set(row):  # DeepEval's ideal passages
+        return row | {"reference_contexts": items_of(row, "context", joined=True) or None}
+    if first_given(row, *RETRIEVED) or not (context := opened(row.get("context"), "context")):
+        return row
+    if isinstance(context, list):  # LangChain
+        return row | {"contexts": context}
+    return row | {"gold": {"text": context, "title": row.get("title")}}  # SQuAD
+
+
+def golds_of(row: Row) -> list[Document]:
+    if not (name := first_given(row, *GOLDS)):
+        return []
+    if name == "gold" and not isinstance(row[name], list):
+        return [as_document(row[name], name)]
+    return documents_of(row, name)
+
+
+def from_log(record: Record, row: Row, name: str) -> Record:
+    logged = items_of(row, name, joined=name in DEEPEVALS)
+    if len(items := [item for item in logged if not has_blank_text(item)]) < len(logged):
+        record = remarked(record, "had a passage with no text, which was left out")
+    passages = [as_document(item, name) for item in items]
+    # The lost-in-the-middle benchmark and HELMET have already moved the gold passage.
+    is_moved = "positive_ctxs" in row or bool(flagged(items, "isgold"))
+    record = replace(record, passages=passages, retrieved=not is_moved)
+    if name != "ctxs" and not first_given(row, "answers", "gold", *REFERENCES):
+        record = remarked(record, ANSWER_MAY_BE_A_REPLY)
+
+    golds = golds_of(row)
+    wanted = [gist(document.text) for document in golds]
+    gists = [gist(passage.text) for passage in passages] if wanted else []
+    marked = (
+        flagged(items, "isgold", "is_gold")
+        or [n for n, own in enumerate(gists) if own in wanted]
+        or [
+            number  # the same text, cut into other chunks
+            for number, own in enumerate(gists)
+            if any(is_within(own, other) or is_within(other, own) for other in wanted)
+        ]
+    )
+    if marked:
+        return replace(record, gold=marked)
+    if first_given(row, "gold"):  # it stands apart from the list
+        gold = list(range(len(golds)))
+        return replace(record, passages=golds + passages, gold=gold, retrieved=False)
+    answers = tuple(a for a in record.answers if gist(a) not in VERDICTS)
+    holders = flagged(items, "has_answer", "hasanswer") or [
+        number for number, passage in enumerate(passages) if holds_answer(passage, answers)
+    ]
+    if not holders:
+        return replace(
+            record, remarks=("had no passage that is marked as gold or holds the answer,",)
+        )
+    record = without_copies(replace(record, gold=holders, any_gold_will_do=True))
+    if len(record.gold) > 1:
+        return remarked(record, "had several passages that hold the answer; all count as gold")
+    return remarked(record, "had no gold marked, and one passage that holds the answer")

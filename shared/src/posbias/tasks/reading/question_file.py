@@ -1,0 +1,181 @@
+"""A file of questions, each cut or filled to one number of items."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+from statistics import multimode
+
+from posbias.errors import InputError
+from posbias.tasks.bm25 import BM25
+from posbias.tasks.passages import gist, holds_answer, is_within, may_reveal
+from posbias.tasks.questions import Document, FileEnd, Question, Split, letters_of
+from posbias.tasks.reading.fields import Columns
+from posbias.tasks.reading.record import Record
+from posbias.tasks.reading.record_file import RecordFile, is_short
+from posbias.tasks.reading.rows import Records
+
+DEFAULT_PASSAGES = 10
+SAMPLED_RECORDS = 100  # of a log, to tell its usual number of passages
+STRICT_CANDIDATES = 4096  # by BM25, among which distractors with no trace of an answer are sought
+POOLED_PER_ITEM = 20  # the fewest passages to choose each distractor from, if the file has them
+SHARED = "are test questions that share a gold passage with a training or search question"
+
+
+class QuestionFile:
+    """Can be read again and again, and gives the same questions and distractors each time."""
+
+    def __init__(
+        self,
+        records: Records | RecordFile,
+        items: int | None = None,
+        columns: Columns = (),
+        passage_words: int | None = None,
+        test_questions: FileEnd | None = None,
+    ) -> None:
+        """`records` is a file's path, a list of the same records as dictionaries, or either opened.
+
+        `items` defaults to the first record's own number, or ten if it has none. In a log, where a
+        retriever may have found fewer for some questions, it defaults to the most common number.
+
+        `test_questions` take the place of the test split, and are left out of the other two.
+        """
+        self._file = records if isinstance(records, RecordFile) else RecordFile(records, columns)
+        self.name = self._file.name
+        self._passage_words = passage_words
+        self._test_questions = test_questions
+        self._changes: Counter[str] = Counter()
+        # Of the last reading of the test split: the gold of each question, and of those between.
+        self._tested_gold: list[set[int]] = []
+        self._other_gold: set[int] = set()
+        first = next(self._file.read(self._changes), None)
+        if first is None:
+            cause = " ".join(["holds no question with a gold passage.", *self.notes()])
+            raise InputError(f"{self.name}: {cause}")
+        self.kind, self.is_log = first.kind, first.retrieved
+        if self.is_log and not items:
+            early = list(islice(self._file.read(), SAMPLED_RECORDS))
+            usual = max(multimode(len(record.passages) + record.copies for record in early))
+            first = next(r for r in early if len(r.passages) + r.copies == usual)
+        listed = len(first.passages)
+        has_own = not first.candidates and (listed > len(first.gold) or first.retrieved)
+        self.items = items or (listed if has_own and listed > 1 else DEFAULT_PASSAGES)
+        if first.copies and not items and has_own and listed > 1:  # if others can take their place
+            self.items = listed + len(self._fillers(first, first.passages, first.copies))
+        self._changes.clear()
+
+    def __iter__(self) -> Iterator[Question]:
+        return self.of_split(None)
+
+    def of_split(self, split: Split | None) -> Iterator[Question]:
+        """For the test split, `notes` also counts the gold passages that a cure may have seen."""
+        self._changes.clear()
+        self._tested_gold.clear()
+        self._other_gold.clear()
+        records = self._file.read(self._changes)
+        if split == "test" and self._test_questions:
+            records = self._file.at_end(self._test_questions, self._changes)
+        for record in records:
+            if record.kind != self.kind:
+                raise InputError(f"{self.name}, record {record.id}: not of the first one's kind")
+            if split and self._split_of(record) != split:
+                if split == "test":
+                    self._other_gold |= record.gold_keys
+                continue
+            gold = record.gold
+            if record.any_gold_will_do:  # as if the retriever had returned only so many
+                gold = [number for number in gold if number < self.items] or gold[:1]
+            if self.is_log and not record.retrieved:
+                self._changes["had no gold among the retrieved passages and were skipped"] += 1
+            elif not all(self._is_short(record.passages[number]) for number in gold):
+                self._changes[f"had over {self._passage_words} words of gold and were skipped"] += 1
+            elif len(gold) >= max(2, self.items):
+                self._changes[f"had gold in all {self.items} places and were skipped"] += 1
+            else:
+                if split == "test":
+                    self._tested_gold.append(record.gold_keys)
+                yield self._question(record, gold)
+
+    def notes(self) -> list[str]:
+        """What the last reading had to change, or found."""
+        shared = sum(
+            not (gold.isdisjoint(self._other_gold) and gold.isdisjoint(self._other_gold_in_head))
+            for gold in self._tested_gold
+        )
+        counts = self._changes + Counter({SHARED: shared})
+        return [f"{count} of the records read {what}." for what, count in counts.items()]
+
+    def _question(self, record: Record, gold: list[int]) -> Question:
+        passages, wanted = record.passages, self.items - len(gold)
+        own = [n for n, p in enumerate(passages) if n not in record.gold and self._is_short(p)]
+        if len(own) > wanted:
+            self._changes[f"had more than {self.items} items; the first were used"] += 1
+        distractors = [passages[number] for number in own[:wanted]]
+        if record.kind == "qa":
+            if any(holds_answer(distractor, record.answers) for distractor in distractors):
+                self._changes["had distractors that hold the answer, which were kept"] += 1
+            if len(distractors) < wanted:
+                self._changes["got distractors from other questions' passages, by BM25"] += 1
+                distractors += self._fillers(record, distractors, wanted - len(distractors))
+        if len(distractors) < wanted:
+            raise InputError(
+                f"{self.name}, record {record.id}: {self.items} items need {wanted} distractors, "
+                f"and the file offers {len(distractors)}; ask for fewer items"
+            )
+        if len(gold) > 1 and not record.any_gold_will_do:
+            self._changes["had several gold passages"] += 1
+        if self.is_log and max(gold) >= self.items:
+            moved = f"had gold below rank {self.items}, which flatters the retriever's order: it"
+            self._changes[f"{moved} was moved up into the first {self.items}"] += 1
+        first, *more = (passages[number] for number in gold)
+        order = sorted([*gold, *own[:wanted]])
+        return Question(
+            *(record.id, record.kind, record.text, record.answers),
+            gold=first,
+            distractors=tuple(distractors),
+            more_gold=tuple(more),
+            ranks=tuple(order.index(number) + 1 for number in gold) if self.is_log else None,
+        )
+
+    def _fillers(self, record: Record, own: list[Document], wanted: int) -> list[Document]:
+        """Nearly every passage has an answer such as `S` inside a word. Then only words count."""
+        passages, index = self._pool
+        golds = [gist(record.passages[number].text) for number in record.gold]
+        taken, fillers = {document.text for document in own}, []
+        for reveals, most in ((may_reveal, STRICT_CANDIDATES), (holds_answer, None)):
+            for number, _ in islice(index.ranking(record.text), most):
+                passage = passages[number]
+                if passage.text in taken or reveals(passage, record.answers):
+                    continue
+                text = gist(passage.text)
+                if not any(is_within(gold, text) for gold in golds):
+                    taken.add(passage.text)
+                    fillers.append(passage)
+                    if len(fillers) == wanted:
+                        return fillers
+        return fillers
+
+    def _split_of(self, record: Record) -> Split | None:
+        if not self._test_questions:
+            return record.split
+        if letters_of(record.text) in self._tested_letters:
+            return "test"
+        # Another file may be tested on this question by its hash, so nothing learns from it.
+        return None if record.split == "test" else record.split
+
+    def _is_short(self, passage: Document) -> bool:
+        return is_short(passage, self._passage_words)
+
+    @cached_property
+    def _other_gold_in_head(self) -> set[int]:
+        others = (r for r in self._file.head() if self._split_of(r) in ("train", "search"))
+        return {key for record in others for key in record.gold_keys}
+
+    @cached_property
+    def _tested_letters(self) -> set[str]:
+        records = self._file.at_end(self._test_questions) if self._test_questions else ()
+        return {letters_of(record.text) for record in records}
+
+    @cached_property
+    def _pool(self) -> tuple[list[Document], BM25]:
+        return self._file.pool(self._passage_words, POOLED_PER_ITEM * self.items)

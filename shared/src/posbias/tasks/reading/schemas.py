@@ -1,0 +1,144 @@
+"""One row of a file to a question and its passages, whichever of the known schemas it has."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
+
+from posbias.errors import InputError
+from posbias.tasks.passages import (
+    documents_of,
+    gist,
+    items_of,
+    may_reveal,
+)
+from posbias.tasks.questions import Document
+from posbias.tasks.reading.fields import (
+    Columns,
+    Fields,
+    Row,
+    answers_of,
+    as_text,
+    first_given,
+    is_unanswerable,
+    required,
+)
+from posbias.tasks.reading.literals import opened
+from posbias.tasks.reading.logs import (
+    QUESTIONS,
+    REFERENCES,
+    RETRIEVED,
+    from_log,
+    golds_of,
+    with_usual_names,
+)
+from posbias.tasks.reading.multihop import passages_and_hops
+from posbias.tasks.reading.record import Record, without_copies
+from posbias.tasks.reading.rows import Records, read_rows
+from posbias.text_files import say_once
+
+FIELDS = Fields(
+    texts=(*QUESTIONS, "key", "value", "title"),
+    structured=(
+        *("answers", "answer", "gold", "distractors", "ordered_kv_records"),
+        *("positive_ctxs", "hard_negative_ctxs", "negative_ctxs"),
+    ),
+    optional=(
+        *(*REFERENCES, *RETRIEVED, "reference_contexts", "context", "output"),
+        *("answer_aliases", "paragraphs", "question_decomposition", "supporting_facts"),
+    ),
+    synonyms=(QUESTIONS, ("answers", "answer", *REFERENCES), RETRIEVED),
+)
+
+
+def read_questions(records: Records, columns: Columns, counts: Counter[str]) -> Iterator[Record]:
+    """Those that can be asked, with their rows' numbers as ids. `counts` takes what was changed."""
+    seen: set[int] = set()
+    for number, (where, row) in enumerate(read_rows(records, FIELDS.mapped(columns)), 1):
+        try:
+            record = without_copies(_record(str(number), row))
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        keys = {hash((gist(record.text), gist(record.passages[n].text))) for n in record.gold}
+        if keys & seen:
+            counts["repeated an earlier question and its gold passage, and were skipped"] += 1
+            continue
+        seen |= keys
+        if not record.gold:
+            counts[f"{' '.join(record.remarks) or 'had no gold passage'} and were skipped"] += 1
+            continue
+        if record.copies:
+            counts["had the gold passage among the distractors too; it appears once"] += 1
+        counts.update(record.remarks)
+        yield record
+
+
+def _record(number: str, row: Row) -> Record:
+    if row.get("ordered_kv_records") is not None:
+        return _key_value_list(number, row)
+    text = as_text(required(row, *QUESTIONS), "question")
+    if is_unanswerable(row):
+        return Record(number, "qa", text, (), remarks=("were marked as unanswerable",))
+    if "ctxs" not in row and first_given(row, "positive_ctxs"):
+        return _dpr(Record(number, "qa", text, _answers(row)), row)
+    if not first_given(row, "gold") and first_given(row, "paragraphs", "supporting_facts"):
+        record = Record(number, "qa", text, _answers(row), *passages_and_hops(row))
+        is_hotpot = not {"evidences", "paragraphs"} & set(row)
+        return replace(record, group=str(row.get("type") or "") if is_hotpot else "")
+    may_be_logged = "context" in row and not first_given(row, "gold")
+    row = with_usual_names(row)
+    listed = first_given(row, *RETRIEVED)
+    if listed and listed != "ctxs" and first_given(row, "gold"):  # then it may be none of ours
+        is_ours = isinstance(opened(row[listed], listed), list) and not row.get("distractors")
+        listed = listed if is_ours else None
+    if listed:
+        return from_log(Record(number, "qa", text, _answers(row, is_log=True)), row, listed)
+
+    answers, golds = _answers(row, may_be_logged), golds_of(row)
+    if not golds and not first_given(row, "gold"):
+        near = get_close_matches("gold", set(row) - {"gold"}, 1)
+        advice = f"is it {near[0]!r}?" if near else "name yours with --column contexts=NAME"
+        raise InputError(f"'gold' is missing, and so is a list of retrieved passages; {advice}")
+    if "distractors" not in row and (near := get_close_matches("distractors", row, 1, 0.85)):
+        raise InputError(f"unknown field {near[0]!r}; did you mean 'distractors'?")
+    for name in row:
+        if name.startswith("distractor") and name != "distractors":
+            say_once(f"the field {name!r} is not read; name it as in distractor_1 or distractors")
+    passages = golds + documents_of(row, "distractors")
+    return Record(number, "qa", text, answers, passages, list(range(len(golds))))
+
+
+def _answers(row: Row, is_log: bool = False) -> tuple[str, ...]:
+    """In a log that has a field for the reference, `answer` is what the system replied."""
+    references = [name for name in REFERENCES if name in row]
+    names = (
+        ("answers", *references) if is_log and references else ("answers", "answer", *references)
+    )
+    if is_log and not first_given(row, *names):
+        raise InputError(
+            f"has no reference answer, so nothing could be scored; add {names[-1]!r}, "
+            "or name your own field with --column answers=NAME"
+        )
+    aliases = (as_text(alias, "alias") for alias in items_of(row, "answer_aliases", joined=True))
+    return tuple(dict.fromkeys((*answers_of(row, names), *aliases)))
+
+
+def _dpr(record: Record, row: Row) -> Record:
+    """Its training data. The retriever's output has `ctxs`."""
+    if not (positives := documents_of(row, "positive_ctxs")):
+        return record
+    negatives = documents_of(row, "hard_negative_ctxs") + documents_of(row, "negative_ctxs")
+    others = [d for d in dict.fromkeys(negatives) if not may_reveal(d, record.answers)]
+    return replace(record, passages=[positives[0], *others], gold=[0], candidates=True)
+
+
+def _key_value_list(number: str, row: Row) -> Record:
+    key, value = as_text(required(row, "key"), "key"), as_text(required(row, "value"), "value")
+    records = row["ordered_kv_records"]
+    if not isinstance(records, list) or any(type(r) is not list or len(r) != 2 for r in records):
+        raise InputError("'ordered_kv_records' must be a list of [key, value] pairs")
+    pairs = [Document(as_text(v, "value"), as_text(k, "key")) for k, v in records]
+    gold = Document(value, key)
+    if [pair for pair in pairs if pair.title == key] != [gold]:
+        raise InputError(f"the key {key!r} must be in the list once, with its value")
+    return Record(number, "kv", key, (value,), pairs, [pairs.index(gold)])
