@@ -8,11 +8,11 @@ from lpes.search.run import run_search
 from lpes.search.settings import Strategy
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.intervals import paired_bootstrap
+from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import hardware
 from posbias.models.loading import choose_device, choose_dtype, device_name
 from posbias.models.subject import Subject
 from posbias.reports.cell_text import interval
-from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 
 POPULATION = {"first_population": 12, "kept": 6, "mutants": 10, "crossovers": 2}

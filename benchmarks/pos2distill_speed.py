@@ -21,11 +21,11 @@ from torch import Tensor
 from pos2distill.r1.loss import Distillation, Prompted, token_divergences
 from pos2distill.r1.prepare import prepare_r1, store_logits
 from pos2distill.settings import R1, R1Teaching
+from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import hardware
 from posbias.models.cpu import computing_on
 from posbias.models.loading import choose_device, device_name, load_model
 from posbias.models.prefill import padded
-from posbias.tasks.settings import Sweep
 from posbias.training.forward import response_logits
 
 PLAIN = "the plain way"

@@ -12,11 +12,11 @@ import typer
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.experiments.runs.provenance import hardware
 from posbias.models.loading import choose_device, device_name, load_model
 from posbias.models.transformers_backend import TransformersBackend
-from posbias.tasks.settings import Sweep
 
 
 def main(

@@ -7,10 +7,10 @@ import pytest
 from pos2distill.r1.prepare import training_trials
 from pos2distill.settings import R1, R1Teaching
 from posbias.errors import InputError
+from posbias.evaluation.sweep import Sweep
 from posbias.experiments.tables.scales import load_scale
 from posbias.settings import validate
 from posbias.tasks.questions import split_of
-from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 
 TEXTS = [f"Who keeps box {number}?" for number in range(120)]

@@ -23,6 +23,7 @@ import position_bias
 from emergence_theory.network import training
 from posbias.errors import InputError
 from posbias.experiments.runs.migrations.format_1 import upgraded
+from posbias.experiments.runs.migrations.format_2 import without_removed_fields
 from posbias.experiments.tables.scales import load_scale
 
 from .released import surface
@@ -300,7 +301,13 @@ def test_a_released_scale_declares_the_same_runs_and_rows(release, unpacked, fil
         assert kept == released["rows"]
         kinds = {run.procedure.name: run.procedure.settings for run in plan.runs}
         then = {
-            (run["procedure"], kinds[run["procedure"]](**run["settings"]).model_dump_json(), seed)
+            (
+                run["procedure"],
+                kinds[run["procedure"]](
+                    **without_removed_fields(run["settings"])
+                ).model_dump_json(),
+                seed,
+            )
             for name, settings, seed in released["runs"]
             for run in [upgraded({"procedure": name, "settings": settings})]
         }

@@ -64,7 +64,7 @@ def test_imports_inside_posbias_point_one_way():
         for name in imported_modules(ast.parse(path.read_bytes())):
             if name.startswith("posbias.") and level(name) > level(module):
                 upward.add((module, name))
-    assert {module for module, _ in upward} == {"posbias.tasks.settings"}, upward
+    assert not upward
 
 
 def test_neither_framework_comes_in_by_a_detour():

@@ -10,12 +10,12 @@ import pytest
 import torch
 
 from posbias.evaluation.evaluate import evaluate_into
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.experiments.runs.code_digest import CORE_VERSION
 from posbias.files import digest
 from posbias.models.interface import Source
 from posbias.models.subject import Subject
-from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 from posbias.training.fine_tuning import fine_tune, training_notes
 from posbias.training.objective import Example, Objective

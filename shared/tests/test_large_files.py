@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 
 from posbias.errors import InputError
+from posbias.evaluation.sweep import Sweep
 from posbias.tasks.reading import record_file
 from posbias.tasks.reading.question_file import SAMPLED_RECORDS, QuestionFile
 from posbias.tasks.reading.record_file import RecordFile
 from posbias.tasks.reading.schemas import read_questions
-from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 
 PASSAGES = 4

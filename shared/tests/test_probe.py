@@ -14,13 +14,13 @@ from transformers import AutoModelForCausalLM, GPT2Config
 from posbias.cli.main import main
 from posbias.evaluation.grading import grade
 from posbias.evaluation.scores import Scores
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.files import exclusive
 from posbias.models.interface import Completion
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend
 from posbias.reports.before_after import BeforeAfter
-from posbias.tasks.settings import Sweep
 
 KV = ("--task", "kv", "--items", 4, "--limit", 3)
 

@@ -19,8 +19,8 @@ from posbias.cures.uniform import UniformScale
 from posbias.errors import InputError
 from posbias.evaluation.marks import Marks
 from posbias.evaluation.scores import Scores
+from posbias.evaluation.sweep import Sweep
 from posbias.models.tiny import tiny_model, tiny_tokenizer
-from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 
 LISTS = open_task(Sweep(model="tiny:llama", items=9, limit=6))

@@ -8,14 +8,15 @@ from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from lpes.search.settings import Strategy
 from pos2distill.settings import R1Teaching
+from posbias.cures.moice import RouterTraining
 from posbias.cures.registry import CURES, Treatment, chain_label, chain_of
 from posbias.evaluation import costs
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.run import Run
 from posbias.experiments.runs.sweeps import CURED_BY_SEED, CuredSweep, Runs, procedure
 from posbias.experiments.tables.own_cures import WithOwnCures
 from posbias.tasks.questions import Kind
-from posbias.tasks.settings import RouterTraining, Sweep
 
 BASE = "base"
 STACKED = "pos2distill+lpes"
@@ -57,7 +58,7 @@ class Config(WithOwnCures):
     def _is_fair(self) -> Self:
         for method in self.methods:
             complexity(method)  # refuses an unknown name
-        if self.task.method or self.task.rope_scales:
+        if self.task.rope_scales:
             raise ValueError("the task must be on the plain model")
         if self.task.task_name != "kv" and not self.task.test_split_only:
             raise ValueError("with data, the task needs test_split_only")

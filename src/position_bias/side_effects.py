@@ -26,7 +26,7 @@ FEWEST_WORDS, MOST_WORDS = 8, 200  # of a passage
 @one_by_one
 def measure(run: PendingRun) -> Done:
     settings, task = run.settings, open_task(with_files(run.settings.task, run.data))
-    subject = cured_subject(run, task.settings)
+    subject = cured_subject(run, settings.task)
     limit = min(task.settings.limit, TIMED_QUESTIONS)
     trials = Trials(task.changed(limit=limit), 0, "test", subject)
     if not subject.has_weights:

@@ -12,9 +12,11 @@ from typing import Any
 from lpes.search.settings import Strategy
 from posbias.cli.resolving import origin_of, subject_and_task
 from posbias.console import say
+from posbias.cures.moice import RouterTraining
 from posbias.cures.registry import chain_label
 from posbias.errors import InputError
 from posbias.evaluation.samples import SAMPLES
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.experiments.runs.run import Compute
 from posbias.experiments.runs.store import RunStore
@@ -23,7 +25,6 @@ from posbias.models.identity import check_weights
 from posbias.models.subject import Subject
 from posbias.output_folder import check_output, owning
 from posbias.settings import given_fields, validate
-from posbias.tasks.settings import RouterTraining
 from posbias.tasks.task import Task
 from position_bias.cure_folder import write_cure
 from position_bias.findings import findings
@@ -138,7 +139,11 @@ def _config(given: dict[str, Any], subject: Subject, task: Task) -> Config:
     Trials(task, given["seed"], "test", subject).check()
     if (given["teacher_position"] or 1) > task.items:
         raise InputError(f"there is no position {given['teacher_position']} among {task.items}")
-    parts = {"task": task.settings, "strategy": given_fields(Strategy, given), "routers": ROUTERS}
+    parts = {
+        "task": Sweep.of(subject, task),
+        "strategy": given_fields(Strategy, given),
+        "routers": ROUTERS,
+    }
     if subject.has_weights:
         from pos2distill.user_training import user_teaching  # a server needs no torch
 

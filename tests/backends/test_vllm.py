@@ -11,12 +11,12 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from posbias.errors import InputError
+from posbias.evaluation.sweep import Sweep
 from posbias.models.http_backend import HttpBackend, Server
 from posbias.models.interface import Decoding, Likelihood
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_config
 from posbias.models.vllm.options import engine_options
-from posbias.tasks.settings import Sweep
 
 HERE = Path(__file__).parent
 needs_vllm = pytest.mark.extra("vllm")

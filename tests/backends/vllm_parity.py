@@ -6,9 +6,9 @@ from contextlib import contextmanager, nullcontext
 import pytest
 
 from posbias.errors import InputError
+from posbias.evaluation.sweep import Sweep
 from posbias.models.interface import Decoding, Sampled
 from posbias.models.subject import Subject
-from posbias.tasks.settings import Sweep
 
 START = "A prefix that is long enough to fill some blocks of the cache. " * 5
 PROMPTS = [START + end for end in ("One", "Two, and more", "</s>")] + ["Short"]

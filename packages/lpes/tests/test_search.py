@@ -16,6 +16,7 @@ from lpes.search.judge import Judge, Request, Scored
 from lpes.search.race import Stages
 from lpes.search.run import find_range, run_search, search_curves
 from lpes.search.settings import Strategy
+from posbias.evaluation.sweep import Sweep
 from posbias.journal import Journal
 from posbias.models.encoding import PromptEncoder
 from posbias.models.interface import Decoding
@@ -24,7 +25,6 @@ from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend
 from posbias.rope.patch import patch_rope
 from posbias.tasks.prompts import Prompt
-from posbias.tasks.settings import Sweep
 from posbias.tasks.task import Trial, open_task
 
 TOKENIZER = tiny_tokenizer()

@@ -15,9 +15,9 @@ from pos2distill.settings import R1, R1Teaching
 from pos2distill.teacher import ask_teacher
 from pos2distill.training import learn
 from posbias.errors import InputError
+from posbias.evaluation.sweep import Sweep
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.tasks.questions import split_of
-from posbias.tasks.settings import Sweep
 from posbias.training import checkpoints
 from posbias.training.fine_tuning import training_notes
 from posbias.training.recipe import Recipe

@@ -13,9 +13,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from pos2distill import user_training
 from pos2distill.cli import main
 from posbias.evaluation.scores import Scores
+from posbias.evaluation.sweep import Sweep
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_model, tiny_tokenizer
-from posbias.tasks.settings import Sweep
 from posbias.tasks.task import open_task
 from posbias.training.fine_tuning import training_notes
 

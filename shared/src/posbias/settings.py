@@ -25,6 +25,11 @@ class Settings(BaseModel):
     def changed(self, **changes: Any) -> Self:
         return self.model_validate({**dict(self), **changes})
 
+    @classmethod
+    def part_of(cls, whole: "Settings") -> Self:
+        """From those fields of `whole` that this class has."""
+        return cls(**{name: value for name, value in whole if name in cls.model_fields})
+
     @model_validator(mode="before")
     @classmethod
     def _name_the_nearest_key(cls, given: Any) -> Any:

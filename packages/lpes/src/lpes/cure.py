@@ -8,8 +8,8 @@ from lpes.curves import Scales, stretched
 from lpes.search.settings import Strategy
 from posbias.cures.cure import Fitted, ScalesCure
 from posbias.evaluation import costs
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
-from posbias.tasks.settings import Sweep
 
 if TYPE_CHECKING:
     from posbias.models.subject import Subject

@@ -10,6 +10,7 @@ from posbias.cli.resolving import before_and_after, origin_of, subject_and_task
 from posbias.console import say
 from posbias.cures.cure import SCALES, Fitted
 from posbias.errors import InputError
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.files import set_aside
 from posbias.models.scales_file import write_scales_for
@@ -49,7 +50,7 @@ def search_and_test(cure: LPES, given: dict[str, Any]) -> str:
             text=f"{change.table()}\n\n{words}\nScales: {out / SCALES}",
             template="search.html",
             package="lpes",
-            page={"task": task.settings, "strategy": cure.strategy, "found": found}
+            page={"task": Sweep.of(subject, task), "strategy": cure.strategy, "found": found}
             | {"change": change, "words": words, "origin": origin}
             | {"curve_image": inline(lambda figure: draw_curves(figure, layers))}
             | {"fitness_image": inline(lambda f: draw_fitness(f, fitness_data({"found": found})))},
@@ -57,7 +58,10 @@ def search_and_test(cure: LPES, given: dict[str, Any]) -> str:
         )
         set_aside(out, FILES)
         write_images(out / "curve", lambda figure: draw_curves(figure, layers))
-        settings = {"task": task.settings.model_dump(mode="json"), **cure.model_dump(mode="json")}
+        settings = {
+            "task": Sweep.of(subject, task).model_dump(mode="json"),
+            **cure.model_dump(mode="json"),
+        }
         write_scales_for(
             subject.source,
             out / SCALES,

@@ -10,9 +10,9 @@ from pos2distill.settings import R1, R2, R1Teaching, R2Teaching, Teaching
 from pos2distill.teacher import MOST_TRIES
 from posbias.cures.cure import Cure, Fitted
 from posbias.evaluation import costs
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.run import Compute, PendingRun
-from posbias.tasks.settings import Sweep
 from posbias.training.recipe import MODEL
 
 if TYPE_CHECKING:
@@ -72,7 +72,9 @@ class Pos2Distill(_Training):
     teaching: R1Teaching = R1Teaching()
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
-        return self._train(R1(task=task.settings, teaching=self.teaching), subject, folder, seed)
+        return self._train(
+            R1(task=Sweep.of(subject, task), teaching=self.teaching), subject, folder, seed
+        )
 
     def work(self, sweep: Sweep) -> Work:
         tokens = costs.prompt_tokens(sweep), int(costs.answering(sweep, 1).generated)

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import NonNegativeFloat, PositiveInt
 
 from pos2distill.r2.settings import HopSweep
+from posbias.evaluation.sweep import Sweep
 from posbias.settings import Settings
-from posbias.tasks.settings import Sweep
 from posbias.training.recipe import Recipe
 
 PAPER_RECIPE = Recipe(

@@ -15,6 +15,7 @@ from posbias.cures.cure import Fitted
 from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.shape import Shape, describe
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.files import digest
 from posbias.models.subject import Subject
@@ -41,7 +42,7 @@ def train_and_test(given: dict[str, Any]) -> None:
     check_output(out, COMMAND, given)
     subject, task = subject_and_task(given | {"test_split_only": True})
     Trials(task, seed, "test", subject).check()
-    plan = R1(task=task.settings, teaching=user_teaching(given, subject, task))
+    plan = R1(task=Sweep.of(subject, task), teaching=user_teaching(given, subject, task))
     training_trials(plan, seed).check()
 
     device, first = join_training(plan.teaching.recipe, subject.device), ranks.is_first_rank()

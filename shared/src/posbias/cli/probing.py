@@ -13,6 +13,7 @@ from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.lengths import lengths_in, with_tokens
 from posbias.evaluation.scores import Scores
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.files import atomic
 from posbias.models.subject import Subject
@@ -56,7 +57,9 @@ class Probe:
             by_length[length] = self._at_one_length(task, folder)
             by_length[length].write(folder)
         origin = origin_of(self._subject, started)
-        return grid_report.grid_report(by_length, self._unit, longest.settings, origin)
+        return grid_report.grid_report(
+            by_length, self._unit, Sweep.of(self._subject, longest), origin
+        )
 
     def write_prompts(self, out: Path) -> str:
         """Returns a summary for the terminal."""
@@ -80,7 +83,9 @@ class Probe:
         scores = evaluate_into(out, subject, task, "test", seed, lambda: _drop_reports(out))
         retrieved = _as_retrieved(subject, task, seed, out) if task.is_log else None
         origin = origin_of(subject, started)
-        return probe_report.probe_report(out, task.settings, seed, scores, origin, retrieved)
+        return probe_report.probe_report(
+            out, Sweep.of(subject, task), seed, scores, origin, retrieved
+        )
 
 
 def _as_retrieved(subject: Subject, task: Task, seed: int, out: Path) -> Scores:

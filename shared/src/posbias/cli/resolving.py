@@ -13,16 +13,16 @@ from posbias.console import say
 from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.judging import judge_of
+from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import Provenance, provenance
 from posbias.files import digest
 from posbias.models.http_backend import Server
 from posbias.models.identity import base_of, check_weights
-from posbias.models.interface import Source
+from posbias.models.interface import Source, SubjectSettings
 from posbias.models.subject import Subject
 from posbias.output_folder import check_inputs_stay
 from posbias.reports.before_after import BeforeAfter
 from posbias.settings import given_fields, validate
-from posbias.tasks.settings import Sweep
 from posbias.tasks.task import Task, open_task
 from posbias.text_files import read_text
 
@@ -83,7 +83,7 @@ def subject_and_task(given: dict[str, Any]) -> tuple[Subject, Task]:
     sweep = validate(Sweep, given_fields(Sweep, fields))
     if sweep.judge and (judge := judge_of(sweep, subject)).has_weights:
         check_weights(judge.source.model, None)  # before the answers, which may take hours
-    return replace(subject, source=sweep), open_task(sweep)
+    return replace(subject, source=SubjectSettings.part_of(sweep)), open_task(sweep)
 
 
 def _system_prompt(given: str | Path | None) -> str | None:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from posbias.errors import InputError
 from posbias.evaluation import costs
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.files import link_or_copy
 from posbias.settings import Settings
-from posbias.tasks.settings import DEFAULT_QUESTIONS, Sweep
+from posbias.tasks.settings import DEFAULT_QUESTIONS
 
 if TYPE_CHECKING:
     from posbias.models.subject import Subject

@@ -7,11 +7,15 @@ from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, Any
 
+from pydantic import Field
+
 from posbias.cures.cure import Cure, Fitted
 from posbias.evaluation import costs
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.files import file_sha256
-from posbias.tasks.settings import RouterTraining, Sweep
+from posbias.settings import Settings
+from posbias.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from posbias.models.encoding import PromptEncoder
@@ -21,6 +25,16 @@ if TYPE_CHECKING:
 ROUTERS_FILE = "routers.safetensors"
 CONVERSATION_TOKENS = 400  # assumed
 LONGEST_CONVERSATION = 2500  # tokens. At 13B parameters, a pass over 3,000 fills an 80 GB GPU
+
+
+class RouterTraining(Settings):
+    """MoICE's. The defaults are its paper's."""
+
+    data_fields = ("conversations",)
+
+    recipe: Recipe = Recipe(steps=7, batch_size=128, learning_rate=1e-4, steps_per_checkpoint=1)
+    conversations: str | None = None  # a data set's name; None: the sweep's own search split
+    top_k: int = Field(default=7, ge=1, le=7)
 
 
 class MoICE(Cure):

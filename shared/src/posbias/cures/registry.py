@@ -7,9 +7,9 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from posbias.cures.cure import Cure
 from posbias.errors import InputError, unknown
+from posbias.evaluation.sweep import Sweep
 from posbias.plugins import Registry
 from posbias.settings import Settings, validate
-from posbias.tasks.settings import Sweep
 from posbias.training.recipe import MODEL
 
 CURES = Registry("cure", Cure)

@@ -10,9 +10,9 @@ from pydantic import PositiveInt
 from posbias.cures.cure import Cure, Fitted
 from posbias.cures.ranking import ranked
 from posbias.evaluation import costs
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.tasks.prompts import Prompt
-from posbias.tasks.settings import Sweep
 
 if TYPE_CHECKING:
     from posbias.models.subject import Subject

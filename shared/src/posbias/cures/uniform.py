@@ -8,8 +8,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from posbias.cures.cure import Fitted, ScalesCure
 from posbias.evaluation import costs
 from posbias.evaluation.marks import Marks
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
-from posbias.tasks.settings import Sweep
 
 if TYPE_CHECKING:
     from posbias.models.subject import Subject

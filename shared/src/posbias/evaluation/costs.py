@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
-from posbias.tasks.settings import DEFAULT_PAIRS, DEFAULT_PASSAGES, Sweep
+from posbias.tasks.settings import DEFAULT_PAIRS, DEFAULT_PASSAGES, TaskSettings
 from posbias.tasks.sources import data_sets
 
 # Assumed tokens. A tokenizer that splits digits takes about one for each character of a key.
@@ -19,15 +20,15 @@ def work_on(task: Any, **tokens: Any) -> Work:
     return Work(model=task.model, revision=task.revision, data_sets=data_sets(task), **tokens)
 
 
-def item_count(sweep: Sweep) -> int:
+def item_count(sweep: TaskSettings) -> int:
     return sweep.items or (DEFAULT_PAIRS if sweep.task_name == "kv" else DEFAULT_PASSAGES)
 
 
-def question_count(sweep: Sweep) -> int:
+def question_count(sweep: TaskSettings) -> int:
     return min(sweep.limit, FEW_QUESTIONS.get(sweep.data or "", sweep.limit))
 
 
-def prompt_tokens(sweep: Sweep) -> int:
+def prompt_tokens(sweep: TaskSettings) -> int:
     kind = "uuid" if (sweep.data or "").startswith("kv-") else "passage"
     item = ITEM[sweep.kv_form if sweep.task_name == "kv" else kind]
     if sweep.data and sweep.passage_words:

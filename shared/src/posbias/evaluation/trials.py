@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from posbias.errors import InputError
+from posbias.evaluation.sweep import Sweep
 from posbias.models.encoding import PromptEncoder
 from posbias.models.interface import Decoding
 from posbias.models.subject import Subject
 from posbias.tasks.questions import Question, Split
-from posbias.tasks.settings import Sweep
 from posbias.tasks.task import Task, Trial, open_task
 
 
@@ -18,14 +18,18 @@ class Trials:
     def __init__(
         self, task: Task | Sweep, seed: int, split: Split = "test", subject: Subject | None = None
     ) -> None:
-        """The subject defaults to the model that the task's settings name."""
+        """A `Sweep` also names the subject, unless one is given."""
+        if subject is None:
+            assert isinstance(task, Sweep)
+            subject = Subject(task)
         self.task = task = task if isinstance(task, Task) else open_task(task)
         self.items, self.positions, self.trial = task.items, task.positions, task.trial
         self._seed, self._split, sweep = seed, split, task.settings
         self.notes: list[str] = []  # on the data; complete after one pass
 
-        subject = subject or Subject(sweep)
-        usual = task.kind == "qa" or bool(sweep.system or sweep.template_arguments)
+        usual = task.kind == "qa" or bool(
+            subject.settings.system or subject.settings.template_arguments
+        )
         chat = usual if sweep.chat is None else sweep.chat
         self.encoder = PromptEncoder(None, chat, None)
         if subject.has_weights:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from posbias.files import digest
 from posbias.models.reasoning import answer_start
@@ -19,6 +19,15 @@ class Source(Settings):
     model: str = Field(min_length=1)
     revision: str | None = None
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+
+
+class SubjectSettings(Source):
+    """A model, with all else that decides how it answers any prompt."""
+
+    answered_by: str | None = None  # a hash that names a server or a function. None: the weights
+    rope_scales: tuple[PositiveFloat, ...] | None = None
+    system: str | None = None
+    template_arguments: tuple[tuple[str, str], ...] = ()  # for the chat template, as JSON values
 
 
 @dataclass(frozen=True)

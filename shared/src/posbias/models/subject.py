@@ -16,7 +16,7 @@ from posbias.models.encoding import PromptEncoder
 from posbias.models.function_backend import FunctionBackend, Respond
 from posbias.models.http_backend import HttpBackend, Server
 from posbias.models.identity import TINY, is_adapter, model_fingerprint
-from posbias.models.interface import Backend, Source
+from posbias.models.interface import Backend, Source, SubjectSettings
 from posbias.settings import S
 from posbias.tasks.prompts import Prompt
 
@@ -91,6 +91,10 @@ class Subject:
             from posbias.rope.families import check_family
 
             check_family(self.config)
+
+    @cached_property
+    def settings(self) -> SubjectSettings:
+        return SubjectSettings.part_of(self.source)
 
     @property
     def has_weights(self) -> bool:
@@ -215,10 +219,9 @@ class Subject:
 
     @property
     def _wording(self) -> dict[str, Any]:
-        """A sweep may give a system prompt, and arguments for the chat template."""
-        arguments = getattr(self.source, "template_arguments", ())
+        arguments = self.settings.template_arguments
         return {
-            "system": getattr(self.source, "system", None),
+            "system": self.settings.system,
             "template_arguments": {name: json.loads(value) for name, value in arguments},
         }
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from posbias.evaluation.effective_length import effective_length, on_shared_questions
 from posbias.evaluation.lengths import CHARACTERS_A_TOKEN
+from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import Provenance
 from posbias.reports.canvas import inline
 from posbias.reports.command_report import Report
 from posbias.reports.heat_map import draw_heat_map, grid_rows
 from posbias.reports.probe_report import ProbeReport
 from posbias.reports.text_tables import to_columns
-from posbias.tasks.settings import Sweep
 
 FORMAT = 1
 FILES = ("grid.csv", "grid.json")

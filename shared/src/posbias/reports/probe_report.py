@@ -10,13 +10,13 @@ from posbias.evaluation.doubts import disagreement, doubts
 from posbias.evaluation.marks import Marks, contrast
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.shape import NEGLIGIBLE, describe
+from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import Provenance
 from posbias.journal import Journal
 from posbias.reports.canvas import inline
 from posbias.reports.cell_text import interval
 from posbias.reports.charts import draw_curve
 from posbias.reports.command_report import Report
-from posbias.tasks.settings import Sweep
 
 FORMAT = 1
 FILES = ("summary.csv", "report.html", "probe.json")

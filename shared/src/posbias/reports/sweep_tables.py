@@ -9,7 +9,8 @@ from pydantic import Field, PositiveInt
 from posbias.evaluation.effective_length import on_shared_questions
 from posbias.evaluation.marks import Marks
 from posbias.evaluation.scores import Scores
-from posbias.experiments.runs.sweeps import sweep_run
+from posbias.evaluation.sweep import Sweep
+from posbias.experiments.runs.sweeps import Runs
 from posbias.experiments.tables.contrasts import Contrasts
 from posbias.experiments.tables.declarations import (
     Cell,
@@ -24,10 +25,8 @@ from posbias.experiments.tables.declarations import (
     Tables,
 )
 from posbias.experiments.tables.evidence import model_and_data
-from posbias.files import digest
 from posbias.reports.heat_map import draw_heat_map, grid_rows
 from posbias.settings import Settings
-from posbias.tasks.settings import Sweep
 
 TABLE = "position_sweep"
 
@@ -45,10 +44,7 @@ class Config(Settings):
 
 
 def _plan(config: Config, data: Path | None) -> Plan:
-    rows = {
-        row: [sweep_run(sweep, f"sweep-{digest(row)[:6]}", data)]
-        for row, sweep in config.sweeps.items()
-    }
+    rows = {row: [Runs(data).sweep(sweep)] for row, sweep in config.sweeps.items()}
     table = Table(
         name=TABLE,
         title="Accuracy by the position of the item that holds the answer",
@@ -67,7 +63,7 @@ def _grid_figure(name: str, grid: Grid, data: Path | None) -> Figure:
         name=name,
         title=f"Accuracy by length and position: {Path(task.model).name} on {task.task_label}",
         rows={
-            f"{items} items": [sweep_run(task.changed(items=items), f"{name}-{items}", data)]
+            f"{items} items": [Runs(data).sweep(task.changed(items=items))]
             for items in sorted(grid.items)
         },
         data=_grid_data,

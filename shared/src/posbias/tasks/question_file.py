@@ -11,14 +11,14 @@ from posbias.tasks.reading.fields import Columns
 from posbias.tasks.reading.question_file import QuestionFile
 from posbias.tasks.reading.record_file import RecordFile
 from posbias.tasks.reading.rows import Records
-from posbias.tasks.settings import Sweep
+from posbias.tasks.settings import TaskSettings
 from posbias.tasks.task import Task
 
 
 class QuestionsFromFile(Task):
     records: Records | None = None  # a subclass may hold them in place of the settings' file
 
-    def __init__(self, settings: Sweep) -> None:
+    def __init__(self, settings: TaskSettings) -> None:
         records = Path(settings.data or "") if self.records is None else self.records
         version = _version_of(records) if isinstance(records, Path) else None
         opened = _opened(cast(Hashable, type(self)), settings.data, settings.columns, version)

@@ -1,15 +1,13 @@
-"""What one position sweep is."""
+"""The settings of a task."""
 
 from typing import Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from posbias.errors import InputError
-from posbias.models.interface import Source
 from posbias.settings import Settings
 from posbias.tasks.random_pairs import Form
 from posbias.tasks.reading.fields import Columns
-from posbias.training.recipe import Recipe
 
 DEFAULT_PAIRS = 12
 DEFAULT_PASSAGES = 10
@@ -17,26 +15,10 @@ DEFAULT_QUESTIONS = 100
 RETRIEVED = 0  # in place of a position: wherever the retriever put the gold
 
 
-class RouterTraining(Settings):
-    """MoICE's. The defaults are its paper's."""
-
-    data_fields = ("conversations",)
-
-    recipe: Recipe = Recipe(steps=7, batch_size=128, learning_rate=1e-4, steps_per_checkpoint=1)
-    conversations: str | None = None  # a data set's name; None: the sweep's own search split
-    top_k: int = Field(default=7, ge=1, le=7)
-
-
-class Sweep(Source):
-    """A model, and the task that it is asked at each position."""
+class TaskSettings(Settings):
+    """Which questions are asked at which positions, and how the responses are marked."""
 
     data_fields = ("data", "template", "haystack")
-
-    answered_by: str | None = None  # a hash that names a server or a function. None: the weights
-    rope_scales: tuple[PositiveFloat, ...] | None = None
-    # For a config: a cure by its name, and the options of the cure moice.
-    method: str | None = None
-    routers: RouterTraining | None = None
 
     task_class: str | None = None  # a name of a `Task`. None: the file `data`, or else lists
 
@@ -55,8 +37,6 @@ class Sweep(Source):
     template: str | None = None
     chat: bool | None = None  # None: for passages, if the model has a chat template
     max_new_tokens: PositiveInt | None = None
-    system: str | None = None
-    template_arguments: tuple[tuple[str, str], ...] = ()  # for the chat template, as JSON values
 
     haystack: str | None = None  # a text to hide generated facts in
     gold_apart: bool = False  # several gold passages are spread out, and do not move as a block
@@ -70,11 +50,7 @@ class Sweep(Source):
     judge_url: str | None = None
 
     @model_validator(mode="after")
-    def _one_method(self) -> Self:
-        if self.method and self.rope_scales:
-            raise ValueError("give either rope_scales or a method")
-        if (self.method == "moice") != (self.routers is not None):
-            raise ValueError("the method moice needs routers, and no other takes them")
+    def _fields_fit_together(self) -> Self:
         if self.judge and self.scorer:
             raise ValueError("give either a scorer or a judge")
         if self.judge_url and not self.judge:
@@ -93,10 +69,6 @@ class Sweep(Source):
     @property
     def task_name(self) -> str:
         return self.task_class or ("file" if self.data else "kv")
-
-    @property
-    def model_alone(self) -> "Sweep":
-        return Sweep(model=self.model, revision=self.revision, dtype=self.dtype)
 
 
 def choose_positions(asked: tuple[int, ...] | None, items: int) -> list[int]:

@@ -13,7 +13,7 @@ from posbias.plugins import Registry
 from posbias.tasks.prompts import BUILT_IN, Prompt, read_template
 from posbias.tasks.questions import Kind, Question, Split, split_of
 from posbias.tasks.scorers import PASS, SCORERS
-from posbias.tasks.settings import DEFAULT_PASSAGES, RETRIEVED, Sweep, choose_positions
+from posbias.tasks.settings import DEFAULT_PASSAGES, RETRIEVED, TaskSettings, choose_positions
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Task:
     template: str = ""  # empty: the built-in one of its kind
     is_right: Callable[[Trial, str], bool] | None = None  # as a method, of the response's answer
 
-    def __init__(self, settings: Sweep) -> None:
+    def __init__(self, settings: TaskSettings) -> None:
         self.settings, self.name = settings, settings.data or type(self).__name__
         self.items = settings.items or self.items
         self.positions = choose_positions(settings.positions, self.items)
@@ -104,5 +104,6 @@ def _passes(scorer: Callable[..., float], trial: Trial, answer: str) -> bool:
 TASKS = Registry("task", Task)
 
 
-def open_task(sweep: Sweep) -> Task:
-    return TASKS.load(sweep.task_name)(sweep)
+def open_task(settings: TaskSettings) -> Task:
+    """A task learns nothing of the model, even where `settings` name one."""
+    return TASKS.load(settings.task_name)(TaskSettings.part_of(settings))

@@ -8,9 +8,10 @@ from posbias.console import run_command
 from posbias.errors import InputError
 from posbias.evaluation.intervals import Estimate, paired_bootstrap
 from posbias.evaluation.scores import Scores
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.run import Outcome, Procedure, Run
-from posbias.experiments.runs.sweeps import sweep_run
+from posbias.experiments.runs.sweeps import Runs
 from posbias.experiments.tables.declarations import (
     Cell,
     Chart,
@@ -23,9 +24,7 @@ from posbias.experiments.tables.declarations import (
     Plan,
     Table,
 )
-from posbias.files import digest
 from posbias.settings import Settings
-from posbias.tasks.settings import Sweep
 
 
 class Coin(Settings):
@@ -83,7 +82,7 @@ def plan(config: Config, data: Path | None) -> Plan:
         row: [Run(COUNT, coin, 0, "count", data, needs=(Run(TOSS, coin, 0, "toss"),))]
         for row, coin in config.coins.items()
     }
-    sweeps = {"model": [sweep_run(config.sweep, f"sweep-{digest('model')[:6]}", data)]}
+    sweeps = {"model": [Runs(data).sweep(config.sweep)]}
     curve = Chart("curve", "position", "accuracy (%)", limits=(0, 100))
     tables = [
         Table(

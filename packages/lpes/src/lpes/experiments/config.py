@@ -6,11 +6,12 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from lpes.search.settings import Strategy
+from posbias.cures.moice import RouterTraining
 from posbias.cures.registry import Treatment
 from posbias.errors import unknown
+from posbias.evaluation.sweep import Sweep
 from posbias.experiments.tables.own_cures import WithOwnCures
 from posbias.settings import Settings
-from posbias.tasks.settings import RouterTraining, Sweep
 
 TaskName = Literal["kv", "mdqa"]
 

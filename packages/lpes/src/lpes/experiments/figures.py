@@ -12,9 +12,9 @@ from lpes.experiments.config import Config
 from lpes.experiments.procedures import ATTENTION
 from lpes.runs.settings import Analysis
 from lpes.search.found import Found
+from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.sweeps import Runs
 from posbias.experiments.tables.declarations import Evidence, Figure
-from posbias.tasks.settings import Sweep
 
 
 def figures(config: Config, runs: Runs, studied: Sweep) -> Iterator[Figure]:

@@ -13,10 +13,10 @@ from lpes.experiments.procedures import GENERAL, LONG_TASK, METHODS, SIMILARITY,
 from lpes.runs.settings import Analysis, Benchmark, Timing
 from posbias.cures.registry import Treatment
 from posbias.errors import InputError
+from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.run import Run
 from posbias.experiments.runs.sweeps import Runs
 from posbias.experiments.tables.declarations import Chart, Plan, Role, Table
-from posbias.tasks.settings import Sweep
 
 BY_POSITION = Chart("rivals", "position of the gold item", "accuracy (%)", (0, 100), "accuracy")
 BY_VARIANT = Chart("bars", "", "mean accuracy (%)", metric="accuracy")

@@ -66,7 +66,7 @@ def _each_prompt(run: PendingRun, measure: Measure) -> Done:
     """The answer is in the middle. The result has a list by prompt for each variant."""
     task, limit = open_task(with_files(run.settings.task, run.data)), run.settings.prompts
     task = task.changed(limit=limit, positions=(task.items // 2 + 1,))
-    subject, rows = plain_subject(task.settings, run.compute), []
+    subject, rows = plain_subject(run.settings.task, run.compute), []
     trials, journal = Trials(task, run.seed, "test", subject), Journal(run.folder / "prompts.jsonl")
     with subject.model() as model, progress("prompts", limit) as count:
         for number, trial in enumerate(trials):

@@ -7,10 +7,11 @@ from operator import itemgetter
 from pos2distill.experiments.cells import kinds_of_placement, marks_of
 from pos2distill.experiments.procedures import REASON, Reasoning
 from pos2distill.experiments.protocol import is_trained
+from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.sweeps import CuredSweep
 from posbias.experiments.tables.contrasts import Contrasts, difference, mean_difference
 from posbias.experiments.tables.declarations import Central, Part, Row, Tables, Values, claim
-from posbias.tasks.settings import Sweep, choose_positions
+from posbias.tasks.settings import choose_positions
 
 R1, R2 = "Pos2Distill", "R2"  # as the rows' roles name them
 RETRIEVAL_TABLES = ("table1", "table7", "table10")

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from pos2distill.settings import R1Teaching, R2Teaching
+from posbias.cures.moice import RouterTraining
 from posbias.errors import unknown
 from posbias.experiments.runs.stand_ins import with_lora
 from posbias.experiments.tables.own_cures import WithOwnCures
 from posbias.settings import Settings
-from posbias.tasks.settings import RouterTraining
 
 Fields = dict[str, Any]  # of a `Sweep` or a `HopSweep`; a model's and a task's are merged
 

@@ -8,10 +8,11 @@ from pos2distill.experiments.procedures import REASON, ROPE, TRAINED, Analysis, 
 from pos2distill.r2.settings import HopSweep
 from posbias.cures.registry import Treatment
 from posbias.errors import InputError, unknown
+from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.run import Procedure, Run
 from posbias.experiments.runs.sweeps import Runs
 from posbias.settings import validate
-from posbias.tasks.settings import DEFAULT_QUESTIONS, Sweep
+from posbias.tasks.settings import DEFAULT_QUESTIONS
 
 Cures = tuple[Treatment, ...]
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from posbias.errors import raise_together
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.experiments.runs.run import Compute
 from posbias.experiments.runs.workers import plain_subject
 from posbias.tasks.questions import Split
-from posbias.tasks.settings import Sweep, choose_positions
+from posbias.tasks.settings import choose_positions
 from posbias.tasks.sources import with_files
 
 LONGEST = 20  # prompts, by their characters

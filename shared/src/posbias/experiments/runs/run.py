@@ -15,7 +15,7 @@ from posbias.experiments.runs.provenance import Provenance
 from posbias.files import digest
 from posbias.settings import Settings
 
-RECORD_FORMAT = 2
+RECORD_FORMAT = 3
 
 
 @dataclass(frozen=True)

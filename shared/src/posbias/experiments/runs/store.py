@@ -16,6 +16,7 @@ from posbias.errors import InputError, raise_together
 from posbias.experiments.runs.code_digest import CORE_VERSION
 from posbias.experiments.runs.costs import cache_bytes
 from posbias.experiments.runs.migrations.format_1 import upgraded
+from posbias.experiments.runs.migrations.format_2 import without_removed_fields
 from posbias.experiments.runs.migrations.released_keys import released_key
 from posbias.experiments.runs.provenance import checkout_state, provenance
 from posbias.experiments.runs.run import (
@@ -39,7 +40,11 @@ def read_record(path: Path) -> Record:
     content = read_stored(path, RECORD_FORMAT)
     try:
         record = Record.model_validate(content)
-        return Record.model_validate(upgraded(content)) if record.format == 1 else record
+        if record.format == 1:
+            content = upgraded(content)
+        if record.format <= 2:
+            content["settings"] = without_removed_fields(content["settings"])
+        return Record.model_validate(content)
     except (KeyError, TypeError, IndexError) as lacking:
         raise InputError(f"{path}: not a run's record: its settings lack {lacking}") from None
     except ValidationError as failure:

@@ -8,6 +8,7 @@ from typing import Any
 
 from posbias.cures.registry import CURES, Treatment
 from posbias.evaluation import costs
+from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.coin_flips import coin_flips
 from posbias.experiments.runs.run import Procedure, Run
@@ -15,7 +16,7 @@ from posbias.files import digest
 from posbias.models.identity import model_fingerprint
 from posbias.settings import Settings
 from posbias.tasks.scorers import SCORERS
-from posbias.tasks.settings import Sweep, choose_positions
+from posbias.tasks.settings import choose_positions
 from posbias.tasks.sources import data_sets, fingerprint
 from posbias.tasks.task import TASKS
 
@@ -129,17 +130,6 @@ class Runs:
         ]
 
     def sweep(self, task: Sweep, *cures: Treatment) -> Run:
-        if task.method:  # a config's short way to name a cure
-            method, options = task.method, {"routers": task.routers} if task.routers else {}
-            task = task.changed(method=None, routers=None)
-            cures = (*cures, Treatment.of(method, task, **options))
         return (
             self.run(CURED, CuredSweep(task=task, cures=cures)) if cures else self.run(SWEEP, task)
         )
-
-
-def sweep_run(sweep: Sweep, job: str, data: Path | None, routers_job: str | None = None) -> Run:
-    """A sweep in a job of a given name."""
-    run = Runs(data).sweep(sweep)
-    needs = tuple(replace(need, job=routers_job or need.job) for need in run.needs)
-    return replace(run, job=job, needs=needs)

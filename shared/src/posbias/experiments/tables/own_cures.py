@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import Field
 
 from posbias.cures.registry import Treatment, chain_label, chain_of
+from posbias.evaluation.sweep import Sweep
 from posbias.settings import Settings
-from posbias.tasks.settings import Sweep
 
 
 class WithOwnCures(Settings):

@@ -6,6 +6,7 @@ A run with code from elsewhere has no such key here, since that code may have be
 
 from typing import Any
 
+from posbias.experiments.runs.migrations.format_2 import REMOVED_FIELDS, is_sweep
 from posbias.experiments.runs.run import Run
 from posbias.files import digest
 
@@ -70,7 +71,8 @@ def _as_released(fields: Any) -> Any:
         return [_as_released(item) for item in fields]
     if not isinstance(fields, dict):
         return fields
-    return {
+    removed = dict.fromkeys(REMOVED_FIELDS if is_sweep(fields) else ())
+    return removed | {
         name: _as_released(value)
         for name, value in fields.items()
         if (name, value) not in ADDED_FIELDS.items()
@@ -83,7 +85,7 @@ def _chosen_code(settings: dict[str, Any]) -> list[str | None]:
     if ROPE_CURES.keys() & cures:
         code.append(ROPE)
     sweep = settings.get("task", settings)
-    if isinstance(sweep, dict) and "task_class" in sweep:
+    if isinstance(sweep, dict) and is_sweep(sweep):
         code.append(TASKS.get(sweep["task_class"] or ("file" if sweep["data"] else "kv")))
         if sweep["rope_scales"]:
             code.append(ROPE)
