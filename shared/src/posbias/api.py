@@ -2,6 +2,7 @@
 
 from posbias.cures.cure import Cure, Fitted, ScalesCure
 from posbias.evaluation.evaluate import evaluate
+from posbias.models.answering import Generate
 from posbias.models.subject import Subject
 from posbias.tasks.prompts import Prompt
 from posbias.tasks.questions import Document, Question
@@ -11,6 +12,7 @@ __all__ = [
     "Cure",
     "Document",
     "Fitted",
+    "Generate",
     "Prompt",
     "Question",
     "ScalesCure",

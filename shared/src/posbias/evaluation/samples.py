@@ -1,21 +1,28 @@
 """`samples.jsonl`: a subject's responses to some trials, each on disk the moment it is given."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from posbias.console import progress, say
+from posbias.evaluation.calls import Calls
 from posbias.evaluation.grading import grade
 from posbias.evaluation.trials import Trials
 from posbias.files import digest
 from posbias.journal import Entry, Journal
-from posbias.models.interface import Backend, Completion, UntilAnswered
+from posbias.models.interface import Backend, Completion, Decoding, UntilAnswered
 from posbias.models.reasoning import REASONING_TOKENS, reasoning_end
 from posbias.models.subject import Subject
+from posbias.tasks.prompts import Prompt
 from posbias.tasks.task import Trial
 
 SAMPLES, EARLIER_SAMPLES = "samples.jsonl", "earlier-samples.jsonl"
+
+
+class _NeedsMoreTokens(Exception):
+    """A response ended in its reasoning, and the budget can still be raised."""
 
 
 class Samples:
@@ -26,6 +33,10 @@ class Samples:
         patches = [patch.identity for patch in subject.patches]
         self._context = [*subject.answerer, *(patches or [None]), trials.encoder.chat]
         self._context += [asdict(trials.decoding), *["rewritten"] * len(subject.rewrites)]
+        self._calls = None
+        if subject.answer:
+            self._context.append("answering")
+            self._calls = Calls(folder, self._context)
         self._tokens = {self._key(trial): trials.prompt_tokens(trial) for trial in trials}
         self.log, self._earlier = (
             Journal(folder / name, ("response", "flags")) for name in (SAMPLES, EARLIER_SAMPLES)
@@ -52,7 +63,11 @@ class Samples:
                 say(f"{len(others)} samples of other settings were moved to {EARLIER_SAMPLES}")
             self.log.replace(known.values())
             count = stack.enter_context(progress("answers", len(self._tokens), len(known)))
-            if backend and not self._ask(backend, count):
+            if backend is None:
+                return
+            try:
+                self._ask(backend, count)
+            except _NeedsMoreTokens:
                 say(f"The model reasons, so it gets {self._most_tokens} tokens (--max-new-tokens)")
                 self._decoding = replace(self._decoding, max_new_tokens=self._most_tokens)
                 self._ask(backend, count)
@@ -62,12 +77,11 @@ class Samples:
         size = stored.get("prompt_characters", len(trial.prompt))  # the first release kept none
         return stored | self._grades(trial, _completion(stored)) | {"prompt_characters": size}
 
-    def _ask(self, backend: Backend, count: Callable[[int], None]) -> bool:
-        """False, and at once, if a response needs more tokens and can have them."""
+    def _ask(self, backend: Backend, count: Callable[[int], None]) -> None:
         in_flight: dict[int, tuple[Trial, Entry]] = {}
         answered, budget = set(self.log.entries), self._decoding.max_new_tokens
 
-        def prompts() -> Iterator[str]:
+        def prompts() -> Iterator[Prompt]:
             for index, trial in enumerate(t for t in self._trials if self._key(t) not in answered):
                 asked, tokens = trial, self._tokens[self._key(trial)]
                 if self._subject.rewrites:
@@ -75,11 +89,10 @@ class Samples:
                     tokens = self._trials.prompt_tokens(asked)
                 size = {"prompt_tokens": tokens, "prompt_characters": len(asked.prompt)}
                 in_flight[index] = trial, size
-                yield asked.prompt
+                yield asked.parts
 
-        for done in backend.generate(prompts(), self._decoding):
-            if _ended_in_reasoning(done) and budget < self._most_tokens:
-                return False
+        complete = partial(self._complete, backend)
+        for done in self._subject.respond(prompts(), complete, self._decoding):
             trial, size = in_flight.pop(done.index)
             sample = {"id": trial.id, "position": trial.position, "answers": trial.answers}
             sample |= {"response": done.text, **self._grades(trial, done)}
@@ -89,7 +102,17 @@ class Samples:
             rare = {"reasoning": done.reasoning, "notes": list(backend.notes)}
             self.log.append(sample | {name: value for name, value in rare.items() if value})
             count(1)
-        return True
+
+    def _complete(
+        self, backend: Backend, prompts: Iterable[str], decoding: Decoding
+    ) -> Iterator[Completion]:
+        """Every call to the model goes through here, also each of a cure's several."""
+        generate = partial(self._calls.complete, backend) if self._calls else backend.generate
+        can_grow = decoding == self._decoding and decoding.max_new_tokens < self._most_tokens
+        for done in generate(prompts, decoding):
+            if can_grow and _ended_in_reasoning(done):
+                raise _NeedsMoreTokens
+            yield done
 
     def _key(self, trial: Trial) -> str:
         """Names all that the response depends on, so that none is served stale."""

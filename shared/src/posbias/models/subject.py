@@ -4,7 +4,7 @@ A server or a function needs no torch, so the methods for weights import what th
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial, reduce
@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from posbias.errors import InputError
+from posbias.models.answering import Answer, Complete, answer_in_batches, chained
 from posbias.models.encoding import PromptEncoder
 from posbias.models.function_backend import FunctionBackend, Respond
 from posbias.models.http_backend import HttpBackend, Server
 from posbias.models.identity import TINY, is_adapter, model_fingerprint
-from posbias.models.interface import Backend, Source, SubjectSettings
+from posbias.models.interface import Backend, Completion, Decoding, Source, SubjectSettings
 from posbias.settings import S
 from posbias.tasks.prompts import Prompt
 
@@ -52,11 +53,18 @@ class Subject:
 
     patches: tuple[Patch, ...] = ()
     rewrites: tuple[Rewrite, ...] = ()
+    answer: Answer | None = None  # gets the prompts after `rewrites`. None: one call for each
     reported: Mapping[str, Any] = field(default_factory=dict)  # stored beside its scores
 
     def rewritten(self, rewrite: Rewrite) -> Self:
         """It reads every prompt as `rewrite` changes it."""
+        if self.answer:  # cures act in their order, so this one changes each of the calls
+            return self.answering(lambda prompts, generate: generate(list(map(rewrite, prompts))))
         return replace(self, rewrites=(*self.rewrites, rewrite))
+
+    def answering(self, answer: Answer) -> Self:
+        """`answer(prompts, generate)` gives its responses, and may call `generate` many times."""
+        return replace(self, answer=chained(self.answer, answer) if self.answer else answer)
 
     def patched(self, install: Install, identity: Any = "patched") -> Self:
         """Its model answers under `install`."""
@@ -159,6 +167,14 @@ class Subject:
     def rewrite(self, prompt: Prompt) -> Prompt:
         return reduce(lambda changed, rewrite: rewrite(changed), self.rewrites, prompt)
 
+    def respond(
+        self, prompts: Iterable[Prompt], complete: Complete, decoding: Decoding
+    ) -> Iterator[Completion]:
+        """To prompts that `rewrite` has changed. `complete` is an open backend's `generate`."""
+        if self.answer:
+            return answer_in_batches(self.answer, prompts, complete, decoding, self.batch_size)
+        return complete((prompt.text for prompt in prompts), decoding)
+
     @contextmanager
     def model(self) -> Iterator[Any]:
         """The transformers model, under its patches."""
@@ -179,7 +195,7 @@ class Subject:
 
     @contextmanager
     def open(self, *, chat: bool) -> Iterator[Backend]:
-        """The backend takes finished prompts, so `rewrite` is left to the caller."""
+        """The backend takes finished prompts, so `rewrite` and `respond` are left to the caller."""
         if isinstance(self.backend, Server):
             yield HttpBackend(self.backend, self.source.model, chat=chat, **self._wording)
         elif callable(self.backend):
