@@ -7,7 +7,7 @@ import typer
 from lpes.search.run import run_search
 from lpes.search.settings import Strategy
 from posbias.evaluation.evaluate import evaluate_into
-from posbias.evaluation.intervals import paired_bootstrap
+from posbias.evaluation.marks import Marks, contrast
 from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import hardware
 from posbias.models.loading import choose_device, choose_dtype, device_name
@@ -38,11 +38,12 @@ def main(
         )
         found = run_search(Subject(task), open_task(task), strategy, out / mode, seed=0)
         scores = evaluate_into(out / mode, Subject(task).scaled(found.scales), open_task(task))
-        seconds[mode], accuracy[mode] = found.device_seconds, scores.percent().mean(axis=0)
+        seconds[mode] = found.device_seconds
+        accuracy[mode] = Marks.of(scores)
         size = f"{len(found.tried)} candidates in {seconds[mode]:.0f} s"
-        print(f"{mode:9}{size}; held-out accuracy {accuracy[mode].mean():.1f}", flush=True)
+        print(f"{mode:9}{size}; held-out accuracy {accuracy[mode].values.mean():.1f}", flush=True)
 
-    lead = paired_bootstrap(accuracy["fast"], accuracy["faithful"])
+    lead = contrast(accuracy["fast"], accuracy["faithful"])
     print(f"time of fast / faithful: {seconds['fast'] / seconds['faithful']:.3f}")
     print(f"accuracy of fast − faithful: {lead.value:+.1f} {interval(lead, 1)}")
 

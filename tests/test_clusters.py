@@ -165,7 +165,7 @@ def test_one_machine_lends_what_it_has(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,5,6,7,-1,3")
     assert visible_cards() == list("012567")
     asked = Placement(where="gpu").resources(job("where_is_answer.train", "70b"), 1)
-    assert asked["gpu"] == 4 and "--nodes=1 --cards=4" in asked["means"]
+    assert asked["gpu"] == 4 and "--nodes=1 --cards=4" in asked["job_options"]
 
 
 def test_the_profile_gpu_needs_a_gpu_only_to_start_jobs(tmp_path):

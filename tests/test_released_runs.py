@@ -8,9 +8,13 @@ import pytest
 
 import position_bias
 from posbias.experiments.runs import run as runs
-from posbias.experiments.runs import store
+from posbias.experiments.runs.migrations import released_folders
 from posbias.experiments.runs.migrations.released_keys import released_key
+from posbias.experiments.runs.provenance import provenance
+from posbias.experiments.runs.store import RunStore
 from posbias.experiments.tables.scales import load_scale
+from posbias.files import write_json
+from position_bias.methods import Config, declare
 
 from .released import surface
 from .test_released import assert_nothing_lost, call, measured, records, release, unpack
@@ -45,7 +49,7 @@ def test_a_released_run_does_not_outlive_an_edit_or_a_new_core(call, release, mo
     assert not call(line)
     monkeypatch.setattr(runs, "method_digest", lambda module: "edited")
     assert call(line)["steps"] == 3
-    monkeypatch.setattr(store, "CORE_VERSION", 2)
+    monkeypatch.setattr(released_folders, "CORE_VERSION", 2)
     assert call(line.replace("--results results", "--results copy"))["steps"] == 3
 
 
@@ -80,3 +84,22 @@ def test_every_cure_loads(release, unpacked):
     for method, logits in release["cures"].items():
         model, _ = position_bias.load(unpacked / "cures" / method, device="cpu")
         assert surface.logits(model) == pytest.approx(logits, abs=1e-4), method
+
+
+def test_a_cure_that_was_tested_under_another_seed_is_found(tmp_path, monkeypatch):
+    """The release had a kind of run for that, and gave this one this key."""
+    key = "7454dbfc2b341d17"
+    monkeypatch.setattr(runs.Run, "inputs", {})
+    run = declare(Config(task={"model": "tiny:llama"}, methods=["sft"], seed=1))["sft"].test
+    stored = {
+        "format": 2,
+        "procedure": "posbias.cured_by_seed",
+        "settings": run.settings.model_dump(mode="json", exclude={"questions_follow_seed"}),
+        "seed": 1,
+        "key": key,
+        "inputs": {},
+        "provenance": provenance("cpu", 0).model_dump(),
+        "result": {},
+    }
+    write_json(tmp_path / "runs" / key / "record.json", stored)
+    assert run.made(RunStore(tmp_path).record(run))

@@ -27,10 +27,10 @@ rule runs:
         cpus_per_task=graph.resource("cpus_per_task"),
         mem_mb=graph.resource("mem_mb"),
         runtime=graph.resource("runtime"),
-        means=graph.resource("means"),
+        job_options=graph.resource("job_options"),
     params:
         options=graph.options,
         run_keys=graph.job_keys,
     shell:
         "posbias graph-job {wildcards.package} {wildcards.job:q} {output:q}"
-        " {params.options:q} {resources.means} 2>&1 | tee {log:q}"
+        " {params.options:q} {resources.job_options} 2>&1 | tee {log:q}"

@@ -13,7 +13,6 @@ from posbias.evaluation.intervals import (
     over_groups,
     over_questions,
     over_seeds,
-    paired_bootstrap,
     proportion,
 )
 from posbias.evaluation.marks import Marks, contrast, gap, spread_contrast
@@ -67,8 +66,7 @@ def test_the_interval_is_that_of_drawn_dirichlet_weights():
 
 
 def test_four_better_answers_in_500_are_within_noise():
-    after, before = [1] * 4 + [0] * 496, [0] * 500
-    assert not passes(paired_bootstrap(after, before))
+    assert not passes(contrast(marks("1111" + "0" * 496), marks("0" * 500)))
     assert not passes(contrast(marks("1111" + "0" * 96, *["0" * 100] * 4), marks(*["0" * 100] * 5)))
 
 
@@ -124,7 +122,7 @@ def test_no_interval_has_zero_width(mark):
     seeds = Marks(same.values.repeat(3, axis=0), same.positions, (0, 1, 2))
     found = [same.estimate(), seeds.estimate(), contrast(same, same), contrast(seeds, seeds)]
     found.append(spread_contrast(seeds, same))
-    for estimate in [*found, paired_bootstrap([int(mark)] * 50, [0] * 50)]:
+    for estimate in found:
         assert estimate.high - estimate.low > 0.1
     assert over_seeds([0.1] * 3).low is over_questions([0.1] * 50).low is None
 
@@ -139,7 +137,7 @@ def test_any_number_of_questions_gives_an_interval_around_the_value(questions, c
 
 
 def test_too_little_data_gives_no_interval():
-    assert paired_bootstrap([1, 1], [0, 0]) == over_seeds([1.0]) == (1, None, None)
+    assert over_questions([0, 2]) == over_seeds([1.0]) == (1, None, None)
 
 
 @pytest.mark.parametrize("contrasts", [1, 10])

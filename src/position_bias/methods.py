@@ -14,7 +14,7 @@ from posbias.evaluation import costs
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.run import Run
-from posbias.experiments.runs.sweeps import CURED_BY_SEED, CuredSweep, Runs, procedure
+from posbias.experiments.runs.sweeps import CuredSweep, Runs, procedure
 from posbias.experiments.tables.own_cures import WithOwnCures
 from posbias.tasks.questions import Kind
 
@@ -103,9 +103,8 @@ def declare(config: Config, data: Path | None = None) -> dict[str, Method]:
 
     def method(label: str, cures: tuple[Treatment, ...]) -> Method:
         effects = SideEffects(task=task, cures=cures, text=config.text, passages=config.passages)
-        test = runs.sweep(task, *cures)
-        if cures and config.seed:  # under seed 0 both are the same, and the papers share the run
-            test = replace(test, procedure=CURED_BY_SEED)
+        # Under seed 0 the questions are the same either way, and the papers share the run.
+        test = runs.sweep(task, *cures, questions_follow_seed=config.seed != 0)
         return Method(label, cures, test, runs.run(SIDE_EFFECTS, effects))
 
     methods = {BASE: method(BASE, ())}

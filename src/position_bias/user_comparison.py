@@ -127,7 +127,7 @@ def _with_teacher(config: Config, subject: Subject, task: Task, folder: Path) ->
 def _complete(name: str, config: Config, store: RunStore) -> None:
     method, twin = declare(config)[name], declare(_as_first_released(config))[name]
     for run, released in zip(method.runs, twin.runs, strict=True):
-        store.adopt_released(run, released)
+        store.released.adopt_twin(run, released)
     store.complete([method.test, method.side_effects])
 
 

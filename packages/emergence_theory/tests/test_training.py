@@ -10,7 +10,7 @@ from emergence_theory.network.checkpoint import Checkpoint
 from emergence_theory.network.setup import Setup
 from emergence_theory.network.steps import advance, start
 from posbias.errors import InputError
-from posbias.experiments.runs.run import Task
+from posbias.experiments.runs.run import PendingRun
 
 SHORT = {"steps": 9, "test_sequences": 100, "residual": True}
 
@@ -26,7 +26,7 @@ def arrays(folder):
 
 
 def test_a_run_killed_while_saving_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    unbroken, broken = (Task(Setup(**SHORT), 0, tmp_path / name) for name in "ab")
+    unbroken, broken = (PendingRun(Setup(**SHORT), 0, tmp_path / name) for name in "ab")
     [expected] = training.train([unbroken])
     save, taken = np.savez, []
 
@@ -54,7 +54,7 @@ def test_networks_side_by_side_equal_networks_alone(tmp_path):
     ]
     setups = [Setup(**SHORT, **variant, data_scale="variance") for variant in variants]
     alone, together = (
-        [Task(setup, seed, tmp_path / f"{name}{seed}") for seed, setup in enumerate(setups)]
+        [PendingRun(setup, seed, tmp_path / f"{name}{seed}") for seed, setup in enumerate(setups)]
         for name in "ab"
     )
     problem, state = start(setups[0], 0)  # one of them is ahead, as after a kill
@@ -70,7 +70,7 @@ def test_networks_side_by_side_equal_networks_alone(tmp_path):
 def test_a_damaged_checkpoint_is_named(tmp_path):
     (tmp_path / "checkpoint.npz").write_bytes(b"PK\x03\x04 cut")
     with pytest.raises(InputError, match=r"checkpoint.npz: damaged"):
-        list(training.train([Task(Setup(**SHORT), 0, tmp_path)]))
+        list(training.train([PendingRun(Setup(**SHORT), 0, tmp_path)]))
 
 
 def test_train_prints_three_gaps_and_learns_a_planted_bias(command, monkeypatch):

@@ -43,7 +43,7 @@ class _Training(Cure):
 
         plan = plan.changed(task=subject.named_in(plan.task))
         compute = Compute(device=subject.devices, nodes=subject.nodes)
-        run = PendingRun(plan, seed, folder, means=compute)
+        run = PendingRun(plan, seed, folder, compute=compute)
         return trained(run, self.teaching.recipe, learn_in_run)
 
     def _work(self, task: Any, tokens: tuple[int, int], anchor: bool, align: bool) -> Work:

@@ -135,21 +135,6 @@ def over_seeds(scores: ArrayLike, step: float = 0.0) -> Estimate:
     return _Computed.of(mean, lambda r: mean + error * stdtrit(seeds - 1, [r / 2, 1 - r / 2]))
 
 
-def paired_bootstrap(first: ArrayLike, second: ArrayLike) -> Estimate:
-    """The mean of `first` − `second`, which hold one score a question, in the same order.
-
-    It is the test of `over_questions`, for scores of unknown limits: a question may change by as
-    much as any did, or by 100 points if none did. Prefer `marks.contrast`, which knows them.
-    """
-    if np.shape(first) != np.shape(second):
-        raise ValueError("paired scores must have the same shape")
-    differences = np.subtract(first, second, dtype=float)
-    if len(differences) < FEWEST_QUESTIONS:
-        return Estimate(float(differences.mean()))
-    reach = float(np.abs(differences).max()) or 100.0
-    return over_questions(differences, (-reach, reach))
-
-
 def _guessed_limits(scores: np.ndarray) -> Limits:
     """As far from the median, on either side, as any score lies."""
     median = float(np.median(scores))

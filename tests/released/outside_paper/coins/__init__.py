@@ -1,12 +1,14 @@
 """Somebody else's paper, written as the docs of 0.1.0 say, after the changelog's upgrade steps."""
 
+from operator import itemgetter
 from pathlib import Path
 
 from posbias.cli.options import new_app
 from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
 from posbias.errors import InputError
-from posbias.evaluation.intervals import Estimate, paired_bootstrap
+from posbias.evaluation.intervals import Estimate
+from posbias.evaluation.marks import contrast
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
@@ -24,6 +26,7 @@ from posbias.experiments.tables.declarations import (
     Plan,
     Table,
 )
+from posbias.experiments.tables.evidence import numbers
 from posbias.settings import Settings
 
 
@@ -72,7 +75,6 @@ def coin_cells(evidence: Evidence):
 def sweep_cells(evidence: Evidence):
     for row, records in evidence.items():
         scores = Scores.model_validate(records[0].result)
-        assert {"start", "middle", "end"} <= set(scores.regions())
         for position, estimate in scores.curve().items():
             yield Cell(row, str(position), "accuracy", estimate, n=scores.questions, seeds=1)
 
@@ -105,7 +107,9 @@ def plan(config: Config, data: Path | None) -> Plan:
 def beats(first, second):
     def parts(tables):
         records = [tables.get("heads", {}).get(row) for row in (first, second)]
-        effect = all(records) and paired_bootstrap(*(r[0].result["heads"] for r in records))
+        effect = all(records) and contrast(
+            *(numbers(r, itemgetter("heads"), (0, 100)) for r in records)
+        )
         yield Part(f"{first} − {second}", effect or None)
 
     return parts

@@ -14,7 +14,7 @@ from emergence_theory.network.setup import Setup
 from emergence_theory.network.steps import Problem, advance, start
 from posbias.console import progress
 from posbias.errors import InputError
-from posbias.experiments.runs.run import Outcome, Task
+from posbias.experiments.runs.run import Outcome, PendingRun
 
 STEPS_PER_CHECKPOINT = 2_000
 STEPS_PER_TEST = 20_000  # shows whether a gap was still moving at the end
@@ -22,11 +22,11 @@ STEPS_PER_TEST = 20_000  # shows whether a gap was still moving at the end
 NETWORKS_PER_ACCELERATOR = 64
 
 
-def train(tasks: Sequence[Task], side_by_side: int | None = None) -> Iterator[Outcome]:
+def train(tasks: Sequence[PendingRun], side_by_side: int | None = None) -> Iterator[Outcome]:
     """Train each task's network, from its last checkpoint, and yield it when it is done."""
     if side_by_side is None:
         side_by_side = 1 if jax.default_backend() == "cpu" else NETWORKS_PER_ACCELERATOR
-    alike: dict[object, list[Task]] = defaultdict(list)
+    alike: dict[object, list[PendingRun]] = defaultdict(list)
     for task in tasks:
         alike[task.settings.shape, task.settings.steps].append(task)
     with progress("training steps", sum(task.settings.steps for task in tasks)) as count:
@@ -35,7 +35,7 @@ def train(tasks: Sequence[Task], side_by_side: int | None = None) -> Iterator[Ou
                 yield from _train_together(group[first : first + side_by_side], count)
 
 
-def _train_together(tasks: list[Task], count: Callable[[int], None]) -> Iterator[Outcome]:
+def _train_together(tasks: list[PendingRun], count: Callable[[int], None]) -> Iterator[Outcome]:
     shape, steps = tasks[0].settings.shape, tasks[0].settings.steps
     problems, fresh = zip(*(start(task.settings, task.seed) for task in tasks), strict=True)
     saved = [resume(task.folder, state) for task, state in zip(tasks, fresh, strict=True)]

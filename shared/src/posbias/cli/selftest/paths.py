@@ -93,7 +93,7 @@ def _trains(model: str, device: torch.device, zero: int, folder: Path) -> tuple[
         {"model": model, "dtype": dtype, "recipe": recipe | {"micro_batch": None, "zero": zero}}
     )
     folder.mkdir()
-    run = PendingRun(training, 0, folder, means=Compute(device=str(device)))
+    run = PendingRun(training, 0, folder, compute=Compute(device=str(device)))
     notes = trained(run, training.recipe, _learn)
 
     stock, errors = tiny_model("llama", **SHAPE), []

@@ -60,7 +60,7 @@ class Placement(Settings):
             "mem_mb": needs.mem_mb,
             "runtime": min(self.max_minutes, minutes),
             # A resource and not a param, since a change of it must not rerun anything.
-            "means": " ".join(self._job_options(needs, on_gpus)),
+            "job_options": " ".join(self._job_options(needs, on_gpus)),
         }
         if self.where != "slurm":
             return asked | ({"gpu": needs.gpus} if on_gpus else {})
@@ -84,4 +84,4 @@ class Placement(Settings):
             options.append(f"--cores={needs.cores}")
         elif on_gpus:
             options.append(f"--cards={needs.gpus}")
-        return options + ["--remove-models"] * (not self.keep_models)
+        return options if self.keep_models else [*options, "--remove-models"]

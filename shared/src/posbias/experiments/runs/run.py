@@ -114,19 +114,12 @@ class PendingRun:
     folder: Path
     data: Path | None = None
     needs: tuple[Finished, ...] = ()
-    means: Compute = Compute()  # under its released name
-
-    @property
-    def compute(self) -> Compute:
-        return self.means
-
-
-Task = PendingRun  # its released name
+    compute: Compute = Compute()
 
 
 @dataclass(frozen=True)
 class Outcome:
-    task: PendingRun
+    run: PendingRun
     result: dict[str, Any]  # small, but enough to judge the claims again
     seconds: float  # of all attempts together
     device: str

@@ -5,22 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 
-from pydantic import ValidationError
-
 from posbias.console import say
 from posbias.errors import InputError, raise_together
-from posbias.experiments.runs.code_digest import CORE_VERSION
 from posbias.experiments.runs.costs import cache_bytes
-from posbias.experiments.runs.migrations.format_1 import upgraded
-from posbias.experiments.runs.migrations.format_2 import without_removed_fields
-from posbias.experiments.runs.migrations.released_keys import released_key
+from posbias.experiments.runs.migrations.released_folders import ReleasedFolders
 from posbias.experiments.runs.provenance import checkout_state, provenance
+from posbias.experiments.runs.record_files import RECORD, read_record, records_in, write_record
 from posbias.experiments.runs.run import (
-    RECORD_FORMAT,
     Compute,
     Finished,
     PendingRun,
@@ -28,51 +22,24 @@ from posbias.experiments.runs.run import (
     Run,
     Worker,
 )
-from posbias.files import exclusive, read_stored, write_json
+from posbias.files import exclusive
 from posbias.training.recipe import MODEL
 
 # Each waiting run holds a lock, and macOS allows a process 256 open files.
 RUNS_AT_ONCE = 128
-RECORD = "record.json"
-
-
-def read_record(path: Path) -> Record:
-    content = read_stored(path, RECORD_FORMAT)
-    try:
-        record = Record.model_validate(content)
-        if record.format == 1:
-            content = upgraded(content)
-        if record.format <= 2:
-            content["settings"] = without_removed_fields(content["settings"])
-        return Record.model_validate(content)
-    except (KeyError, TypeError, IndexError) as lacking:
-        raise InputError(f"{path}: not a run's record: its settings lack {lacking}") from None
-    except ValidationError as failure:
-        error = failure.errors()[0]
-        field = ".".join(map(str, error["loc"]))
-        raise InputError(f"{path}: not a run's record: {field}: {error['msg']}") from None
-
-
-def write_record(path: Path, record: Record) -> None:
-    write_json(path, record.model_dump(mode="json") | {"format": RECORD_FORMAT}, indent=None)
 
 
 class RunStore:
     """`RESULTS/runs/KEY/`, shared by all scales and unknown to Snakemake, which would wipe it."""
 
     def __init__(self, results: Path, compute: Compute | None = None) -> None:
-        self.root, self.compute = results / "runs", compute or Compute()
+        self.root = results / "runs"
+        self.compute = compute or Compute()
+        self.released = ReleasedFolders(self.root)
 
     def folder(self, run: Run) -> Path:
-        """One that a release made for the same run takes today's key, once."""
         folder = self.root / run.key
-        if not folder.exists() and (released := self._released_folder(run)):
-            for need in run.needs:
-                self.folder(need)
-            with suppress(OSError):  # it may be read-only, or another job may have been faster
-                released.rename(folder)
-            return released if released.exists() else folder
-        return folder
+        return folder if folder.exists() else self.released.adopt(run)
 
     def record(self, run: Run) -> Record | None:
         path = self.folder(run) / RECORD
@@ -86,46 +53,8 @@ class RunStore:
         records = ((run, self.record(run)) for run in runs)
         return tuple(Finished(self.folder(run), record.result) for run, record in records if record)
 
-    def adopt_released(self, run: Run, twin: Run) -> None:
-        """For a command whose defaults have changed. `twin` is the run that it used to declare.
-
-        A released run that kept its samples is then graded again from them, by today's rules.
-        """
-        folder = self.folder(run)
-        if not folder.exists() and (released := self._released_folder(twin)):
-            released.rename(folder)
-        record = self.record(run)
-        if record is None or record.key == run.key:
-            return
-        for file in (*folder.glob(RECORD), *folder.glob("samples.jsonl")):
-            shutil.copy2(file, file.with_name(f"released-{file.name}"))
-        if (folder / "samples.jsonl").exists():
-            (folder / RECORD).unlink()
-        else:
-            today = {"key": run.key, "settings": run.settings.model_dump(mode="json")}
-            write_record(folder / RECORD, record.model_copy(update=today))
-
-    def _released_folder(self, run: Run) -> Path | None:
-        """Under another core its result would be stale."""
-        key = released_key(run) if CORE_VERSION == 1 else None
-        if key is None:
-            return None
-        same = (record for record in self._first_releases if record.seed == run.seed)
-        same = (r for r in same if run.made(r) and run.inputs.items() <= r.inputs.items())
-        folders = (self.root / name for name in (key, *(record.key for record in same)))
-        return next(filter(Path.is_dir, folders), None)
-
-    @cached_property
-    def _first_releases(self) -> list[Record]:
-        """The records of format 1, whose keys cannot be worked out again."""
-        return [record for record in self.records() if record.format == 1]
-
     def records(self) -> list[Record]:
-        records = []
-        for path in sorted(self.root.glob(f"[!.]*/{RECORD}")):
-            with suppress(FileNotFoundError):  # another job has just given it today's key
-                records.append(read_record(path))
-        return records
+        return records_in(self.root)
 
     def complete(self, runs: Iterable[Run], with_models: Iterable[Run] = ()) -> None:
         """Make every run that has no record yet, storing each as it finishes.
@@ -185,7 +114,7 @@ class RunStore:
                 locks.enter_context(exclusive(folder))
             pending = [self._pending(run, folder) for folder, run in by_folder.items()]
             for outcome in worker(pending):
-                run = by_folder[outcome.task.folder]
+                run = by_folder[outcome.run.folder]
                 record = Record(
                     procedure=run.procedure.name,
                     settings=run.settings.model_dump(mode="json"),
@@ -195,4 +124,4 @@ class RunStore:
                     provenance=provenance(outcome.device, outcome.seconds, outcome.backend),
                     result=outcome.result,
                 )
-                write_record(outcome.task.folder / RECORD, record)
+                write_record(outcome.run.folder / RECORD, record)

@@ -35,6 +35,12 @@ class CuredSweep(UnderCures):
     task: Sweep
 
 
+class CuredTest(CuredSweep):
+    # By default a trained model gets the questions of seed 0, so that its seeds differ by training
+    # alone. With this it gets those that the base model gets under the run's seed.
+    questions_follow_seed: bool = False
+
+
 def procedure(
     name: str,
     function: str,
@@ -92,11 +98,10 @@ SWEEP = procedure(
 CURED = procedure(
     "posbias.cured",
     f"{_WORKERS}:run_test",
-    CuredSweep,
+    CuredTest,
     lambda settings: costs.sweep_work(settings.task, settings.effort),
     rehearsal=_rehearse_test,
 )
-CURED_BY_SEED = replace(CURED, name="posbias.cured_by_seed", function=f"{_WORKERS}:run_seeded_test")
 FIT = procedure(  # of the last of its cures
     "posbias.fit",
     f"{_WORKERS}:run_fit",
@@ -129,7 +134,8 @@ class Runs:
             if treatment.fitted_on
         ]
 
-    def sweep(self, task: Sweep, *cures: Treatment) -> Run:
-        return (
-            self.run(CURED, CuredSweep(task=task, cures=cures)) if cures else self.run(SWEEP, task)
-        )
+    def sweep(self, task: Sweep, *cures: Treatment, questions_follow_seed: bool = False) -> Run:
+        if not cures:
+            return self.run(SWEEP, task)
+        test = CuredTest(task=task, cures=cures, questions_follow_seed=questions_follow_seed)
+        return self.run(CURED, test)

@@ -1,4 +1,4 @@
-"""Making the runs that `pipeline.runs` declares."""
+"""Making the runs that `sweeps.py` declares."""
 
 from collections.abc import Iterator, Sequence
 
@@ -43,20 +43,12 @@ def cured_subject(
 
 @one_by_one
 def run_test(run: PendingRun) -> Done:
-    """Trained models all get the same questions, so that their seeds differ by training alone."""
-    return _test(run, seed_if_trained=0)
-
-
-@one_by_one
-def run_seeded_test(run: PendingRun) -> Done:
-    """A trained model too gets the questions that the base model gets under this seed."""
-    return _test(run, seed_if_trained=run.seed)
-
-
-def _test(run: PendingRun, seed_if_trained: int) -> Done:
-    sweep, cures = getattr(run.settings, "task", run.settings), getattr(run.settings, "cures", ())
-    subject, task = cured_subject(run, sweep, cures), open_task(with_files(sweep, run.data))
-    seed = run.seed if subject.source.model == sweep.model else seed_if_trained
+    sweep = getattr(run.settings, "task", run.settings)
+    subject = cured_subject(run, sweep, getattr(run.settings, "cures", ()))
+    task = open_task(with_files(sweep, run.data))
+    is_trained = subject.source.model != sweep.model
+    follows_seed = getattr(run.settings, "questions_follow_seed", False)
+    seed = 0 if is_trained and not follows_seed else run.seed
     scores = evaluate_into(run.folder, subject, task, seed=seed)
     return Done({**scores.model_dump(mode="json"), **subject.reported}, subject.backend_name)
 

@@ -6,7 +6,7 @@ A run with code from elsewhere has no such key here, since that code may have be
 
 from typing import Any
 
-from posbias.experiments.runs.migrations.format_2 import REMOVED_FIELDS, is_sweep
+from posbias.experiments.runs.migrations.format_2 import BY_SEED, REMOVED_FIELDS, is_sweep
 from posbias.experiments.runs.run import Run
 from posbias.files import digest
 
@@ -22,7 +22,7 @@ PROCEDURES = {
     "pos2distill.perplexity": "2faf3a147d5777cf",
     "pos2distill.reasoning": "7be431d3c4be2907",
     "posbias.cured": "02751bf4e8a34a36",
-    "posbias.cured_by_seed": "02751bf4e8a34a36",
+    BY_SEED: "02751bf4e8a34a36",
     "posbias.fit": "02751bf4e8a34a36",
     "posbias.sweep": "02751bf4e8a34a36",
     "position_bias.side_effects": "5f8478d0330c935f",
@@ -58,11 +58,12 @@ ADDED_FIELDS: dict[str, object] = {"test_questions": None}
 
 def released_key(run: Run) -> str | None:
     settings = _as_released(run.settings.model_dump(mode="json"))
-    code = [PROCEDURES.get(run.procedure.name), *_chosen_code(settings)]
+    procedure = BY_SEED if settings.pop("questions_follow_seed", False) else run.procedure.name
+    code = [PROCEDURES.get(procedure), *_chosen_code(settings)]
     needs = [released_key(need) for need in run.needs]
     if None in code or None in needs:
         return None
-    setup = digest([run.procedure.name, settings])
+    setup = digest([procedure, settings])
     return digest([setup, run.seed, run.inputs, *code, *needs])
 
 
