@@ -15,12 +15,18 @@ from pyarrow import parquet
 
 from pos2distill.r2.prepare import prepare_r2, scattered
 from pos2distill.r2.prompts import hop_prompt, is_right
-from pos2distill.r2.questions import box_questions
+from pos2distill.r2.questions import at_its_best, box_questions, cut_to, placed
 from pos2distill.r2.readers import read_hop_questions
 from pos2distill.r2.settings import HopSweep
+from pos2distill.r2.task import MultiHop
 from pos2distill.runs.reasoning import run_hop_sweep
 from pos2distill.settings import R2, R2Teaching
 from posbias.errors import InputError
+from posbias.evaluation.evaluate import evaluate
+from posbias.journal import Journal
+from posbias.models.function_backend import FunctionBackend
+from posbias.models.interface import Decoding
+from posbias.models.remembered import generate_once
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_tokenizer
 from posbias.tasks.questions import split_of
@@ -69,18 +75,18 @@ def read(folder, *records, form="jsonl"):
     ],
 )
 def test_every_form_gives_the_same_question(tmp_path, record, form, group):
-    (question,) = read(tmp_path, record, form=form)
-    assert (question.group, question.answers) == (group, ("1999",))
-    assert [hop.text for hop in question.hops] == [
+    ((question, found),) = read(tmp_path, record, form=form)
+    assert (found, question.answers) == (group, ("1999",))
+    assert [hop.text for hop in question.golds] == [
         f"On {{question}}. It is {t}." for t in ("first", "second")
     ]
-    assert [document.title for document in question.documents(None)] == TITLES
-    assert [document.title for document in question.cut_to(3).documents(None)] == [
+    assert [document.title for document in question.as_retrieved()] == TITLES
+    assert [document.title for document in cut_to(question, 3).as_retrieved()] == [
         "w",
         "second",
         "first",
     ]
-    assert "[5](Title: second) On {question}." in hop_prompt("citation", question, question.best)
+    assert "[5](Title: second) On {question}." in hop_prompt("citation", at_its_best(question)).text
 
 
 def test_bad_records_are_named_and_unanswerable_ones_are_skipped(tmp_path):
@@ -103,11 +109,11 @@ def test_generated_questions_can_be_solved_at_any_placement(seed, half):
     placements = scattered(question, 4, Random(seed))
     assert len(set(placements)) == (2 if half == 1 else 4)
     for placement in placements:
-        facts = [document.text for document in question.documents(placement)]
+        facts = [document.text for document in placed(question, placement).as_retrieved()]
         name = re.search(r"in (\w+)'s", question.text)[1]
         (box,) = re.findall(rf"\b{name} has box (\d+)", " ".join(facts))
         assert re.findall(rf"Box {box} holds (\d+)", " ".join(facts)) == list(question.answers)
-        assert [facts[place] for place in placement] == [hop.text for hop in question.hops]
+        assert [facts[place] for place in placement] == [hop.text for hop in question.golds]
 
 
 @pytest.mark.parametrize(
@@ -122,8 +128,8 @@ def test_generated_questions_can_be_solved_at_any_placement(seed, half):
         ("The answer isn't 1999", False),
     ],
 )
-def test_only_what_follows_the_last_marker_counts(tmp_path, chain, right):
-    assert is_right(read(tmp_path, MUSIQUE)[0], chain) == right
+def test_only_what_follows_the_last_marker_counts(chain, right):
+    assert is_right(["1999"], chain) == right
 
 
 def test_each_question_has_one_chain_under_k_placements(tmp_path):
@@ -153,3 +159,34 @@ def test_a_sweep_asks_the_test_splits_two_hop_questions_and_counts_what_it_skips
     )
     assert result["correct"] == {"[2,3]": "0" * count, "[3,0]": "0" * count}
     assert result["skipped"] == {"were marked as unanswerable and were skipped": 1}
+
+
+def test_a_chain_of_several_lines_is_marked_by_its_end_at_each_placement(tmp_path):
+    read(tmp_path, *(MUSIQUE | {"question": f"Who is {n}?"} for n in range(12)))
+    sweep = HopSweep(
+        model="tiny:llama", data=str(tmp_path / "hops.jsonl"), items=4, placements=[(2, 3), (3, 0)]
+    )
+
+    def respond(prompts):
+        answers = (1999 if "[4](Title: second)" in prompt else 5 for prompt in prompts)
+        return [f"It may be 1999.\nThe answer is: {answer}" for answer in answers]
+
+    subject = Subject(sweep, respond)
+    scores = evaluate(subject, MultiHop.for_subject(sweep, subject))
+    assert [set(marks) for marks in scores.correct.values()] == [{"1"}, {"0"}]
+
+
+def test_a_test_that_a_release_left_unfinished_keeps_its_chains(tmp_path):
+    sweep = HopSweep(model="tiny:llama", items=4, limit=2, max_new_tokens=2)
+    first = next(box_questions(facts=4, split="test", seed=0))
+    backend = FunctionBackend(lambda prompts: [f"The answer is: {first.answers[0]}"], 1)
+    journal = Journal(tmp_path / "chains.jsonl")
+    generate_once(
+        lambda: backend, [hop_prompt("boxes", first).text], Decoding(2, ("\n",)), journal, None
+    )
+    assert run_hop_sweep(Subject(sweep), sweep, tmp_path)["correct"] == {"given": "10"}
+
+
+def test_a_setting_that_would_do_nothing_is_refused():
+    with pytest.raises(ValueError, match="takes no positions"):
+        HopSweep(model="tiny:llama", positions=(1,))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pos2distill.experiments.config import Config, Fields, Scope
-from pos2distill.experiments.procedures import REASON, ROPE, TRAINED, Analysis, Reasoning
-from pos2distill.r2.settings import HopSweep
+from pos2distill.experiments.procedures import REASON, ROPE, TRAINED, Analysis
+from pos2distill.r2.settings import HopSweep, Reasoning
 from posbias.cures.registry import Treatment
 from posbias.errors import InputError, unknown
 from posbias.evaluation.sweep import Sweep

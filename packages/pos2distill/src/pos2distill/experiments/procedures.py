@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import PositiveInt
 
-from pos2distill.r2.settings import HopSweep, placement_name
+from pos2distill.r2.settings import Reasoning
 from posbias.evaluation import costs
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.coin_flips import coin_flips
-from posbias.experiments.runs.sweeps import CuredSweep, UnderCures, procedure
+from posbias.experiments.runs.sweeps import CuredSweep, procedure
 
 PLAIN = {"align": False, "anchor": 0}
 # How each changes R1.
@@ -30,10 +30,6 @@ KINDS = {
     "hotpotqa-dev": {"bridge": 8, "comparison": 2},
 }
 PLACED_QUESTIONS = 375  # assumed. Only two-hop questions are placed, and MuSiQue has few
-
-
-class Reasoning(UnderCures):
-    task: HopSweep
 
 
 class Analysis(CuredSweep):
@@ -60,9 +56,8 @@ def _rehearse_reasoning(test: Reasoning) -> dict[str, Any]:
     task = test.task
     questions = min(task.limit, PLACED_QUESTIONS) if task.placements else task.limit
     kinds = Counter(KINDS.get(task.data or "", {"2-hop": 1}))
-    columns = map(placement_name, task.placements or [None])
     return {
-        "correct": coin_flips(test, columns, questions),
+        "correct": coin_flips(test, task.placement_names, questions),
         "groups": list(islice(cycle(kinds.elements()), questions)),
     }
 

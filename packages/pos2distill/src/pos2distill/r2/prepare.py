@@ -8,12 +8,17 @@ from typing import Any
 import torch
 
 from pos2distill.r2.prompts import is_right
-from pos2distill.r2.questions import HopQuestion
+from pos2distill.r2.questions import at_its_best, placed
 from pos2distill.r2.settings import Placement
-from pos2distill.r2.trials import HopTrials
+from pos2distill.r2.task import MultiHop
 from pos2distill.settings import R2
-from pos2distill.teacher import ask_teacher
+from pos2distill.teacher import MOST_TRIES, ask_teacher
+from posbias.evaluation.trials import Trials
+from posbias.journal import Journal
+from posbias.models.interface import Completion
+from posbias.models.remembered import generate_once
 from posbias.models.subject import Subject
+from posbias.tasks.questions import Question
 from posbias.training.objective import Example
 
 
@@ -24,26 +29,35 @@ def prepare_r2(
 
     `folder` must belong to this training. Once it is filled, no model is loaded.
     """
-    trials, examples = HopTrials(plan.task, folder), []
-    with Subject(plan.task, devices=str(device)).open_on_demand(
-        chat=trials.encoder.chat
-    ) as backend:
+    subject = Subject(plan.task, devices=str(device))
+    settings = plan.task.changed(limit=MOST_TRIES * plan.teaching.questions, placements=())
+    trials = Trials(MultiHop.for_subject(settings, subject), seed, "train", subject)
+    journal = Journal(folder / "chains.jsonl")
+    with subject.open_on_demand(chat=trials.encoder.chat) as backend:
+
+        def answer(questions: list[Question]) -> list[Completion]:
+            asked = [trials.trial(at_its_best(question), 1) for question in questions]
+            for trial in asked:
+                trials.prompt_tokens(trial)  # refuses one that does not fit
+            return generate_once(backend, [t.prompt for t in asked], trials.decoding, journal, None)
+
         answered = ask_teacher(
-            trials.questions("train", seed),
-            lambda questions: trials.answer([(q, q.best) for q in questions], backend),
-            lambda question, chain: is_right(question, chain.text),
+            trials.questions(),
+            answer,
+            lambda question, chain: is_right(question.answers, chain.text),
             plan.teaching,
         )
+    examples = []
     for question, chain in answered.kept:
         for placement in scattered(question, plan.teaching.k, Random(f"{seed}/{question.id}")):
-            prompt = trials.encoder.encode(trials.prompt(question, placement), len(chain.ids))
-            examples.append(Example(prompt, list(chain.ids)))
+            prompt = trials.trial(placed(question, placement), 1).prompt
+            examples.append(Example(trials.encoder.encode(prompt, len(chain.ids)), list(chain.ids)))
     return examples, answered.notes
 
 
-def scattered(question: HopQuestion, count: int, random: Random) -> list[Placement]:
+def scattered(question: Question, count: int, random: Random) -> list[Placement]:
     """R2's K placements: all different, and with the hops in any order."""
     drawn: dict[Placement, None] = {}
-    while len(drawn) < min(count, perm(question.items, len(question.hops))):
-        drawn[tuple(random.sample(range(question.items), len(question.hops)))] = None
+    while len(drawn) < min(count, perm(question.items, len(question.golds))):
+        drawn[tuple(random.sample(range(question.items), len(question.golds)))] = None
     return list(drawn)

@@ -1,54 +1,41 @@
-"""A question that takes several documents, and the generated ones that a small model can do."""
+"""Placing a question's hops, and generated questions that a small model can do.
+
+The hops are its `golds`, in the order of the reasoning, and `ranks` says where they stand.
+"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from random import Random
 
 from pos2distill.r2.settings import Placement
 from posbias.errors import InputError
-from posbias.tasks.questions import Document, Split, split_of
+from posbias.tasks.questions import Document, Question, Split, split_of
 
 SYLLABLES = ("BDKLMNRSTV", "aeiou", "lmnrs", "aio", ("", "n", "s"))
 NUMBERS = range(10, 100)
 
 
-@dataclass(frozen=True)
-class HopQuestion:
-    id: str
-    text: str
-    answers: tuple[str, ...]
-    group: str  # such as "3-hop" or "bridge"
-    hops: tuple[Document, ...]  # in the order of the reasoning
-    distractors: tuple[Document, ...]
-    given: Placement  # where the data set has the hops
-
-    @property
-    def items(self) -> int:
-        return len(self.hops) + len(self.distractors)
-
-    @property
-    def best(self) -> Placement:
-        """Side by side, in order, and last."""
-        return tuple(range(len(self.distractors), self.items))
-
-    def documents(self, placement: Placement | None) -> list[Document]:
-        documents = list(self.distractors)
-        for place, hop in sorted(
-            zip(placement or self.given, self.hops, strict=True), key=lambda pair: pair[0]
-        ):
-            documents.insert(place, hop)
-        return documents
-
-    def cut_to(self, items: int) -> "HopQuestion":
-        """The first distractors stay, and all that stays keeps its order."""
-        others = [place for place in range(self.items) if place not in self.given]
-        kept = sorted([*self.given, *others[: items - len(self.hops)]])
-        distractors = self.distractors[: items - len(self.hops)]
-        return replace(self, distractors=distractors, given=tuple(map(kept.index, self.given)))
+def placed(question: Question, placement: Placement) -> Question:
+    return replace(question, ranks=tuple(place + 1 for place in placement))
 
 
-def box_questions(*, facts: int, split: Split, seed: int) -> Iterator[HopQuestion]:
+def at_its_best(question: Question) -> Question:
+    """With the hops side by side, in order, and last."""
+    return placed(question, tuple(range(len(question.distractors), question.items)))
+
+
+def cut_to(question: Question, items: int) -> Question:
+    """The first distractors stay, and all that stays keeps its order."""
+    ranks = question.ranks or ()
+    count = items - len(ranks)
+    others = [rank for rank in range(1, question.items + 1) if rank not in ranks]
+    kept = sorted([*ranks, *others[:count]])
+    shorter = replace(question, distractors=question.distractors[:count])
+    return placed(shorter, tuple(map(kept.index, ranks)))
+
+
+def box_questions(*, facts: int, split: Split, seed: int) -> Iterator[Question]:
     """An endless series: each person has a box, and each box holds a number."""
     if facts > len(NUMBERS):
         raise InputError(f"generated two-hop questions have at most {len(NUMBERS)} facts")
@@ -65,14 +52,15 @@ def box_questions(*, facts: int, split: Split, seed: int) -> Iterator[HopQuestio
             for name, box, content in zip(names, drawn[::2], drawn[1::2], strict=True)
         ]
         others = [fact for chain in chains[1:] for fact in chain]
-        yield HopQuestion(
+        yield Question(
             id=f"{split}-{number}",
+            kind="qa",
             text=_asking(next(iter(names))),
             answers=(str(drawn[1]),),
-            group="2-hop",
-            hops=chains[0],
+            gold=chains[0][0],
+            more_gold=chains[0][1:],
             distractors=tuple(random.sample(others, len(others))),
-            given=tuple(random.sample(range(facts), 2)),
+            ranks=tuple(random.sample(range(1, facts + 1), 2)),
         )
 
 

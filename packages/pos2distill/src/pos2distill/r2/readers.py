@@ -4,19 +4,22 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from pos2distill.r2.questions import HopQuestion
+from posbias.tasks.questions import Question
 from posbias.tasks.reading.schemas import read_questions
 
 
-def read_hop_questions(path: Path, counts: Counter[str]) -> Iterator[HopQuestion]:
-    """`counts` takes the records that were skipped or changed, by the reason."""
+def read_hop_questions(path: Path, counts: Counter[str]) -> Iterator[tuple[Question, str]]:
+    """Each with its group. `counts` takes the records that were skipped or changed, by reason."""
     for record in read_questions(path, (), counts):
-        yield HopQuestion(
+        first, *further = (record.passages[number] for number in record.gold)
+        question = Question(
             id=record.id,
+            kind="qa",
             text=record.text,
             answers=record.answers,
-            group=record.group or f"{len(record.gold)}-hop",
-            hops=tuple(record.passages[number] for number in record.gold),
+            gold=first,
+            more_gold=tuple(further),
             distractors=tuple(p for n, p in enumerate(record.passages) if n not in record.gold),
-            given=tuple(record.gold),
+            ranks=tuple(number + 1 for number in record.gold),
         )
+        yield question, record.group or f"{len(record.gold)}-hop"

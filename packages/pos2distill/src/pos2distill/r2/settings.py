@@ -1,30 +1,33 @@
-"""What one test of multi-hop questions is. Reading this imports no torch."""
+"""The settings of the multi-hop task. Reading this imports no torch."""
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import NonNegativeInt, model_serializer, model_validator
+from pydantic.functional_serializers import SerializerFunctionWrapHandler
 
 from posbias.evaluation import costs
+from posbias.experiments.runs.sweeps import UnderCures
 from posbias.models.interface import Source
+from posbias.tasks.settings import TaskSettings
 
 Placement = tuple[NonNegativeInt, ...]  # each hop's place, from 0 as in the paper
 
+FACT_TOKENS = 10  # assumed, of a generated fact
+CHAIN_TOKENS = 150  # assumed, of a chain of thought
+SWEEP_FIELDS = (
+    *("model", "revision", "dtype", "data", "train_data"),
+    *("items", "placements", "limit", "style", "max_new_tokens"),
+)
 
-FACT_TOKENS, CHAIN_TOKENS = 10, 150  # assumed, of a generated fact and of a chain of thought
 
+class HopSettings(TaskSettings):
+    """Without `data`, questions are generated. Without `items`, a record keeps all its own."""
 
-class HopSweep(Source):
-    data_fields = ("data", "train_data")
+    data_fields = ("data", "train_data")  # type: ignore[assignment]
 
-    # Files; in a scale's config, names of data sets. None: generated two-hop questions.
-    data: str | None = None
     train_data: str | None = None
-    items: int | None = Field(default=None, ge=2)  # None: a record's own, or 12 generated facts
     placements: tuple[Placement, ...] = ()  # none: each question's documents in their given order
-    limit: PositiveInt = 100
-
     style: Literal["thought", "citation"] = "thought"  # chain of thought, or of citation
-    max_new_tokens: PositiveInt | None = None
 
     @model_validator(mode="after")
     def _placements_fit(self) -> Self:
@@ -40,12 +43,32 @@ class HopSweep(Source):
         return self
 
     @property
+    def placement_names(self) -> list[str]:
+        """A name for each placement."""
+        return [f"[{first},{second}]" for first, second in self.placements] or ["given"]
+
+    @property
     def assumed_tokens(self) -> tuple[int, int]:
-        """Of one prompt, and of its response."""
+        """The tokens of one prompt, and of its response."""
         item = costs.ITEM["passage"] if self.data else FACT_TOKENS
         response = CHAIN_TOKENS if self.data else 2 * FACT_TOKENS
         return costs.INSTRUCTION + (self.items or 10) * item, response
 
 
-def placement_name(placement: Placement | None) -> str:
-    return "given" if placement is None else f"[{','.join(map(str, placement))}]"
+class HopSweep(HopSettings, Source):
+    """A model and the multi-hop task together, as a scale's file and a run's record write them."""
+
+    @model_validator(mode="after")
+    def _sets_only_what_applies(self) -> Self:
+        for name, field in TaskSettings.model_fields.items():
+            if name not in SWEEP_FIELDS and getattr(self, name) != field.default:
+                raise ValueError(f"a multi-hop task takes no {name}")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _stores_only_what_applies(self, dump: SerializerFunctionWrapHandler) -> dict[str, object]:
+        return {name: value for name, value in dump(self).items() if name in SWEEP_FIELDS}
+
+
+class Reasoning(UnderCures):
+    task: HopSweep
