@@ -3,6 +3,7 @@
 from posbias.cures.cure import Cure, Fitted, ScalesCure
 from posbias.evaluation.evaluate import evaluate
 from posbias.models.answering import Generate
+from posbias.models.patches import item_spans
 from posbias.models.subject import Subject
 from posbias.tasks.prompts import Prompt
 from posbias.tasks.questions import Document, Question
@@ -20,4 +21,5 @@ __all__ = [
     "Task",
     "Trial",
     "evaluate",
+    "item_spans",
 ]

@@ -22,4 +22,4 @@ class AttentionBuckets(Cure):
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
         from posbias.cures.buckets_hooks import attention_buckets
 
-        return subject.patched(attention_buckets, "buckets")
+        return subject.patched(attention_buckets, "buckets", shares_prefixes=True)

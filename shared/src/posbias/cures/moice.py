@@ -57,6 +57,7 @@ class MoICE(Cure):
         return subject.patched(
             lambda model: moice(model, load_routers(path, model.config)),
             ["moice", file_sha256(path)],
+            shares_prefixes=True,
         )
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:

@@ -22,4 +22,5 @@ class MsPoE(Cure):
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
         from posbias.cures.ms_poe_hooks import ms_poe
 
-        return subject.patched(ms_poe, "ms-poe")
+        # It takes batches, and its hooks themselves ask the backend for whole prompts.
+        return subject.patched(ms_poe, "ms-poe", shares_prefixes=True)

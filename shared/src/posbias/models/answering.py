@@ -23,7 +23,7 @@ class Generate(Protocol):
 
 
 Answer = Callable[[list[Prompt], Generate], Sequence[str]]  # one response for each prompt
-Complete = Callable[[Iterable[str], Decoding], Iterator[Completion]]  # as `Backend.generate`
+Call = Callable[[Iterable[Prompt], Decoding], Iterator[Completion]]  # of the model, once a prompt
 
 
 def chained(outer: Answer, inner: Answer) -> Answer:
@@ -42,15 +42,14 @@ def chained(outer: Answer, inner: Answer) -> Answer:
 
 
 def answer_in_batches(
-    answer: Answer, prompts: Iterable[Prompt], complete: Complete, decoding: Decoding, size: int
+    answer: Answer, prompts: Iterable[Prompt], call: Call, decoding: Decoding, size: int
 ) -> Iterator[Completion]:
     """A response that the model itself gave keeps its flags, such as that it was cut off."""
     given: dict[str, Completion] = {}
 
     def generate(prompts: Sequence[Prompt | str], max_new_tokens: int | None = None) -> list[str]:
-        texts = [prompt.text for prompt in as_prompts(prompts)]
         wanted = decoding if max_new_tokens is None else Decoding(max_new_tokens)
-        calls = sorted(complete(texts, wanted), key=lambda done: done.index)
+        calls = sorted(call(as_prompts(prompts), wanted), key=lambda done: done.index)
         given.update((done.text, done) for done in calls)
         return [done.text for done in calls]
 

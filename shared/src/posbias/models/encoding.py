@@ -1,17 +1,22 @@
 """Text to the token ids that reach a model."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jinja2 import TemplateError
 
 from posbias.errors import InputError
 from posbias.models.interface import Decoding, UntilAnswered
 from posbias.models.reasoning import CLOSE, OPEN, with_think_tags
+from posbias.tasks.prompts import Prompt
+
+if TYPE_CHECKING:
+    from transformers import BatchEncoding
 
 # Some chat templates print today's date. They get the one that Llama 3.1's has built in, from a
 # macro, since transformers hands no function to a template.
@@ -46,6 +51,14 @@ def context_limit(config: Any) -> int | None:
     trained = rope.get("original_max_position_embeddings") or stated
     own = getattr(config, "max_sequence_length", None)  # Vicuna's long models give it apart
     return max(stated, own or int(trained * (rope.get("factor") or 1)))
+
+
+class _Piece(NamedTuple):
+    """A part of what the model reads, which is tokenised on its own."""
+
+    text: str
+    add_special_tokens: bool
+    split_special_tokens: bool
 
 
 @dataclass(frozen=True)
@@ -114,21 +127,52 @@ class PromptEncoder:
         self._check(seam, len(whole) - seam)
         return whole[:seam], whole[seam:]
 
+    def item_spans(self, prompt: Prompt) -> list[range]:
+        """The tokens that overlap each item, as indices into `encode(prompt.text)`."""
+        if not self.tokenizer.is_fast:
+            raise InputError("the model's tokenizer cannot tell where a prompt's items lie")
+        read = ""
+        starts: list[int] = []  # of each token, in `read`
+        ends: list[int] = []
+        for piece in self._pieces(prompt.text, ""):
+            for start, end in self._tokenise(piece, return_offsets_mapping=True)["offset_mapping"]:
+                starts.append(len(read) + start)
+                ends.append(len(read) + end)
+            read += piece.text
+
+        # A chat template may strip the prompt.
+        if (found := read.rfind(prompt.text.strip())) < 0:
+            raise InputError("the model's chat template changes a prompt, so its items are lost")
+        before, *items, _ = prompt.parts
+        place = found - (len(prompt.text) - len(prompt.text.lstrip())) + len(before)
+        spans: list[range] = []
+        for item in items:
+            place += len(item)
+            own = item.removeprefix(",\n").lstrip()  # without what parts it from the last
+            first = max(bisect_right(ends, place - len(own)), spans[-1].stop if spans else 0)
+            spans.append(range(first, max(first, bisect_left(starts, place))))
+        return spans
+
     def _ids(self, prompt: str, continuation: str) -> list[int]:
+        pieces = self._pieces(prompt, continuation)
+        return [token for piece in pieces for token in self._tokenise(piece)["input_ids"]]
+
+    def _pieces(self, prompt: str, continuation: str) -> list[_Piece]:
         # A document that spells `</s>` stays text. Only the chat template's own tokens are special.
         if not self.chat:
-            return self._tokenise(self.render(prompt) + continuation, split_special_tokens=True)
-        own = {"add_special_tokens": False}  # the template brings BOS, if the model wants one
+            whole = self.render(prompt) + continuation
+            return [_Piece(whole, add_special_tokens=True, split_special_tokens=True)]
+        # The template brings BOS, if the model wants one.
         written = (self.system or "") + prompt + continuation
         if not any(token in written for token in self._special_tokens):
-            return self._tokenise(self.render(prompt) + continuation, **own)
+            whole = self.render(prompt) + continuation
+            return [_Piece(whole, add_special_tokens=False, split_special_tokens=False)]
         texts = {"\0": prompt, "\1": self.system or "", "\2": continuation}
         return [
-            token
-            for part in re.split("([\0\1\2])", self._frame + "\2")
-            for token in self._tokenise(
-                texts.get(part, part), **own, split_special_tokens=part in texts
+            _Piece(
+                texts.get(part, part), add_special_tokens=False, split_special_tokens=part in texts
             )
+            for part in re.split("([\0\1\2])", self._frame + "\2")
         ]
 
     def _template(self, turns: list[dict[str, str]], **options: bool) -> str:
@@ -158,8 +202,8 @@ class PromptEncoder:
     def _special_tokens(self) -> list[str]:
         return [t.content for t in self.tokenizer.added_tokens_decoder.values() if t.special]
 
-    def _tokenise(self, text: str, **options: bool) -> list[int]:
-        return self.tokenizer(text, verbose=False, **options)["input_ids"]
+    def _tokenise(self, piece: _Piece, **options: bool) -> "BatchEncoding":
+        return self.tokenizer(**piece._asdict(), verbose=False, **options)
 
     def _check(self, prompt_tokens: int, new_tokens: int) -> None:
         if not prompt_tokens:

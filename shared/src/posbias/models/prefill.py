@@ -9,6 +9,7 @@ from torch import Tensor
 
 from posbias.errors import InputError
 from posbias.models.interface import NOT_FINITE
+from posbias.models.patches import reads_alone
 
 # Shortcuts that change no result on these families, and are not taken on others.
 LIKE_LLAMA = ("llama", "mistral", "qwen2", "qwen3")
@@ -59,7 +60,7 @@ def check_finite(logits: Tensor) -> None:
 
 def _skipping_top_mlp(model: Any) -> AbstractContextManager[Any]:
     """Its output reaches no key or value, so only the last token needs it."""
-    if model.config.model_type not in LIKE_LLAMA:
+    if model.config.model_type not in LIKE_LLAMA or reads_alone(model):
         return nullcontext()
     mlp = model.get_decoder().layers[-1].mlp
     return mlp.register_forward_pre_hook(lambda _, states: states[0][:, -1:])

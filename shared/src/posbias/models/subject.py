@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from posbias.errors import InputError
-from posbias.models.answering import Answer, Complete, answer_in_batches, chained
+from posbias.models.answering import Answer, answer_in_batches, chained
 from posbias.models.encoding import PromptEncoder
 from posbias.models.function_backend import FunctionBackend, Respond
 from posbias.models.http_backend import HttpBackend, Server
 from posbias.models.identity import TINY, is_adapter, model_fingerprint
 from posbias.models.interface import Backend, Completion, Decoding, Source, SubjectSettings
+from posbias.models.patches import Install, PromptText, install_reading_alone
 from posbias.settings import S
 from posbias.tasks.prompts import Prompt
 
@@ -26,9 +27,8 @@ if TYPE_CHECKING:
 
     from posbias.models.transformers_backend import TransformersBackend
 
-# Changes a loaded model at once. Leaving the result's `with` block undoes the change.
-Install = Callable[[Any], AbstractContextManager[Any]]
 Rewrite = Callable[[Prompt], Prompt]
+Complete = Callable[[Iterable[str], Decoding], Iterator[Completion]]  # as `Backend.generate`
 # Puts a backend's model under one scale a layer, for the length of a `with` block.
 Rescale = Callable[[Sequence[float]], AbstractContextManager[Any]]
 
@@ -66,9 +66,17 @@ class Subject:
         """`answer(prompts, generate)` gives its responses, and may call `generate` many times."""
         return replace(self, answer=chained(self.answer, answer) if self.answer else answer)
 
-    def patched(self, install: Install, identity: Any = "patched") -> Self:
-        """Its model answers under `install`."""
+    def patched(
+        self, install: Install, identity: object = "patched", *, shares_prefixes: bool = False
+    ) -> Self:
+        """Its model answers under `install`, and reads each prompt whole and alone.
+
+        `shares_prefixes` is faster, and right only if the patch can take padded batches, and
+        inputs that begin in the midst of a prompt.
+        """
         self.require("model")
+        if not shares_prefixes:
+            install = partial(install_reading_alone, install)
         return replace(self, patches=(*self.patches, Patch(install, identity)))
 
     def scaled(self, scales: Sequence[float], identity: Any = None) -> Self:
@@ -171,9 +179,14 @@ class Subject:
         self, prompts: Iterable[Prompt], complete: Complete, decoding: Decoding
     ) -> Iterator[Completion]:
         """To prompts that `rewrite` has changed. `complete` is an open backend's `generate`."""
+
+        def call(prompts: Iterable[Prompt], decoding: Decoding) -> Iterator[Completion]:
+            texts = (PromptText.of(prompt) if self.patches else prompt.text for prompt in prompts)
+            return complete(texts, decoding)
+
         if self.answer:
-            return answer_in_batches(self.answer, prompts, complete, decoding, self.batch_size)
-        return complete((prompt.text for prompt in prompts), decoding)
+            return answer_in_batches(self.answer, prompts, call, decoding, self.batch_size)
+        return call(prompts, decoding)
 
     @contextmanager
     def model(self) -> Iterator[Any]:

@@ -1,6 +1,8 @@
 """Generation and scoring on a loaded transformers model."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor
 from posbias.models.cpu import computing_on
 from posbias.models.encoding import PromptEncoder
 from posbias.models.interface import Completion, Decoding, Likelihood, Sampled
+from posbias.models.patches import PromptText, reads_alone, telling_spans
 from posbias.models.prefill import LIKE_LLAMA, Batch, padded, plain_prefill
 from posbias.models.sampling import Sampler
 from posbias.models.shared_prefill import SharedPrefill, can_share_prefixes
@@ -52,6 +55,9 @@ class TransformersBackend:
 
     @torch.inference_mode()
     def generate(self, prompts: Iterable[str], decoding: Decoding) -> Iterator[Completion]:
+        if reads_alone(self._model):
+            yield from self._generate_alone(prompts, decoding)
+            return
         room = decoding.max_new_tokens
         pairs = ((self._encoder.encode(prompt, room), [0] * room) for prompt in prompts)
         shared, first = SharedPrefill(), 0
@@ -64,8 +70,30 @@ class TransformersBackend:
     def score(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:
         shared = SharedPrefill()
         with computing_on(self._model.device):
-            for group in self._groups(self._encoder.encode_pair(*pair) for pair in pairs):
-                yield from self._likelihoods(group, shared)
+            if not reads_alone(self._model):
+                for group in self._groups(self._encoder.encode_pair(*pair) for pair in pairs):
+                    yield from self._likelihoods(group, shared)
+                return
+            for prompt, continuation in pairs:
+                with self._telling_spans(prompt):
+                    found = self._likelihoods(
+                        [self._encoder.encode_pair(prompt, continuation)], shared
+                    )
+                yield from found
+
+    def _generate_alone(self, prompts: Iterable[str], decoding: Decoding) -> Iterator[Completion]:
+        with computing_on(self._model.device):
+            for index, prompt in enumerate(prompts):
+                pair: Pair = self._encoder.encode(prompt, decoding.max_new_tokens), []
+                with self._telling_spans(prompt):
+                    (done,) = self._decode([pair], SharedPrefill(), decoding, index)
+                yield done
+
+    def _telling_spans(self, text: str) -> AbstractContextManager[None]:
+        """They are found only if a patch asks."""
+        if not isinstance(text, PromptText):
+            return telling_spans(self._model, list)
+        return telling_spans(self._model, cache(partial(self._encoder.item_spans, text.prompt)))
 
     def _likelihoods(self, group: list[Pair], shared: SharedPrefill) -> list[Likelihood]:
         batch, first_logits = self._prefill(group, shared)
@@ -128,7 +156,8 @@ class TransformersBackend:
 
     @property
     def _is_sharing(self) -> bool:
-        return self._shares and not demands_of(self._model).whole_prompts
+        whole_prompts = reads_alone(self._model) or demands_of(self._model).whole_prompts
+        return self._shares and not whole_prompts
 
     def _groups(self, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
         most_tokens = self._cache_tokens()
