@@ -83,15 +83,15 @@ def test_planning_loads_no_framework():
     assert not {"torch", "jax"} & loaded
 
 
-def test_the_root_wheel_repeats_its_members_needs_scripts_and_papers():
+def test_the_root_wheel_repeats_its_members_needs_scripts_and_entry_points():
     root, members = project(ROOT), [project(folder) for folder in MEMBERS.values()]
     needs = {need for member in members for need in member["dependencies"]} - {"posbias"}
     assert needs <= set(root["dependencies"])
     assert all(">=" in need for need in root["dependencies"])
     for member in members:
         assert member.get("scripts", {}).items() <= root["scripts"].items()
-        papers = member["entry-points"]["posbias.papers"]
-        assert papers.items() <= root["entry-points"]["posbias.papers"].items()
+        for group, entries in member["entry-points"].items():
+            assert entries.items() <= root["entry-points"][group].items(), group
 
 
 @pytest.mark.parametrize("package", sorted(PAPERS))
