@@ -1,7 +1,6 @@
 """A response to its scores, and to flags on behaviour that makes the scores mislead."""
 
-from typing import Any
-
+from posbias.journal import Entry
 from posbias.models.interface import Decoding, UntilAnswered
 from posbias.models.reasoning import answer_start, reasoning_end
 from posbias.tasks.answers import (
@@ -21,7 +20,7 @@ COPIED_LINE_START = 30
 
 def grade(
     trial: Trial, response: str, ran_out: bool, decoding: Decoding, refused: bool = False
-) -> dict[str, Any]:
+) -> Entry:
     """`correct` is the papers' substring metric, and `guarded` matches whole words."""
     by_the_papers = not isinstance(decoding, UntilAnswered)
     scored, answer = (

@@ -1,12 +1,11 @@
 """A sweep's scores question by question: small enough to publish, and enough to judge again."""
 
 from collections import Counter
-from typing import Any
 
-import numpy as np
 from pydantic import BaseModel
 
 from posbias.evaluation.intervals import Estimate, proportion
+from posbias.journal import Entry
 
 
 class Scores(BaseModel):
@@ -22,7 +21,7 @@ class Scores(BaseModel):
     prompt_characters: int = 0  # in all, as the model got them
     notes: list[str] = []
 
-    def add(self, sample: dict[str, Any]) -> None:
+    def add(self, sample: Entry) -> None:
         position = sample["position"]
         for name in ("correct", "guarded", "exact_match"):
             marks = getattr(self, name)
@@ -59,17 +58,3 @@ class Scores(BaseModel):
     def curve(self, measure: str = "correct") -> dict[int, Estimate]:
         marks = getattr(self, measure)
         return {p: proportion(marks[p].count("1"), self.questions) for p in self.positions}
-
-    def percent(self) -> np.ndarray:
-        """[positions, questions], each 0 or 100."""
-        return np.array([[100.0 * int(m) for m in self.correct[p]] for p in self.positions])
-
-    def regions(self) -> dict[str, np.ndarray]:
-        """Each question's percent at the first, the inner and the last positions."""
-        percent = self.percent()
-        regions = {"start": percent[0]}
-        if len(percent) > 2:
-            regions["middle"] = percent[1:-1].mean(axis=0)
-        if len(percent) > 1:
-            regions["end"] = percent[-1]
-        return regions
