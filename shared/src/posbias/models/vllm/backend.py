@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from math import isfinite
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from vllm import LLM, SamplingParams
+from vllm import LLM, CompletionOutput, RequestOutput, SamplingParams
 
 from posbias.errors import InputError
 from posbias.models.encoding import PromptEncoder
@@ -19,12 +19,13 @@ from posbias.models.vllm.options import engine_options
 from posbias.models.vllm.scoring import (
     TRIAL_SCALE,
     TRIAL_TEXT,
+    Request,
     check_scales_work,
     likelihood,
     scoring_request,
 )
 
-PROMPTS_A_CALL = 512  # enough to fill the cards, and the most that a kill can lose
+PROMPTS_A_CALL = 512  # enough to fill the GPUs, and the most that a kill can lose
 
 T = TypeVar("T")
 
@@ -32,8 +33,9 @@ T = TypeVar("T")
 class VllmBackend:
     """A `Backend`. If it was opened as `scaled`, `set_scales` may be called between calls."""
 
-    def __init__(self, llm: Any, encoder: PromptEncoder) -> None:
-        self._llm, self._encoder = llm, encoder
+    def __init__(self, llm: LLM, encoder: PromptEncoder) -> None:
+        self._llm = llm
+        self._encoder = encoder
         self.notes: list[str] = []
 
     def set_scales(self, scales: Sequence[float]) -> None:
@@ -53,15 +55,16 @@ class VllmBackend:
             outputs = self._run([scoring_request(*pair) for pair in part])
             yield from map(likelihood, outputs, (continuation for _, continuation in part))
 
-    def _run(self, requests: list[tuple[Any, SamplingParams]]) -> list[Any]:
+    def _run(self, requests: list[Request]) -> list[RequestOutput]:
         prompts, parameters = map(list, zip(*requests, strict=True))
         return self._llm.generate(prompts, parameters, use_tqdm=False)
 
-    def _completion(self, index: int, output: Any, decoding: Decoding) -> Completion:
+    def _completion(self, index: int, output: CompletionOutput, decoding: Decoding) -> Completion:
         """vLLM would also stop at a newline before any text, so the response is cut here."""
         if not isfinite(output.cumulative_logprob):
             raise InputError(NOT_FINITE)
-        ids, ended = tuple(output.token_ids), output.finish_reason == "stop"
+        ids = tuple(output.token_ids)
+        ended = output.finish_reason == "stop"
         spoken = ids[:-1] if ended else ids
 
         def text(length: int) -> str:
@@ -82,7 +85,7 @@ def open_vllm(
     chat: bool,
     scaled: bool,
     system: str | None = None,
-    template_arguments: Mapping[str, Any] | None = None,
+    template_arguments: Mapping[str, object] | None = None,
 ) -> Iterator[VllmBackend]:
     name = source.model, source.revision
     config = load_config(*name)
@@ -111,12 +114,12 @@ def open_vllm(
             check_scales_work(*trials)
         yield backend
     finally:
-        llm.llm_engine.engine_core.shutdown()  # frees the cards for the next model
+        llm.llm_engine.engine_core.shutdown()  # frees the GPUs for the next model
         gc.collect()
 
 
 def _sampling(decoding: Decoding, prompt: list[int]) -> SamplingParams:
-    options: dict[str, Any] = {"temperature": 0}
+    options: dict[str, float] = {"temperature": 0}
     if isinstance(decoding, Sampled):
         names = "temperature", "top_k", "top_p", "repetition_penalty"
         options = {name: getattr(decoding, name) for name in names}

@@ -4,7 +4,6 @@ import os
 from importlib.util import find_spec
 from math import gcd, log2
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -27,15 +26,15 @@ def require_vllm() -> None:
     os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
 
 
-def engine_options(source: Source, *, scaled: bool) -> dict[str, Any]:
-    """Over as many of the visible cards as divide the heads; a power of two, for the vocabulary."""
+def engine_options(source: Source, *, scaled: bool) -> dict[str, object]:
+    """Over as many of the visible GPUs as divide the heads; a power of two, for the vocabulary."""
     if source.model.startswith(TINY):
         raise InputError(f"{source.model}: vLLM loads only folders and models of the Hub")
     if is_adapter(source.model):
         raise InputError(f"{source.model}: vLLM takes no adapter here; give the merged model")
     config = load_config(source.model, source.revision)
-    heads, cards = config.num_attention_heads, torch.cuda.device_count()
-    options = {
+    gpus = torch.cuda.device_count()
+    options: dict[str, object] = {
         "model": source.model,
         "dtype": source.dtype,
         "load_format": "safetensors",
@@ -43,7 +42,7 @@ def engine_options(source: Source, *, scaled: bool) -> dict[str, Any]:
         "config_format": "hf",
         "tokenizer_mode": "hf",
         "generation_config": "vllm",  # or the checkpoint's penalty and temperature would apply
-        "tensor_parallel_size": gcd(heads, 2 ** int(log2(max(1, cards)))),
+        "tensor_parallel_size": gcd(config.num_attention_heads, 2 ** int(log2(max(1, gpus)))),
         "enable_prefix_caching": True,
         "max_model_len": -1,  # the model's own, or as much of it as fits
     }

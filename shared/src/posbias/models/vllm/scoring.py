@@ -1,9 +1,8 @@
 """Likelihoods from vLLM's prompt log-probabilities, and the proof that scales reach the model."""
 
 from math import isfinite
-from typing import Any
 
-from vllm import SamplingParams
+from vllm import RequestOutput, SamplingParams
 
 from posbias.errors import InputError
 from posbias.models.interface import NOT_FINITE, Likelihood
@@ -12,8 +11,10 @@ TRIAL_TEXT = "One, two, three. The quick brown fox jumps over the lazy dog, and 
 # So far from any usable scale that every model's likelihoods move, even in 16 bits.
 TRIAL_SCALE = 50.0
 
+Request = tuple[dict[str, list[int]], SamplingParams]  # a prompt's token ids, and its decoding
 
-def scoring_request(prompt: list[int], continuation: list[int]) -> tuple[Any, SamplingParams]:
+
+def scoring_request(prompt: list[int], continuation: list[int]) -> Request:
     """Scoring starts at the prompt's last token, so all before it may come from the cache."""
     return {"prompt_token_ids": prompt + continuation}, SamplingParams(
         max_tokens=1,
@@ -25,7 +26,7 @@ def scoring_request(prompt: list[int], continuation: list[int]) -> tuple[Any, Sa
     )
 
 
-def likelihood(output: Any, continuation: list[int]) -> Likelihood:
+def likelihood(output: RequestOutput, continuation: list[int]) -> Likelihood:
     rows = output.prompt_logprobs[len(output.prompt_token_ids) - len(continuation) :]
     found = [row[token] for row, token in zip(rows, continuation, strict=True)]
     if not all(isfinite(each.logprob) for each in found):

@@ -6,9 +6,9 @@ import signal
 from argparse import Namespace
 from collections.abc import Sequence
 from tempfile import TemporaryDirectory
-from typing import Any
 from uuid import uuid4
 
+from vllm.engine.protocol import EngineClient
 from vllm.entrypoints.common.cli_args import (
     init_parser_plugin,
     make_arg_parser,
@@ -40,10 +40,12 @@ NEEDED = ("model", "model_impl", "worker_cls")  # a user's options cannot replac
 def serve(source: Source, scales: Sequence[float], more: Sequence[str]) -> None:
     """`more` are options of `vllm serve`. No request is taken before the scales are in place."""
     cli_env_setup()
-    options, own = engine_options(source, scaled=True), []
+    options = engine_options(source, scaled=True)
+    own = []
     for name, value in options.items():
         spelt = json.dumps(value) if isinstance(value, dict) else str(value)
-        own.append(f"--{name.replace('_', '-')}" + f"={spelt}" * (value is not True))
+        option = f"--{name.replace('_', '-')}"
+        own.append(option if value is True else f"{option}={spelt}")
     args = make_arg_parser(FlexibleArgumentParser(prog="posbias serve")).parse_args([*own, *more])
     if changed := [name for name in NEEDED if getattr(args, name) != options[name]]:
         raise InputError(f"--{changed[0].replace('_', '-')} cannot be changed under RoPE scales")
@@ -75,13 +77,13 @@ async def _serve(args: Namespace, scales: list[float], trial: list[int]) -> None
         await shutdown
 
 
-async def _set_scales(engine: Any, scales: list[float]) -> None:
+async def _set_scales(engine: EngineClient, scales: list[float]) -> None:
     await engine.collective_rpc("set_rope_scales", args=(scales,))
     if not await engine.reset_prefix_cache():
         raise RuntimeError("vLLM's prefix cache is still in use, and cannot be reset")
 
 
-async def _score(engine: Any, ids: list[int]) -> Likelihood:
+async def _score(engine: EngineClient, ids: list[int]) -> Likelihood:
     request = scoring_request(ids[:1], ids[1:])
     outputs = [output async for output in engine.generate(*request, request_id=uuid4().hex)]
     return likelihood(outputs[-1], ids[1:])

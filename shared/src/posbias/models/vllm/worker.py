@@ -16,7 +16,7 @@ class ScaledWorker(Worker):
     So the hooks go in here, and the scales lie in a buffer that is only ever changed in place.
     """
 
-    def load_model(self, **options: Any) -> None:
+    def load_model(self, **options: object) -> None:
         super().load_model(**options)
         decoder = self._decoder()
         ones = torch.ones(len(decoder.layers), dtype=torch.float32, device=self.device)
@@ -31,11 +31,16 @@ class ScaledWorker(Worker):
         self._decoder().rope_scales.copy_(torch.tensor(scales, dtype=torch.float32))
 
     def _decoder(self) -> Any:
-        model: Any = self.get_model()
-        return model.model.get_decoder()
+        return self.get_model().model.get_decoder()
 
 
-def _swap_tables(decoder: Any, layer: RotatedLayer, _: nn.Module, args: Any, inputs: Any) -> Any:
+def _swap_tables(
+    decoder: Any,
+    layer: RotatedLayer,
+    _: nn.Module,
+    args: tuple[object, ...],
+    inputs: dict[str, Any],
+) -> tuple[tuple[object, ...], dict[str, object]]:
     positions = inputs["position_ids"].float() / decoder.rope_scales[layer.scaled_as]
     tables = layer.tables(inputs["position_embeddings"][0], positions)
     return args, {**inputs, "position_embeddings": tables}
