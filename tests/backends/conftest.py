@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import httpx2
 import pytest
@@ -97,3 +98,20 @@ def mock(monkeypatch):
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture
+def pauses(mock, monkeypatch):
+    """The client's pauses in seconds. They take no time, but its clock follows them."""
+    taken = []
+
+    class Hurried(threading.Event):
+        def wait(self, seconds):
+            taken.append(seconds)
+            return self.is_set()
+
+    monkeypatch.setattr(http_client, "FIRST_PAUSE", 1.0)
+    monkeypatch.setattr(http_client, "Event", Hurried)
+    clock = SimpleNamespace(monotonic=lambda: sum(taken), time=time.time)
+    monkeypatch.setattr(http_client, "time", clock)
+    return taken

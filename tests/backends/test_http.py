@@ -12,7 +12,6 @@ import pytest
 
 from posbias.cli.main import main
 from posbias.errors import InputError
-from posbias.models import http_client
 from posbias.models.http_backend import HttpBackend, Server
 from posbias.models.http_client import ATTEMPTS
 from posbias.models.interface import Decoding, UntilAnswered
@@ -136,9 +135,7 @@ def prompt_of(body):
 
 
 @pytest.mark.parametrize("form", ["seconds", "date"])
-def test_retry_after_is_followed(mock, monkeypatch, form):
-    pauses = []
-    monkeypatch.setattr(http_client.tenacity, "sleep_using_event", lambda _: pauses.append)
+def test_retry_after_is_followed(mock, pauses, form):
     header = "100.5" if form == "seconds" else formatdate(time.time() + 101, usegmt=True)
     generate(mock(lambda n, _: (429, {}, ("Retry-After", header)) if n == 1 else GOOD)[0])
     assert pauses == [100.5 if form == "seconds" else pytest.approx(100, abs=20)]

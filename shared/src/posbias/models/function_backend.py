@@ -13,7 +13,8 @@ class FunctionBackend:
     """A `Backend`. The function does its own decoding."""
 
     def __init__(self, respond: Respond, batch_size: int) -> None:
-        self._respond, self._batch_size = respond, batch_size
+        self._respond = respond
+        self._batch_size = batch_size
         self.notes: list[str] = []
 
     def generate(self, prompts: Iterable[str], decoding: Decoding) -> Iterator[Completion]:

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from threading import Lock
-from typing import Any
 
 from posbias.errors import InputError
-from posbias.models import http_replies as replies
 from posbias.models.encoding import chat_turns, plain_prompt
-from posbias.models.http_client import Connection, Rejected, Server
-from posbias.models.interface import Completion, Decoding, Likelihood, Sampled, UntilAnswered
+from posbias.models.http_client import Connection, Server
+from posbias.models.http_replies import BAD_REQUEST, Rejected, Reply
+from posbias.models.interface import Completion, Decoding, Likelihood, Sampled, UntilAnswered, Usage
 from posbias.models.reasoning import CLOSE, REASONING_TOKENS
 
 __all__ = ["HttpBackend", "Server"]
@@ -25,6 +24,7 @@ REFUSED = "The server refused some prompts."
 
 FILLER = "and "  # one token in any vocabulary
 FEWEST_TOKENS = 32  # a smaller count in `usage` is no server's limit
+SHORT_REPLY = 16  # new tokens; OpenAI takes no fewer
 
 
 class HttpBackend:
@@ -40,72 +40,98 @@ class HttpBackend:
         *,
         chat: bool,
         system: str | None = None,
-        template_arguments: Mapping[str, Any] | None = None,
+        template_arguments: Mapping[str, object] | None = None,
     ) -> None:
         server.key()
-        self._server, self._model, self._chat, self._system = server, model, chat, system
+        self._server = server
+        self._model = model
+        self._chat = chat
+        self._system = system
         self._extra = dict(server.extra_fields)
         if template_arguments:
             if not chat:
                 raise InputError("arguments for the chat template need chat to be on")
             self._extra["chat_template_kwargs"] = dict(template_arguments)
         self.notes: list[str] = []
+        self.served_model = ""  # as its first reply names it
         self._given_up: frozenset[str] = frozenset()
         self._accepted = "Say yes."  # a prompt that the server should take
         self._read_whole = 0, 0  # a prompt of fewer characters and tokens was not truncated
         self._starts_in_reasoning: bool | None = None  # None: not known yet
-        self._checking, self._noting = Lock(), Lock()
+        self._usage = Usage()
+        self._checking = Lock()
+        self._noting = Lock()
 
     def generate(self, prompts: Iterable[str], decoding: Decoding) -> Iterator[Completion]:
-        """A prompt that is too long is an error, but only once the others are answered."""
-        connection = Connection(self._server, "/chat/completions" if self._chat else "/completions")
-        too_long: list[Rejected] = []
+        """A prompt that is too long or never finished is an error, once the others are answered."""
+        route = "/chat/completions" if self._chat else "/completions"
+        connection = Connection(self._server, route, self._count)
+        unanswered: list[Rejected] = []
 
         def answer(prompt: str) -> Completion | None:
             try:
                 reply = self._ask(connection, prompt, decoding)
             except Rejected as error:
-                if replies.is_too_long(error):
-                    too_long.append(error)
-                    return None
-                if not self._is_about_the_prompt(error, connection, decoding):
+                if not (
+                    error.is_too_long or self._is_about_the_prompt(error, connection, decoding)
+                ):
                     raise
+                if error.is_too_long or error.status == 200:
+                    unanswered.append(error)
+                    return None
                 self._note(REFUSED, f" The first got {error}")
                 return Completion(0, "", False, refused=True)
             self._accepted = prompt
-            self._check_truncation(connection, prompt, decoding, replies.prompt_tokens(reply))
+            self._check_truncation(connection, prompt, decoding, reply.used.prompt_tokens)
             in_reasoning = (
                 self._chat
                 and isinstance(decoding, UntilAnswered)
-                and replies.may_be_reasoning(reply)
+                and reply.may_be_reasoning
                 and self._reasons_unmarked(connection, prompt, decoding)
             )
-            return replies.completion(reply, decoding, in_reasoning)
+            return reply.completion(decoding, in_reasoning)
 
         for index, done in connection.each(prompts, answer):
             if done:
                 yield replace(done, index=index)
-        if too_long:
-            raise InputError(f"{connection.url}: {len(too_long)} prompts do not fit: {too_long[0]}")
+        if unanswered:
+            first = unanswered[0]
+            fate = "do not fit" if first.is_too_long else "got no whole reply"
+            raise InputError(f"{connection.url}: {len(unanswered)} prompts {fate}: {first}")
+
+    def short_reply(self, prompt: str) -> Completion:
+        """A cheap way to learn the model's name, and how many tokens the prompt has."""
+        (done,) = self.generate([prompt], Decoding(SHORT_REPLY))
+        if done.ran_out and not (done.text or done.usage):  # an error status, which tells neither
+            (done,) = self.generate([prompt], Decoding(REASONING_TOKENS))
+        return done
+
+    def take_usage(self) -> Usage:
+        """All that was used since the last call, with the checks and the unfinished replies."""
+        with self._noting:
+            usage = self._usage
+            self._usage = Usage()
+        return usage
 
     def score(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:
         """Needs a server that echoes a prompt's log-probabilities, as vLLM's does."""
         if self._chat:
             raise InputError("a server cannot score a chat turn; turn chat off")
-        connection = Connection(self._server, "/completions")
+        connection = Connection(self._server, "/completions", self._count)
 
         def score_one(pair: tuple[str, str]) -> Likelihood:
             body = self._asking("".join(pair)) | {"echo": True, "logprobs": 1, "max_tokens": 0}
-            return replies.likelihood(connection.post(body), pair[1])
+            return connection.post(body).likelihood(pair[1])
 
-        done, due = {}, 0
+        done = {}
+        due = 0
         for index, found in connection.each(pairs, score_one):
             done[index] = found
             while due in done:
                 yield done.pop(due)
                 due += 1
 
-    def _ask(self, connection: Connection, prompt: str, decoding: Decoding) -> Any:
+    def _ask(self, connection: Connection, prompt: str, decoding: Decoding) -> Reply:
         """Fields that the server rejects are given up, and for good once that has helped."""
         given_up = self._given_up
         while True:
@@ -113,6 +139,10 @@ class HttpBackend:
             try:
                 reply = connection.post(body)
             except Rejected as error:
+                if error.is_out_of_tokens:
+                    self._given_up |= given_up
+                    self._count(reply := Reply.out_of_tokens())
+                    return reply
                 ours = [name for name in OPTIONAL if name in body and name not in self._extra]
                 if not (culprits := _culprits(error, ours)):
                     raise
@@ -123,13 +153,16 @@ class HttpBackend:
                 self._note(NOT_GREEDY)
             return reply
 
-    def _request(self, prompt: str, decoding: Decoding, given_up: frozenset[str]) -> dict[str, Any]:
+    def _request(
+        self, prompt: str, decoding: Decoding, given_up: frozenset[str]
+    ) -> dict[str, object]:
         # `transformers serve` drops a checkpoint's repetition penalty if this penalty is named.
-        fields: dict[str, Any] = {"temperature": 0, "frequency_penalty": 0}
+        fields: dict[str, object] = {"temperature": 0, "frequency_penalty": 0}
         penalty = 1.0
         if isinstance(decoding, Sampled):
             fields |= {name: getattr(decoding, name) for name in ("temperature", "top_k", "top_p")}
-            fields["seed"], penalty = decoding.seed_for(prompt), decoding.repetition_penalty
+            fields["seed"] = decoding.seed_for(prompt)
+            penalty = decoding.repetition_penalty
         fields |= {"repetition_penalty": penalty, "repeat_penalty": penalty}
         renamed = "max_tokens" in given_up or "max_completion_tokens" in self._extra
         fields["max_completion_tokens" if renamed else "max_tokens"] = decoding.max_new_tokens
@@ -137,7 +170,7 @@ class HttpBackend:
         fields = {n: value for n, value in (fields | self._extra).items() if value is not None}
         return self._asking(prompt) | fields
 
-    def _asking(self, prompt: str) -> dict[str, Any]:
+    def _asking(self, prompt: str) -> dict[str, object]:
         if self._chat:
             return {"model": self._model, "messages": chat_turns(self._system, prompt)}
         return {"model": self._model, "prompt": plain_prompt(self._system, prompt)}
@@ -146,12 +179,10 @@ class HttpBackend:
         self, error: Rejected, connection: Connection, decoding: Decoding
     ) -> bool:
         """And not about every request, as a wrong field or an empty account would be."""
-        if error.status not in replies.BAD_REQUEST:
+        if error.status not in (200, *BAD_REQUEST):
             return False
         try:
-            return replies.is_filtered(error) or bool(
-                self._ask(connection, self._accepted, decoding)
-            )
+            return error.is_filtered or bool(self._ask(connection, self._accepted, decoding))
         except InputError:
             return False
 
@@ -165,8 +196,8 @@ class HttpBackend:
                 return
             longer = FILLER * (FEWEST_TOKENS + tokens // 4) + "\n\n" + prompt
             try:
-                reply = self._ask(connection, longer, replace(decoding, max_new_tokens=16))
-                counted = replies.prompt_tokens(reply)
+                reply = self._ask(connection, longer, replace(decoding, max_new_tokens=SHORT_REPLY))
+                counted = reply.used.prompt_tokens
             except InputError:  # it rejects what it cannot read whole
                 counted = 0
             if abs(counted - tokens) <= 2:
@@ -185,9 +216,14 @@ class HttpBackend:
                 if self._starts_in_reasoning is None and tokens > decoding.max_new_tokens:
                     with suppress(Rejected):
                         reply = self._ask(connection, prompt, longer := Decoding(tokens))
-                        self._starts_in_reasoning = CLOSE in replies.completion(reply, longer).text
+                        self._starts_in_reasoning = CLOSE in reply.completion(longer).text
             self._starts_in_reasoning = bool(self._starts_in_reasoning)
             return self._starts_in_reasoning
+
+    def _count(self, reply: Reply) -> None:
+        with self._noting:
+            self._usage += reply.used
+            self.served_model = self.served_model or reply.model or ""
 
     def _note(self, note: str, example: str = "") -> None:
         with self._noting:
@@ -197,7 +233,7 @@ class HttpBackend:
 
 def _culprits(error: Rejected, fields: list[str]) -> set[str]:
     """The first of `fields` that the error names, or else all that OpenAI lacks."""
-    if error.status not in (400, 422) or replies.is_too_long(error) or replies.is_filtered(error):
+    if error.status not in (400, 422) or error.is_too_long or error.is_filtered:
         return set()
     named = [name for name in fields if re.search(rf"\b{name}\b", error.said)]
     return set(named[:1]) or set(fields) & set(EXTENSIONS)

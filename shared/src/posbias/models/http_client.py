@@ -3,27 +3,36 @@
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cache
 from itertools import islice
+from queue import SimpleQueue
 from ssl import SSLContext
-from threading import Event
-from typing import Any, TypeVar
+from threading import Event, Thread
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import httpx2
-import tenacity
 
+from posbias.console import say
 from posbias.errors import InputError
+from posbias.models.http_replies import Rejected, Reply
 
-ATTEMPTS = 5
-FIRST_PAUSE = 1.0  # seconds; it doubles
-LONGEST_PAUSE = 900.0  # a server that asks for more stops the command
-PASSING = (408, 409, 425, 429, 500, 502, 503, 504)  # statuses that are worth another try
+ATTEMPTS = 5  # at a server that fails
+UNFINISHED_ATTEMPTS = 10  # at one that breaks its replies off
+FIRST_PAUSE = 1.0  # seconds
+DOUBLINGS = 6  # of that pause, which then outlasts a quota by the minute
+PATIENCE = 900.0  # seconds for which a busy server may answer nothing at all
+FAILING = (408, 409, 425, 500, 502, 503, 504, 520, 521, 522, 523, 524)  # worth another try
+BUSY = (429, 529)
+_OVERLOADED = re.compile(r"overloaded|high demand|loading model", re.IGNORECASE)
+# OpenAI's empty account and Gemini's quota by the day. Both come with status 429.
+_USED_UP = re.compile(r"insufficient_quota|PerDay")
+_DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) in )(\d+(?:\.\d+)?) ?s", re.IGNORECASE)
 NOT_FOUND = "check the model's name and that the address ends in /v1; some servers take only --chat"
 OPENAI_KEY = "OPENAI_API_KEY"
 # With its regional addresses, such as eu.api.openai.com.
@@ -42,7 +51,7 @@ class Server:
     # The key itself is never kept. None: $OPENAI_API_KEY for OpenAI's API, and no key elsewhere.
     key_variable: str | None = None
     # Added to each request for a completion. They replace the usual fields, and None removes one.
-    extra_fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    extra_fields: Mapping[str, object] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         try:
@@ -60,7 +69,7 @@ class Server:
             raise InputError(f"the request's field {own[0]!r} cannot be set")
 
     @property
-    def identity(self) -> list[Any]:
+    def identity(self) -> list[object]:
         """All of it that the answers depend on, for the keys under which they are kept."""
         address = self.url.rstrip("/")
         return [address, dict(self.extra_fields)] if self.extra_fields else [address]
@@ -87,26 +96,33 @@ class Server:
         return self.key_variable or (OPENAI_KEY if _OPENAI_API.fullmatch(self.url) else None)
 
 
-class Rejected(InputError):
-    """A status that another try would not change."""
+class _Failing(Exception):
+    """A failure that may pass. `pause` is the seconds that the server asks for."""
 
-    def __init__(self, cause: str, status: int, said: str) -> None:
-        super().__init__(cause)
-        self.status, self.said = status, said
-
-
-class _Passing(Exception):
     def __init__(self, cause: str, pause: float = 0.0) -> None:
         super().__init__(cause)
         self.pause = pause
 
 
-class Connection:
-    """To one route of a server, for one call of `each`."""
+class _Busy(_Failing):
+    """The server works, and is over a quota or its capacity."""
 
-    def __init__(self, server: Server, route: str) -> None:
+
+class _Unfinished(_Failing):
+    """The server broke its reply off, though with status 200."""
+
+
+class Connection:
+    """To one route of a server, for one call of `each`. `on_reply` sees even unfinished replies."""
+
+    def __init__(self, server: Server, route: str, on_reply: Callable[[Reply], None]) -> None:
         self.url = server.url.rstrip("/") + route
-        self._server, self._key, self._stopping = server, server.key(), Event()
+        self._server = server
+        self._on_reply = on_reply
+        self._key = server.key()
+        self._stopping = Event()
+        self._last_answer = time.monotonic()
+        self._has_waited = False
         self._client = httpx2.Client(
             headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
             timeout=server.timeout,
@@ -116,72 +132,108 @@ class Connection:
 
     def each(self, items: Iterable[T], work: Callable[[T], R]) -> Iterator[tuple[int, R]]:
         """As they finish. After a failure, the answers under way are still handed over."""
+        finished: SimpleQueue[tuple[int, R] | BaseException] = SimpleQueue()
 
-        def numbered(index: int, item: T) -> tuple[int, R]:
+        def run(index: int, item: T) -> None:
             try:
-                return index, work(item)
+                finished.put((index, work(item)))
             except InputError as error:
-                cause = str(error)
-            except (ValueError, LookupError, TypeError, AttributeError):
-                cause = "its reply is not an OpenAI completion"
-            raise InputError(f"{self.url}: {cause}")
+                finished.put(InputError(f"{self.url}: {error}"))
+            except (ValueError, LookupError):
+                finished.put(InputError(f"{self.url}: its reply is not an OpenAI completion"))
+            except BaseException as error:
+                finished.put(error)
 
-        waiting, failure = enumerate(items), None
-        running: set[Future[tuple[int, R]]] = set()
-        pool = ThreadPoolExecutor(self._server.concurrency)
-        with self._client:
-            try:
-                while True:
-                    room = 0 if failure else self._server.concurrency - len(running)
-                    running |= {pool.submit(numbered, *item) for item in islice(waiting, room)}
-                    if not running:
-                        break
-                    finished, running = wait(running, return_when=FIRST_COMPLETED)
-                    for future in finished:
-                        if error := future.exception():
-                            failure = failure or error
-                            self._stopping.set()
-                        else:
-                            yield future.result()
-            finally:
-                self._stopping.set()
-                pool.shutdown(wait=False, cancel_futures=True)
+        waiting = enumerate(items)
+        running = 0
+        failure = None
+        try:
+            while True:
+                for numbered in islice(
+                    waiting, 0 if failure else self._server.concurrency - running
+                ):
+                    # An executor's threads would keep Python alive, after Ctrl-C, until a reply.
+                    Thread(target=run, args=numbered, daemon=True).start()
+                    running += 1
+                if not running:
+                    break
+                result = finished.get()
+                running -= 1
+                if isinstance(result, BaseException):
+                    failure = failure or result
+                    self._stopping.set()
+                else:
+                    yield result
+        finally:
+            self._stopping.set()
+            self._client.close()
         if failure:
             raise failure
 
-    def post(self, body: dict[str, Any]) -> Any:
-        stopped = tenacity.stop_when_event_set(self._stopping)
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(_Passing),
-            stop=tenacity.stop_after_attempt(ATTEMPTS) | stopped,
-            wait=_pause,
-            sleep=tenacity.sleep_using_event(self._stopping),
-            reraise=True,
-        )
-        try:
-            return retrying(self._post_once, body).json()
-        except _Passing as error:
-            raise InputError(f"{error}, after {ATTEMPTS} attempts") from None
+    def post(self, body: Mapping[str, object]) -> Reply:
+        failures: Counter[type[_Failing]] = Counter()
+        while True:
+            try:
+                return self._post_once(body)
+            except _Failing as error:
+                failures[type(error)] += 1
+                if self._stopping.wait(self._pause_after(error, failures[type(error)])):
+                    raise InputError(str(error)) from None
 
-    def _post_once(self, body: dict[str, Any]) -> httpx2.Response:
+    def _pause_after(self, error: _Failing, attempts: int) -> float:
+        """In seconds. Raises if it is time to give up."""
+        if error.pause > PATIENCE:
+            raise InputError(f"{error}; it asks for a pause of {error.pause / 60:.0f} minutes")
+        if isinstance(error, _Unfinished):
+            if attempts == UNFINISHED_ATTEMPTS:
+                raise Rejected(f"{error}, after {attempts} attempts", 200, "")
+            return FIRST_PAUSE
+        if isinstance(error, _Busy):
+            # Not by attempts: under a quota, other requests may take this one's turn many times.
+            if time.monotonic() - self._last_answer > PATIENCE:
+                raise InputError(f"{error}, and no answer for {PATIENCE / 60:.0f} minutes")
+            if not self._has_waited:
+                self._has_waited = True
+                say(f"Waiting for the server, which is busy: {error}")
+        elif attempts == ATTEMPTS:
+            raise InputError(f"{error}, after {attempts} attempts")
+        return max(error.pause, FIRST_PAUSE * 2 ** min(attempts - 1, DOUBLINGS))
+
+    def _post_once(self, body: Mapping[str, object]) -> Reply:
         """A redirect is not followed, so the key reaches no other host."""
         try:
-            reply = self._client.post(self.url, json=body)
+            response = self._client.post(self.url, json=body)
         except httpx2.TimeoutException:
-            raise _Passing(f"no reply in {self._server.timeout:g} seconds") from None
+            raise _Failing(f"no reply in {self._server.timeout:g} seconds") from None
         except httpx2.RequestError as error:
-            raise _Passing(f"cannot be reached ({type(error).__name__})") from None
-        if reply.is_success:
-            return reply
-        said = reply.text.replace(self._key, "[key]") if self._key else reply.text
-        cause = f"status {reply.status_code}: {' '.join(said.split())[:300]!r}"
-        if reply.status_code in PASSING:
-            if (pause := seconds_to_wait(reply.headers.get("Retry-After", ""))) > LONGEST_PAUSE:
-                raise InputError(f"{cause}; it asks for a pause of {pause / 60:.0f} minutes")
-            raise _Passing(cause, pause)
+            raise _Failing(f"cannot be reached ({type(error).__name__})") from None
+        if not response.is_success:
+            raise self._failure(response.status_code, response)
+        content = response.json()
+        match content:  # OpenRouter has sent its status by the time that a provider fails
+            case {"error": {"code": int(status)}} if status >= 400:
+                raise self._failure(status, response)
+            case {"error": dict() | str()} if not content.get("choices"):
+                raise self._failure(502, response)
+        reply = Reply.model_validate(content)
+        self._on_reply(reply)
+        if not reply.choices[0].is_finished:
+            raise _Unfinished(f"its reply ends with {reply.choices[0].finish_reason!r:.60}")
+        self._last_answer = time.monotonic()
+        return reply
+
+    def _failure(self, status: int, response: httpx2.Response) -> Exception:
+        said = response.text.replace(self._key, "[key]") if self._key else response.text
+        cause = f"status {status}: {' '.join(said.split())[:300]!r}"
+        if status in BUSY and _USED_UP.search(said):
+            return InputError(f"{cause}; the quota is used up")
+        if status in BUSY or (status in FAILING and _OVERLOADED.search(said)):
+            return _Busy(cause, _seconds_to_wait(response))
+        if status in FAILING:
+            return _Failing(cause, _seconds_to_wait(response))
         hints = {401: self._server.key_advice, 403: self._server.key_advice, 404: NOT_FOUND}
-        hint = hints.get(reply.status_code)
-        raise Rejected(f"{cause}; {hint}" if hint else cause, reply.status_code, said)
+        hint = hints.get(status)
+        return Rejected(f"{cause}; {hint}" if hint else cause, status, said)
 
 
 @cache
@@ -190,14 +242,12 @@ def _certificates() -> SSLContext:
     return httpx2.create_ssl_context()
 
 
-def seconds_to_wait(retry_after: str) -> float:
-    """The header holds seconds or a date."""
+def _seconds_to_wait(response: httpx2.Response) -> float:
+    """The header holds seconds or a date. Gemini names the seconds only in the body."""
+    retry_after = response.headers.get("Retry-After", "")
     with suppress(ValueError):
         return max(0.0, float(retry_after))
     with suppress(ValueError):
         return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
-    return 0.0
-
-
-def _pause(state: Any) -> float:
-    return max(FIRST_PAUSE * 2 ** (state.attempt_number - 1), state.outcome.exception().pause)
+    delay = _DELAY.search(response.text)
+    return float(delay[1]) if delay else 0.0

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from pydantic import Field, PositiveFloat
+from pydantic import BaseModel, Field, PositiveFloat
 
 from posbias.files import digest
 from posbias.models.reasoning import answer_start
@@ -78,6 +78,17 @@ class Sampled(Decoding):
         return int(digest([self.seed, prompt]), 16) % 2**31
 
 
+class Usage(BaseModel):
+    """Requests that a server answered, and their tokens by its own count. 0 if it gives none."""
+
+    requests: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0  # with any reasoning
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: count + getattr(other, name) for name, count in self})
+
+
 @dataclass(frozen=True)
 class Completion:
     index: int  # of its prompt
@@ -87,6 +98,8 @@ class Completion:
     ids: tuple[int, ...] = ()
     refused: bool = False  # a server refused the prompt or filtered the reply; the text is empty
     reasoning: str = ""  # what a server gave in a field of its own, and not in the text
+    served_model: str = ""  # as a server's reply names it
+    usage: dict[str, int] | None = None  # a server's `prompt_tokens` and `completion_tokens`
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import os
 from importlib.util import find_spec
 from math import gcd, log2
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -26,7 +27,7 @@ def require_vllm() -> None:
     os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
 
 
-def engine_options(source: Source, *, scaled: bool) -> dict[str, object]:
+def engine_options(source: Source, *, scaled: bool) -> dict[str, Any]:
     """Over as many of the visible GPUs as divide the heads; a power of two, for the vocabulary."""
     if source.model.startswith(TINY):
         raise InputError(f"{source.model}: vLLM loads only folders and models of the Hub")

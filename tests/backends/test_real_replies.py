@@ -1,0 +1,164 @@
+"""Replies in the shapes that vLLM, SGLang, OpenRouter, OpenAI and Gemini give, from a mock."""
+
+import re
+import signal
+import subprocess
+import sys
+import threading
+from random import Random
+
+import pytest
+
+import position_bias
+from posbias.errors import InputError
+from posbias.models.http_backend import HttpBackend, Server
+from posbias.models.interface import Decoding
+
+WHOLE = 200, {"choices": [{"text": "yes", "finish_reason": "stop"}]}
+
+
+def ending(reason, text="ye", **more):
+    return 200, {"choices": [{"text": text, "finish_reason": reason, **more}]}
+
+
+def gemini_quota(quota, delay):
+    details = [{"violations": [{"quotaId": quota}]}, {"retryDelay": delay}]
+    return 429, [{"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "details": details}}]
+
+
+def generate(url, prompts="p"):
+    backend = HttpBackend(Server(url, concurrency=1), "m", chat=False)
+    return backend.generate(prompts, Decoding(5))
+
+
+def value_asked(body):
+    key = re.search(r'Key: "(\w+)"', body["prompt"])[1]
+    return re.search(rf'"{key}": "(\w+)"', body["prompt"])[1]
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        ending("abort"),
+        ending("error", error={"code": 502, "message": "The provider hung up."}),
+        ending("insufficient_system_resource"),
+        ending(None, ""),
+        (200, {"error": {"code": 502, "message": "The provider is down."}}),
+        (200, {"error": {"code": 429, "message": "Slow down."}}),
+        (200, {"error": "upstream"}),
+        (524, "A proxy timed out."),
+    ],
+)
+def test_only_a_known_good_finish_is_kept(mock, broken):
+    url, seen = mock(lambda number, _: broken if number < 4 else WHOLE)
+    assert [(done.text, done.refused) for done in generate(url)] == [("yes", False)]
+    assert len(seen) == 4
+
+
+@pytest.mark.parametrize("reason", ["stop", "STOP", "eos_token", "stop_sequence", "length", None])
+def test_a_good_finish_is_asked_once(mock, reason):
+    url, seen = mock(lambda *_: ending(reason))
+    assert [(done.text, done.ran_out) for done in generate(url)] == [("ye", reason == "length")]
+    assert len(seen) == 1
+
+
+def test_a_perfect_model_stays_perfect_when_replies_are_aborted(mock):
+    random = Random(0)
+
+    def reply(_, body):
+        return ending("abort", "") if random.random() < 0.3 else ending("stop", value_asked(body))
+
+    result = position_bias.probe("m", url=mock(reply)[0], items=3, limit=20, concurrency=1)
+    assert len(result.samples) == 60 and all(sample["guarded"] for sample in result.samples)
+
+
+def test_a_prompt_that_is_never_finished_fails_after_the_others_and_a_broken_server_at_once(mock):
+    url, _ = mock(lambda _, body: ending("abort") if body["prompt"] == "a" else WHOLE)
+    done = []
+    with pytest.raises(InputError, match=r"1 prompts got no whole reply.*'abort'"):
+        done.extend(generate(url, "abc"))
+    assert [each.index for each in done] == [1, 2]
+
+    url, seen = mock(lambda *_: ending("abort"))
+    with pytest.raises(InputError, match="'abort', after 10 attempts"):
+        list(generate(url, "abc"))
+    assert len(seen) == 20
+
+
+@pytest.mark.parametrize(
+    "busy",
+    [
+        (529, {"error": {"type": "overloaded_error"}}),
+        (429, {"error": {"message": "Too many requests this minute."}}),
+        (503, {"error": {"message": "Loading model"}}),
+    ],
+)
+def test_a_busy_server_is_waited_out_but_not_for_ever(mock, pauses, busy):
+    url, _ = mock(lambda *_: busy if sum(pauses) < 300 else WHOLE)
+    assert [done.text for done in generate(url)] == ["yes"]
+    pauses.clear()
+    with pytest.raises(InputError, match="no answer for 15 minutes"):
+        list(generate(mock(lambda *_: busy)[0]))
+    assert 900 < sum(pauses) < 1000
+
+
+def test_a_quota_by_the_minute_may_hold_a_run_up_for_longer_than_that(mock, pauses):
+    url, _ = mock(lambda number, _: (429, {}) if number % 7 else WHOLE)
+    assert len(list(generate(url, "p" * 20))) == 20 and sum(pauses) == 20 * 63
+
+
+def test_geminis_delay_is_followed(mock, pauses):
+    quota = gemini_quota("GenerateRequestsPerMinutePerProjectPerModel", "37s")
+    list(generate(mock(lambda number, _: quota if number == 1 else WHOLE)[0]))
+    assert pauses == [37]
+
+
+@pytest.mark.parametrize(
+    "used_up",
+    [
+        gemini_quota("GenerateRequestsPerDayPerProjectPerModel", "37s"),
+        (429, {"error": {"code": "insufficient_quota"}}),
+    ],
+)
+def test_a_quota_that_no_wait_restores_stops_at_once(mock, pauses, used_up):
+    with pytest.raises(InputError, match="the quota is used up"):
+        list(generate(mock(lambda *_: used_up)[0]))
+    assert not pauses
+
+
+@pytest.mark.parametrize("reason", ["content_filter: PROHIBITED_CONTENT", "SAFETY", "RECITATION"])
+def test_a_filter_that_leaves_no_message_is_one_refusal(mock, reason):
+    blocked = 200, {"choices": [{"finish_reason": reason, "index": 0}]}
+    url, seen = mock(lambda _, body: blocked if body["prompt"] == "a" else WHOLE)
+    assert [done.refused for done in generate(url, "ab")] == [True, False] and len(seen) == 2
+
+
+def test_an_error_for_the_output_limit_earns_the_budget_for_reasoning(mock):
+    said = "Could not finish the message because max_tokens or model output limit was reached."
+
+    def reply(_, body):
+        if "max_tokens" in body:
+            return 400, {"error": {"message": "Unsupported parameter: 'max_tokens'"}}
+        is_hard = '{"' + re.search(r'Key: "(\w+)"', body["prompt"])[1] not in body["prompt"]
+        if is_hard and body["max_completion_tokens"] < 1000:
+            return 400, {"error": {"message": said}}
+        return ending("stop", value_asked(body))
+
+    result = position_bias.probe("m", url=mock(reply)[0], items=3, limit=4)
+    assert all(sample["guarded"] for sample in result.samples)
+
+
+def test_ctrl_c_ends_a_probe_whose_requests_hang(mock, tmp_path):
+    asked, released = threading.Event(), threading.Event()
+    url, _ = mock(lambda *_: asked.set() or (released.wait() and WHOLE))
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    script += "from posbias.cli.main import main; main()"
+    options = ["probe", "--model", "m", "--url", url, "--task", "kv", "--timeout", "600"]
+    with subprocess.Popen([sys.executable, "-c", script, *options, "--out", tmp_path]) as probe:
+        try:
+            assert asked.wait(120)
+            probe.send_signal(signal.SIGINT)
+            assert probe.wait(120) == 130  # while the server still holds every request
+        finally:
+            released.set()
+            probe.kill()
