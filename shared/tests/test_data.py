@@ -84,7 +84,6 @@ def test_a_template_needs_its_placeholders(tmp_path):
     [
         gzip.compress(json.dumps(RECORD).encode(), mtime=0),
         ("\r\n" + json.dumps(RECORD, ensure_ascii=False) + "\r\n\r\n").encode("utf-8-sig"),
-        json.dumps(RECORD, ensure_ascii=False).encode("utf-16"),
         json.dumps([RECORD], indent=2),
         json.dumps(RECORD, indent=2),
         [
@@ -287,7 +286,7 @@ def test_a_bad_row_is_named_by_file_line_and_cause(read, second, message):
     [
         (b"", "holds no question"),
         (gzip.compress(json.dumps(RECORD).encode(), mtime=0)[:-9], "cut short"),
-        (b'{"question": "\x81"}', "neither UTF-8 nor"),
+        (b'{"question": "\x81"}', "not UTF-8"),
     ],
 )
 def test_a_bad_file_is_named(read, content, message):

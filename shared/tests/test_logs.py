@@ -110,7 +110,7 @@ SAVERS = [
     lambda frame, path: frame.to_json(path, orient="records", lines=True),
     *(
         lambda frame, path, orient=orient: frame.to_json(path, orient=orient)
-        for orient in ("records", "columns", "index", "split", "table")
+        for orient in ("records", "columns", "index", "table")
     ),
     lambda frame, path: path.write_text(json.dumps(frame.to_dict("list"), indent=1)),
     lambda frame, path: path.write_text(json.dumps({"data": frame.to_dict("records")})),
@@ -269,7 +269,7 @@ def test_columns_reach_nested_fields(tmp_path, passages):
     row = {"Request": {"User Query": text}, "labels": [answer, "b"], "trace": {"hits": hits}}
     row |= {"input": "decoy", "reference": "decoy"}
     columns = (("question", "request.user query"), ("answer", "labels[0]"), ("contexts", passages))
-    for number, save in enumerate(SAVERS[:2] + SAVERS[7:]):
+    for number, save in enumerate(SAVERS[:2] + SAVERS[6:]):
         save(pd.DataFrame([row]), path := tmp_path / str(number))
         [question] = QuestionFile(path, columns=columns)
         assert (question.text, question.answers) == (text, (answer,))

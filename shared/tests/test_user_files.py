@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 import tracemalloc
 from collections import Counter, deque
 
@@ -72,17 +73,19 @@ FORMS = {
 
 
 @pytest.mark.parametrize("name", FORMS)
-def test_every_form_in_every_encoding_reads_as_the_clean_file(read, name):
+def test_every_form_reads_as_the_clean_file(read, name):
     clean = read("clean.jsonl", "\n".join(map(json.dumps, RECORDS)))
     assert [question.answers for question in clean] == [(answer,) for answer in ANSWERS]
-    for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"):
+    for encoding in ("utf-8", "utf-8-sig"):
         assert read(name, FORMS[name].encode(encoding)) == clean
         assert read(f"{name}.gz", gzip.compress(FORMS[name].encode(encoding))) == clean
 
 
-def test_parquet_reads_the_same_gzipped_or_not(read):
+def test_parquet_reads_the_same(read):
     content = as_parquet(RECORDS)
-    assert read("q.parquet", content) == read("q.gz", gzip.compress(content)) == read("q", table())
+    assert read("q.parquet", content) == read("q", table())
+    with pytest.raises(InputError, match="gzipped Parquet file; unpack it"):
+        read("q.parquet.gz", gzip.compress(content))
     with pytest.raises(InputError, match="cut short"):
         read("q.parquet", content[:-20])
 
@@ -106,15 +109,13 @@ def test_numbered_and_dotted_columns_are_gathered(read):
 
 
 @pytest.mark.parametrize(
-    "name", ["distractor_{}_{}", "distractors.{}.{}", "distractors[{}].{}", "Distractor {1} {0}"]
+    "name",
+    ["distractor_1_text", "distractors.0.text", "distractors[0].text", "Distractor title 2"],
 )
-def test_columns_may_spread_a_list_of_passages(read, name):
-    row = {"question": "q", "answer": "a", "answer_start": "5", "gold": "g"}
-    row |= {name.format(n, key): f"{key} {n}" for n in (10, 2) for key in ("title", "text")}
-    for file, content in [("q.csv", table([row])), ("q.json", json.dumps(row))]:
-        [question] = read(file, content)
-        assert question.passages[1:] == [Document(f"text {n}", f"title {n}") for n in (2, 10)]
-        assert question.answers == ("a",)
+def test_a_column_with_a_part_of_a_passage_is_refused(read, name):
+    row = {"question": "q", "answer": "a", "answer_start": "5", "gold": "g", name: "x"}
+    with pytest.raises(InputError, match=r"line 2: .* is a part of 'distractors'"):
+        read("q.csv", table([row]))
 
 
 def test_a_column_that_is_not_understood_is_named(read, capsys):
@@ -160,33 +161,30 @@ def test_whole_numbers_in_a_column_of_floats_are_whole(read):
     st.lists(st.sampled_from(['"Heroes" is a song', '"open', '12"', "plain"]), min_size=3),
     st.data(),
 )
-def test_no_row_of_a_tsv_file_without_quoting_vanishes(read, cells, data):
+def test_no_row_of_a_tsv_file_without_quoting_vanishes_in_silence(read, cells, data):
     rows = [[f"q{n}", data.draw(st.sampled_from(cells)), cell] for n, cell in enumerate(cells)]
     lines = ["question\tanswer\tgold", *map("\t".join, rows)]
-    found = read("q.tsv", "\n".join(lines))
-    assert [[q.text, *q.answers, q.passages[0].text] for q in found] == rows
+    try:
+        found = read("q.tsv", "\n".join(lines))
+    except InputError as error:
+        assert re.search(r"line \d+: (a quote|a stray quote|has \d+ fields)", str(error))
+        assert any(cell.startswith('"') for row in rows for cell in row)
+    else:
+        assert [[q.text, *q.answers, q.passages[0].text] for q in found] == rows
 
 
-def test_a_quote_that_may_or_may_not_span_rows_is_named(read, capsys):
-    with pytest.raises(InputError, match="line 2: a quote takes in lines that look like rows"):
-        read("q.tsv", 'question\tanswer\tgold\nq\ta\t"open\nmore\nr\tb\t12"\n')
-    read("q.csv", 'question,answer,gold\nq,a,"open\nr,b,12"\n')
-    assert "line 2: a quoted value takes in lines" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32", "cp1252"])
 @pytest.mark.parametrize(
-    "text", ["é", "„Gruß“", "voilà\xa0» é", "a\n" * 600_000 + "€"], ids=range(4)
+    ("encoding", "line"), [("utf-16", 1), ("utf-16-le", 1), ("utf-32", 1), ("cp1252", 600_001)]
 )
-def test_short_texts_and_late_accents_are_decoded(tmp_path, text, encoding):
-    (path := tmp_path / "t.txt").write_bytes(f"a {text}".encode(encoding))
-    assert text_files.read_text(path) == f"a {text}"
+def test_another_encoding_is_refused_with_its_line(tmp_path, encoding, line):
+    (path := tmp_path / "t.txt").write_bytes(("a\n" * 600_000 + "€").encode(encoding))
+    with pytest.raises(InputError, match=f"t.txt, line {line}: .*not UTF-8 text; save it as UTF-8"):
+        text_files.read_text(path)
 
 
-def test_files_that_were_joined_may_differ_in_encoding(read):
-    parts = [f"{e},é,g\n".encode(e) for e in ("utf-8", "cp1252", "utf-8-sig")]
-    found = read("q.csv", HEADER + b"".join(parts))
-    assert [q.text + q.answers[0] for q in found] == ["utf-8é", "cp1252é", "utf-8-sigé"]
+def test_files_that_were_joined_may_each_have_a_byte_order_mark(read):
+    parts = [table(records).encode("utf-8-sig") for records in (RECORDS[:3], RECORDS[3:])]
+    assert read("q.csv", b"".join(parts)) == read("q.csv", table())
 
 
 @pytest.mark.parametrize("indent", [None, 1])
@@ -203,7 +201,7 @@ def test_a_json_list_is_streamed_across_blocks(tmp_path, monkeypatch, indent):
     assert peak < path.stat().st_size / 3
     path.write_text(text := json.dumps(records[:99], indent=indent).replace('"98"', "98x"))
     line = text[: text.index("98x")].count("\n") + 1
-    with pytest.raises(InputError, match=f"not valid JSON: .* at line {line}, column"):
+    with pytest.raises(InputError, match=f"not valid JSON: .* of line {line}$"):
         list(read_rows(path))
     path.write_text(json.dumps(records[:99], indent=indent)[:-1])
     with pytest.raises(InputError, match="the list is cut short"):
@@ -236,12 +234,12 @@ HEADER = b"question,answer,gold\n"
         (HEADER + b'q,a,"open\nq,a,g\n', "line 2: a quote is never closed"),
         (HEADER + b"q,,g\n", "line 2: 'answers' is missing"),
         (HEADER + b"q,['a' b'],g\n", "line 2: 'answer' looks like a list"),
-        (HEADER + b"q,a,g\n\n\n\x81,a,g\n", "line 5: neither UTF-8 nor Windows-1252"),
+        (HEADER + b"q,a,g\n\n\n\x81,a,g\n", "line 5: not UTF-8 text"),
         (b"question,answer,Answer\n", "line 1: two columns are named 'answer'"),
         (b"q,a,g\n", "line 1: no header"),
         (b'{"question": "a", "question": "b"}', "line 1: the key 'question' is given twice"),
         (b'{"question": "a", "Question": "b"}', "line 1: two fields are named 'question'"),
-        (b'{"a": ' + b"[" * 64 + b"]" * 64 + b"}", "line 1: nested too deeply"),
+        (b'{"a": ' + b"[" * 100_000, "line 1: nested too deeply"),
         (b"PK\x03\x04...", "a zip file or a workbook"),
         (HEADER + b"q,\x00,g", "line 2: holds a zero byte"),
     ],
@@ -264,7 +262,7 @@ def test_sizes_past_the_limits_are_refused_without_being_read(read, tmp_path, mo
         read("q.csv.gz", gzip.compress(HEADER + b"a" * 2 * text_files.MB))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_configs_scales_and_reference_values_get_the_same_care(tmp_path, encoding):
     def saved(name, text):
         (tmp_path / name).write_bytes(text.replace("\n", "\r\n").encode(encoding))
@@ -277,9 +275,9 @@ def test_configs_scales_and_reference_values_get_the_same_care(tmp_path, encodin
     assert (address, str(found.value)) == (("t", "Bézier", "1", "m"), "1.50")
 
 
-def test_a_config_cannot_blow_up_through_aliases(tmp_path):
+def test_a_config_with_endless_aliases_or_nesting_ends_in_a_message(tmp_path):
     levels = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]" for n in range(1, 12)]
     for text in ("\n".join(["a0: &a0 [x]", *levels]), "a: &a [*a]", "a: " + "[" * 5000):
         (tmp_path / "own.yaml").write_text(text)
-        with pytest.raises(InputError, match=r"own\.yaml, line \d+: .*beyond the limits"):
+        with pytest.raises(InputError, match=r"own\.yaml.*: (unknown key|not valid YAML)"):
             load_scale(str(tmp_path / "own.yaml"))

@@ -105,9 +105,9 @@ def test_synthlangs_test_files_give_the_sentence(tmp_path):
     ("name", "form", "encoding"),
     [
         ("d.md", "# {0.title}\n\n{1}\n", "utf-8-sig"),
-        ("d.txt", "{0.title}\r\n{1}\r\n\r\n", "utf-16"),
+        ("d.txt", "{0.title}\r\n{1}\r\n\r\n", "utf-8"),
         ("d.txt.gz", "{0.title}\n{1}\n\n\n", "utf-8"),
-        ("d.csv", "{0.title};{1}\n", "cp1252"),
+        ("d.csv", "{0.title};{1}\n", "utf-8-sig"),
     ],
 )
 def test_documents_read_the_same_in_every_form(tmp_path, name, form, encoding):

@@ -41,7 +41,7 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode(errors="backslashreplace"))  # a lone surrogate has no bytes
 
 
-def write_json(path: Path, content: Any, *, indent: int | None = 2) -> None:
+def write_json(path: Path, content: object, *, indent: int | None = 2) -> None:
     write_text(path, json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n")
 
 
@@ -101,7 +101,7 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
     shutil.copy2(source, target)
 
 
-def digest(content: Any) -> str:
+def digest(content: object) -> str:
     """A short hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
 

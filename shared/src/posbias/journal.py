@@ -18,7 +18,8 @@ class Journal:
 
     def __init__(self, path: Path, fields: Iterable[str] = ("value",)) -> None:
         """Every entry must have `fields`. Reading changes nothing on disk."""
-        self.path, self._fields = path, {"format", "key", *fields}
+        self.path = path
+        self._fields = {"format", "key", *fields}
         self.entries: dict[str, Entry] = {}
         self._ends_mid_line = False
         if path.exists():
@@ -35,17 +36,18 @@ class Journal:
         self.entries[entry["key"]] = json.loads(line)  # as a resumed run will see it
 
     def replace(self, entries: Iterable[Entry]) -> None:
-        self.entries, self._ends_mid_line = {entry["key"]: entry for entry in entries}, False
+        self.entries = {entry["key"]: entry for entry in entries}
+        self._ends_mid_line = False
         with atomic(self.path) as file:
             file.writelines(map(_line, self.entries.values()))
 
     def get(self, key: str) -> Any:
         return self.entries.get(key, {}).get("value")
 
-    def add(self, key: str, value: Any) -> None:
+    def add(self, key: str, value: object) -> None:
         self.append({"key": key, "value": value})
 
-    def once(self, key: str, work: Callable[[], Any]) -> Any:
+    def once(self, key: str, work: Callable[[], object]) -> Any:
         if key not in self.entries:
             self.add(key, work())
         return self.get(key)

@@ -23,8 +23,12 @@ class Trials:
             assert isinstance(task, Sweep)
             subject = Subject(task)
         self.task = task = task if isinstance(task, Task) else open_task(task)
-        self.items, self.positions, self.trial = task.items, task.positions, task.trial
-        self._seed, self._split, sweep = seed, split, task.settings
+        self.items = task.items
+        self.positions = task.positions
+        self.trial = task.trial
+        self._seed = seed
+        self._split = split
+        sweep = task.settings
         self.notes: list[str] = []  # on the data; complete after one pass
 
         usual = task.kind == "qa" or bool(
@@ -46,12 +50,13 @@ class Trials:
         )
 
     def __iter__(self) -> Iterator[Trial]:
-        count, sweep = 0, self.task.settings
+        sweep = self.task.settings
+        count = 0
         for question in self.questions():
             count += 1
             yield from (self.trial(question, position) for position in self.positions)
         if not count:
-            short = " with so short a passage" * bool(sweep.passage_words)
+            short = " with so short a passage" if sweep.passage_words else ""
             raise InputError(
                 f"{self.task.name}: none of its questions{short} is in the {self._split} split"
             )

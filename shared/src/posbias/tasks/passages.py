@@ -1,7 +1,6 @@
 """A passage as the retrieval tools write it, and what it holds."""
 
 import re
-from typing import Any
 
 from posbias.errors import InputError
 from posbias.tasks.answers import contains_answer, normalise, substring_match
@@ -17,7 +16,7 @@ WRAPPERS = ("node", "text_resource", "kwargs")
 _PRINTED = re.compile(r"page_content=['\"](.*?)['\"] metadata=\{.*", re.DOTALL)  # str(Document)
 
 
-def items_of(row: Row, name: str, joined: bool = False) -> list[Any]:
+def items_of(row: Row, name: str, joined: bool = False) -> list[object]:
     """The list under `name`, without its missing values. DeepEval saves a list `joined` by |."""
     values = opened(row.get(name), name) or []
     if joined and isinstance(values, str):
@@ -27,7 +26,7 @@ def items_of(row: Row, name: str, joined: bool = False) -> list[Any]:
     return [value for value in values if not _is_missing(value)]
 
 
-def _is_missing(value: Any) -> bool:
+def _is_missing(value: object) -> bool:
     if isinstance(value, dict):
         return all(map(_is_missing, value.values()))
     return value is None or (isinstance(value, str) and not value.strip())
@@ -41,14 +40,14 @@ def _unwrapped(passage: Row) -> Row:
     return fields
 
 
-def has_blank_text(value: Any) -> bool:
+def has_blank_text(value: object) -> bool:
     """As a scanned page has, which a retriever returns with its metadata."""
     fields = _unwrapped(value) if isinstance(value, dict) else {}
     key = first_given(fields, *TEXT_KEYS)
     return key is not None and _is_missing(fields[key])
 
 
-def as_document(value: Any, name: str) -> Document:
+def as_document(value: object, name: str) -> Document:
     if isinstance(value, list) and len(value) == 2 and isinstance(value[0], dict):
         value = value[0]  # with its score
     if not isinstance(value, dict):
@@ -69,7 +68,7 @@ def documents_of(row: Row, name: str) -> list[Document]:
     return [as_document(item, name) for item in items_of(row, name)]
 
 
-def flagged(items: list[Any], *flags: str) -> list[int]:
+def flagged(items: list[object], *flags: str) -> list[int]:
     return [
         number
         for number, item in enumerate(items)

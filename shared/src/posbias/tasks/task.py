@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from random import Random
-from typing import Any, Self, SupportsFloat
+from typing import Self, SupportsFloat
 
 from posbias.errors import InputError
 from posbias.plugins import Registry
@@ -31,7 +31,7 @@ class Trial:
         return self.parts.text
 
     @property
-    def as_asked(self) -> dict[str, Any]:
+    def as_asked(self) -> dict[str, object]:
         """Stored keys hash this."""
         return {name: getattr(self, name) for name in ("id", "position", "prompt", "answers")}
 
@@ -67,7 +67,7 @@ class Task:
         """What a report should say about the questions last read."""
         return []
 
-    def changed(self, **settings: Any) -> Self:
+    def changed(self, **settings: object) -> Self:
         """The same task with other settings, such as `limit` or `positions`."""
         return type(self)(self.settings.changed(**settings))
 

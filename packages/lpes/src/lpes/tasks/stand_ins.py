@@ -1,9 +1,9 @@
 """Generated files in the benchmarks' own formats, so that `smoke` runs their readers offline."""
 
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from random import Random
-from typing import Any
 from zipfile import ZipFile
 
 from posbias.files import atomic, write_text
@@ -16,7 +16,7 @@ def _text(words: int, random: Random) -> str:
     return " ".join(random.choices(WORDS, k=words))
 
 
-def _lines(rows: list[dict[str, Any]]) -> str:
+def _lines(rows: Sequence[Mapping[str, object]]) -> str:
     return "".join(json.dumps(row) + "\n" for row in rows)
 
 
@@ -37,7 +37,7 @@ def write_leval(path: Path, task: str) -> None:
     write_text(path, _lines([{"input": _text(n, Random(task)), **asked} for n in LENGTHS]))
 
 
-def choice_task(name: str) -> dict[str, Any]:
+def choice_task(name: str) -> dict[str, object]:
     """A multiple-choice task, as lm-evaluation-harness describes one."""
     from datasets import Dataset
 

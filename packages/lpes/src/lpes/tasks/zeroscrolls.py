@@ -8,12 +8,12 @@ from itertools import combinations
 from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from lpes.tasks.long_item import LongItem
 from posbias.errors import InputError
 from posbias.tasks.answers import f1
+from posbias.tasks.reading.fields import Row
 from posbias.tasks.reading.rows import read_rows
 
 TEXTS = ("id", "input", "output", "truncation_seperator")  # spelt so in the data
@@ -86,7 +86,7 @@ def _items(path: Path, task: str) -> list[LongItem]:
     return list(items.values())
 
 
-def _check(where: str, row: dict[str, Any]) -> None:
+def _check(where: str, row: Row) -> None:
     for name in (*TEXTS, *INDICES):  # numbers are read as text too
         if not isinstance(row.get(name), str):
             raise InputError(f"{where}: {name!r} is missing")

@@ -1,8 +1,8 @@
 """The fields that a reader expects, the user's names for them, and their values as text."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from itertools import pairwise
 from typing import Any, Self
 
 from posbias.errors import InputError, unknown
@@ -38,13 +38,15 @@ def tidy_name(name: str) -> str:
     return "_".join(name.lower().split())
 
 
-def tidy(row: Row) -> Row:
-    tidied = {tidy_name(name): value for name, value in row.items()}
-    if len(tidied) < len(row):
-        names = sorted(map(tidy_name, row))
-        twice = next(a for a, b in pairwise(names) if a == b)
-        raise InputError(f"two fields are named {twice!r}")
+def tidy_names(names: Iterable[str], what: str) -> list[str]:
+    tidied = list(map(tidy_name, names))
+    if len(set(tidied)) < len(tidied):
+        raise InputError(f"two {what} are named {max(tidied, key=tidied.count)!r}")
     return tidied
+
+
+def tidy(row: Row) -> Row:
+    return dict(zip(tidy_names(row, "fields"), row.values(), strict=True))
 
 
 def first_given(row: Row, *names: str) -> str | None:
@@ -52,15 +54,16 @@ def first_given(row: Row, *names: str) -> str | None:
     return next((name for name in names if row.get(name) is not None), None)
 
 
-def required(row: Row, *names: str) -> Any:
+def required(row: Row, *names: str) -> object:
     """The value under one of `names`, which mean the same."""
     if not (given := first_given(row, *names)):
         near = [name for name in get_close_matches(names[0], row, n=1) if name not in names]
-        raise InputError(f"{names[0]!r} is missing" + (f"; is it {near[0]!r}?" if near else ""))
+        advice = f"is it {near[0]!r}?" if near else f"the fields are: {', '.join(list(row)[:20])}"
+        raise InputError(f"{names[0]!r} is missing; {advice}")
     return row[given]
 
 
-def as_text(value: Any, what: str) -> str:
+def as_text(value: object, what: str) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if value is None:
@@ -74,7 +77,7 @@ def as_text(value: Any, what: str) -> str:
     return value
 
 
-def is_true(value: Any) -> bool:
+def is_true(value: object) -> bool:
     return str(value).lower() in ("true", "1", "1.0")
 
 
@@ -89,7 +92,8 @@ def is_unanswerable(row: Row) -> bool:
 
 
 def answers_of(row: Row, names: tuple[str, ...] = ("answers", "answer")) -> tuple[str, ...]:
-    given, name = required(row, *names), first_given(row, *names) or ""
+    given = required(row, *names)
+    name = first_given(row, *names) or ""
     if name != "answer":  # which is one text, whatever it looks like
         given = opened(given, name)
     if isinstance(given, str) and "|" in given.strip("| "):
@@ -98,7 +102,7 @@ def answers_of(row: Row, names: tuple[str, ...] = ("answers", "answer")) -> tupl
             given = [part.strip() for part in given.split("|") if part.strip()]
         else:
             say_once(f"{name!r} has values such as a|b, each of which is read as one answer")
-    answers = []
+    answers: list[object] = []
     for answer in given if isinstance(given, list) else [given]:
         # SQuAD has {"text": [...]} or [{"text": ...}]
         texts = opened(answer.get("text", answer), name) if isinstance(answer, dict) else answer

@@ -3,10 +3,9 @@
 import ast
 import re
 from contextlib import suppress
-from typing import Any
 
 from posbias.errors import InputError
-from posbias.json_text import AS_TYPED, parse_json
+from posbias.json_text import AS_TYPED
 
 _STRUCTURE = re.compile(
     r"""\[ \s*+ ( (["'{\[] | \(["'{] | [\w.]+\(([\["']|\w+=) | (nan|None|null)(?=[,\]])) .* )? \]
@@ -24,15 +23,15 @@ _TOKEN = re.compile(
 _NAMES = {"true": True, "false": False, "null": None, "nan": None, "NaN": None}
 
 
-def opened(value: Any, field: str) -> Any:
+def opened(value: object, field: str) -> object:
     """The list or object that a text spells. Anything else stays as it is."""
     if not isinstance(value, str):
         return value
     text = value.strip()
     is_certain = _STRUCTURE.fullmatch(text) or (field.endswith("s") and _NUMBERS.fullmatch(text))
     if is_certain or _TUPLE.fullmatch(text):
-        with suppress(InputError):
-            return parse_json(text, "", decoder=AS_TYPED)
+        with suppress(ValueError, RecursionError):
+            return AS_TYPED.decode(text)
         with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
             found = _literal(ast.parse(_TOKEN.sub(_as_python, text), mode="eval").body)
             return value if isinstance(found, str) else found
@@ -47,7 +46,7 @@ def _as_python(token: re.Match[str]) -> str:
     return (repr(token[2]) if token[2] else token[1]) + ("," if token[3] else "")
 
 
-def _literal(node: ast.expr | None) -> Any:
+def _literal(node: ast.expr | None) -> object:
     """Nothing is run. `array([1])` stands for its argument, and `Document(a=1)` for an object."""
     match node:
         case ast.Constant(str() | bool() | None as constant):

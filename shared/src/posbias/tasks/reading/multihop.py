@@ -49,6 +49,8 @@ def _table(row: Row, field: str, *columns: str) -> list[tuple[Any, ...]]:
     value = opened(row[field], field)
     if isinstance(value, dict):
         return list(zip(*(opened(value[column], "lists") for column in columns), strict=True))
+    if not isinstance(value, list):
+        raise TypeError
     return [
         tuple(line[c] for c in columns) if isinstance(line, dict) else tuple(line) for line in value
     ]
