@@ -95,9 +95,28 @@ def _load_weights(
         use_safetensors=True,
         output_loading_info=True,
     )
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(f"{model}: {len(missing)} weights are missing, such as {missing[0]}")
+    _refuse_missing(model, report["missing_keys"])
     return loaded
+
+
+def load_classifier(model: str, revision: str | None, device: torch.device) -> Any:
+    """A model that scores a text, such as a cross-encoder."""
+    loaded, report = _pretrained(
+        transformers.AutoModelForSequenceClassification,
+        model,
+        revision if Path(model).is_dir() else weights_commit(model, revision),
+        dtype="float32",
+        use_safetensors=True,
+        output_loading_info=True,
+    )
+    _refuse_missing(model, report["missing_keys"])
+    return loaded.to(device).eval()
+
+
+def _refuse_missing(model: str, missing: set[str]) -> None:
+    """transformers would fill them with random numbers."""
+    if missing:
+        raise InputError(f"{model}: {len(missing)} weights are missing, such as {min(missing)}")
 
 
 def stored_rows(model: str, revision: str | None, name: str, rows: slice) -> torch.Tensor | None:
