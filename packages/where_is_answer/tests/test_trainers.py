@@ -1,6 +1,7 @@
-"""`DenoisingCollator.attach`, judged by the batches that real trainers hand to the model."""
+"""`DenoisingCollator`, judged by the batches that real trainers hand to the model."""
 
 import pytest
+import torch
 from datasets import Dataset
 from transformers import Trainer, TrainingArguments
 from trl import SFTConfig, SFTTrainer
@@ -50,23 +51,72 @@ def were_noised(samples):
 
 
 @pytest.mark.parametrize("container", [list, Dataset.from_list])
-@pytest.mark.parametrize("is_also_the_collator", [False, True])
+@pytest.mark.parametrize(
+    ("is_the_collator", "is_attached"), [(False, True), (True, True), (True, False)]
+)
 def test_trainer_keeps_clean_samples_and_evaluation_clean(
-    tmp_path, container, is_also_the_collator
+    tmp_path, container, is_the_collator, is_attached
 ):
     rows = [tokenised(text) | {"clean": text == CLEAN} for text in (DOCUMENT, CLEAN, CHAT)]
     collator = DenoisingCollator(TOKENIZER, noise=0.5)
     trainer = Trainer(
         tiny_model("llama"),
         TrainingArguments(tmp_path, **ONE_STEP),
-        collator if is_also_the_collator else None,
+        collator if is_the_collator else None,
         container(rows),
         container(rows),
     )
-    collator.attach(trainer)
+    if is_attached:
+        collator.attach(trainer)
     noised = were_noised(samples_seen(trainer, trainer.train))
     assert noised == {DOCUMENT: True, CLEAN: False, CHAT: False}
     assert were_noised(samples_seen(trainer, trainer.evaluate)) == dict.fromkeys(noised, False)
+
+
+def unattached(folder, data, **options):
+    arguments = TrainingArguments(folder, **ONE_STEP, **options)
+    collator = DenoisingCollator(TOKENIZER, noise=0.5)
+    return Trainer(tiny_model("llama"), arguments, collator, data, data)
+
+
+MARKED = [tokenised(DOCUMENT) | {"clean": False}, tokenised(CLEAN) | {"clean": True}]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_mere_collator_keeps_an_evaluation_within_a_training_clean(tmp_path, workers):
+    options = {"eval_strategy": "steps", "eval_steps": 1, "dataloader_num_workers": workers}
+    if workers:
+        options["dataloader_multiprocessing_context"] = "fork"
+    trainer = unattached(tmp_path, Dataset.from_list(MARKED), **options)
+    seen = samples_seen(trainer, trainer.train)
+    assert were_noised(seen[:2]) == {DOCUMENT: True, CLEAN: False}
+    assert were_noised(seen[2:]) == {DOCUMENT: False, CLEAN: False}
+
+
+class Cropped(torch.utils.data.Dataset):
+    """Gives other tokens on each read."""
+
+    reads = 0
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        self.reads += 1
+        return MARKED[index] | {"input_ids": MARKED[index]["input_ids"][self.reads :]}
+
+
+def test_a_mere_collator_stops_where_it_cannot_tell(tmp_path):
+    spawned = {"dataloader_num_workers": 1, "dataloader_multiprocessing_context": "spawn"}
+    idle = unattached(tmp_path, MARKED)
+    for work in (
+        unattached(tmp_path, Dataset.from_list(MARKED).to_iterable_dataset()).train,
+        unattached(tmp_path, Cropped()).train,
+        unattached(tmp_path, MARKED, **spawned).train,
+        lambda: next(iter(idle.get_eval_dataloader())),
+    ):
+        with pytest.raises(InputError, match=r"attach\(trainer\)"):
+            work()
 
 
 def sft_trainer(folder, **options):

@@ -1,56 +1,77 @@
 """D-AR and Shuffle for anybody's `Trainer`."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence, Sized
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, cast
 
 import numpy as np
 import torch
+from accelerate.data_loader import DataLoaderStateMixin
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader
-from transformers import Trainer
+from torch.utils.data import DataLoader, IterableDataset
+from transformers import PreTrainedTokenizerBase, Trainer
 
 from posbias.errors import InputError
 from posbias.training.objective import NO_LOSS
+from where_is_answer.calling_trainer import belongs_to_a_trainer, caller_of_type, is_evaluating
 from where_is_answer.data.corpus import split_sentences
 from where_is_answer.noise import TokenReplacement
 from where_is_answer.settings import NOISE
 
-Samples = Sequence[Mapping[str, Any]]
-Collate = Callable[[list[Mapping[str, Any]]], dict[str, Tensor]]
+Row = Mapping[str, Any]  # a sample of the user's data set
+Samples = Sequence[Row]
+Collate = Callable[[list[Row]], dict[str, Tensor]]
+
+ATTACH = "call `DenoisingCollator(tokenizer).attach(trainer)` before you train or evaluate"
 
 
 class DenoisingCollator:
-    """`DenoisingCollator(tokenizer).attach(trainer)`
+    """`DenoisingCollator(tokenizer).attach(trainer)`, or a `Trainer`'s `data_collator`.
 
     A sample has `input_ids`, and may have `labels` with -100 on a title. Tokens that have a label
     are replaced in the input with probability `noise`, after their sentences have been put in a
     new order if `shuffle` is set. A sample stays clean if it is in the tokenizer's chat format, or
-    if its `clean` is true. Draws come from torch's generator, which `Trainer` seeds.
+    if its `clean` is true. Evaluation stays clean too. Draws come from torch's generator, which
+    `Trainer` seeds.
     """
 
-    def __init__(self, tokenizer: Any, *, noise: float = NOISE, shuffle: bool = False) -> None:
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, *, noise: float = NOISE, shuffle: bool = False
+    ) -> None:
         if not 0 <= noise < 1:
             raise InputError(f"noise is a share from 0 to below 1, and not {noise}")
-        self._tokenizer, self._shuffle, self._noise = (
-            tokenizer,
-            shuffle,
-            TokenReplacement(tokenizer, noise),
-        )
+        self._tokenizer = tokenizer
+        self._shuffle = shuffle
+        self._noise = TokenReplacement(tokenizer, noise)
         self._special = {*tokenizer.all_special_ids, *tokenizer.added_tokens_decoder}
         self._before_reply = _before_reply(tokenizer)
+        self._is_attached = False
+        # By the `id` of a training set, which is held beside them: its `_marks_by_tokens`.
+        self._marks: dict[int, tuple[object, dict[int, bool]]] = {}
 
     def __call__(self, samples: Samples) -> dict[str, Tensor]:
+        trainer = caller_of_type(Trainer)
+        if trainer is None:
+            if caller_of_type(DataLoaderStateMixin) is not None and self._belongs_to_a_trainer:
+                raise InputError(f"outside its Trainer, a loader's purpose is unknown; {ATTACH}")
+        elif is_evaluating():
+            return self._padded(samples)
+        elif trainer.args.remove_unused_columns:
+            samples = self._marked_again(samples, trainer.train_dataset)
         return self._noisy_batch(self._padded, samples)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A worker that is spawned, and not forked, gets a copy and sees no `Trainer`."""
+        if not self._is_attached and caller_of_type(Trainer):
+            raise InputError(f"a loader's workers cannot tell what must stay clean; {ATTACH}")
+        return vars(self)
 
     def attach(self, trainer: Trainer) -> None:
         """Have a `Trainer` or TRL's `SFTTrainer` denoise while it trains, and evaluate clean.
 
-        A mere `data_collator` could not: it is never told which of the two a batch is for, and the
-        trainer drops `clean` before calling it. TRL's own collator stays, since it does the
-        packing. Any other is replaced.
+        TRL's own collator stays, since it does the packing. Any other is replaced.
         """
         arguments = vars(trainer.args)
         if arguments.get("packing") and arguments.get("packing_strategy") == "wrapped":
@@ -69,6 +90,23 @@ class DenoisingCollator:
                 trainer.data_collator = collate
 
         trainer.get_train_dataloader = noisy_loader  # type: ignore[method-assign]
+        self._is_attached = True
+
+    @cached_property
+    def _belongs_to_a_trainer(self) -> bool:
+        return belongs_to_a_trainer(self)
+
+    def _marked_again(self, samples: Samples, data: Samples) -> Samples:
+        """`Trainer` has dropped `clean`, so each sample is looked up in the data by its tokens."""
+        if id(data) not in self._marks:
+            self._marks = {id(data): (data, _marks_by_tokens(data))}
+        _, marks = self._marks[id(data)]
+        if not marks:
+            return samples
+        keys = list(map(_key, samples))
+        if not all(key in marks for key in keys):
+            raise InputError(f"samples change as they are read, so `clean` is lost; {ATTACH}")
+        return [{**sample, "clean": marks[key]} for sample, key in zip(samples, keys, strict=True)]
 
     def _noisy_batch(self, collate: Collate, samples: Samples) -> dict[str, Tensor]:
         random = np.random.default_rng(int(torch.randint(2**62, ())))
@@ -86,9 +124,7 @@ class DenoisingCollator:
             "labels": stacked(labels, NO_LOSS),
         }
 
-    def _noisy_row(
-        self, sample: Mapping[str, Any], random: np.random.Generator
-    ) -> dict[str, list[int]]:
+    def _noisy_row(self, sample: Row, random: np.random.Generator) -> dict[str, list[int]]:
         """TRL packs several samples into a row, and gives their `seq_lengths`."""
         ids, labels = _ids_and_labels(sample)
         starts = np.cumsum(sample.get("seq_lengths", [len(ids)]))[:-1]
@@ -112,7 +148,9 @@ class DenoisingCollator:
             ids, labels = self._shuffled(ids, labels, random)
         return np.where(labels == NO_LOSS, ids, self._noise(ids, random)[0]), labels
 
-    def _shuffled(self, ids: Any, labels: Any, random: np.random.Generator) -> tuple[Any, Any]:
+    def _shuffled(
+        self, ids: np.ndarray, labels: np.ndarray, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each stretch of labelled text on its own, so documents that share a row stay apart."""
         pairs: list[tuple[int, int]] = []
         tokens = zip(ids.tolist(), labels.tolist(), strict=True)
@@ -130,7 +168,27 @@ class DenoisingCollator:
         return tuple(np.array(pairs).T)
 
 
-def _ids_and_labels(sample: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+def _marks_by_tokens(data: Samples) -> dict[int, bool]:
+    """Each sample's `clean`, or nothing if none is. Of two equal samples, a clean one decides."""
+    columns = getattr(data, "column_names", None)
+    is_computed = getattr(data, "format", {}).get("type") == "custom"  # by `set_transform`
+    if columns and "clean" not in columns and not is_computed:
+        return {}
+    if isinstance(data, IterableDataset) or not isinstance(data, Sized):
+        raise InputError(f"Trainer drops `clean`, and a stream cannot be searched for it; {ATTACH}")
+    marks: dict[int, bool] = {}
+    for index in range(len(data)):
+        sample = data[index]
+        key = _key(sample)
+        marks[key] = marks.get(key, False) or bool(sample.get("clean"))
+    return marks if any(marks.values()) else {}
+
+
+def _key(sample: Row) -> int:
+    return hash(_ids_and_labels(sample)[0].tobytes())
+
+
+def _ids_and_labels(sample: Row) -> tuple[np.ndarray, np.ndarray]:
     """Without padding."""
     if "input_ids" not in sample:
         raise InputError("a sample has no input_ids; tokenise the data set first")
@@ -139,7 +197,7 @@ def _ids_and_labels(sample: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     return ids[real], np.asarray(sample.get("labels", ids), np.int64)[real]
 
 
-def _before_reply(tokenizer: Any) -> str:
+def _before_reply(tokenizer: PreTrainedTokenizerBase) -> str:
     """What the chat template puts between a user's turn and the reply."""
     if not tokenizer.chat_template:
         return ""
