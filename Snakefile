@@ -14,8 +14,8 @@ try:
 except (InputError, OSError) as error:
     sys.exit(f"error: {error}")
 
-if graph.local_cards:  # `gpu` limits nothing until it has a total
-    workflow.register_resource("gpu", graph.local_cards)
+if graph.local_gpus:  # `gpu` limits nothing until it has a total
+    workflow.register_resource("gpu", graph.local_gpus)
 
 
 wildcard_constraints:

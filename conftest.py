@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 from hypothesis import settings
 
-from posbias.experiments.runs.gpus import visible_cards
+from posbias.experiments.runs.gpus import visible_gpus
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models only lose by more
@@ -31,8 +31,8 @@ def pytest_runtest_setup(item):
 
 
 def pytest_xdist_auto_num_workers():
-    """With a GPU there is one process, since vLLM takes a whole card."""
-    return 0 if visible_cards() else min(4, os.cpu_count() or 1)
+    """With a GPU there is one process, since vLLM takes a whole GPU."""
+    return 0 if visible_gpus() else min(4, os.cpu_count() or 1)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 from posbias.cli.main import main
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.costs import Hardware, gpu_hours
-from posbias.experiments.runs.gpus import visible_cards
+from posbias.experiments.runs.gpus import visible_gpus
 from posbias.experiments.runs.launching import torchrun
 from posbias.experiments.runs.placement import Placement
 from posbias.experiments.runs.shapes import cache_shape, weights_of
@@ -25,8 +25,8 @@ ROOT = Path(__file__).parents[1]
 PAPER = load_scale("paper")
 HOLD_CARDS = """
 import os, sys
-from posbias.experiments.runs.gpus import own_cards
-with own_cards(int(sys.argv[1])):
+from posbias.experiments.runs.gpus import own_gpus
+with own_gpus(int(sys.argv[1])):
     print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
     input()
 """
@@ -37,7 +37,9 @@ posbias:
     unknown: {model: nobody/nothing}
     long: {model: "tiny:llama", items: 900, limit: 1}
     no file: {model: "tiny:llama", data: missing.jsonl}
-    no rope: {model: "tiny:gpt2", method: pi}
+position_bias:
+  task: {model: "tiny:gpt2", items: 3, limit: 2}
+  methods: [pi]
 """
 TRAINING = """description: One training and its exam.
 where_is_answer:
@@ -163,9 +165,9 @@ def test_several_nodes_meet_at_the_first():
 
 def test_one_machine_lends_what_it_has(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,5,6,7,-1,3")
-    assert visible_cards() == list("012567")
+    assert visible_gpus() == list("012567")
     asked = Placement(where="gpu").resources(job("where_is_answer.train", "70b"), 1)
-    assert asked["gpu"] == 4 and "--nodes=1 --cards=4" in asked["job_options"]
+    assert asked["gpu"] == 4 and "--nodes=1 --gpus=4" in asked["job_options"]
 
 
 def test_the_profile_gpu_needs_a_gpu_only_to_start_jobs(tmp_path):
@@ -179,7 +181,7 @@ def test_the_profile_gpu_needs_a_gpu_only_to_start_jobs(tmp_path):
         return done.returncode, done.stdout + done.stderr
 
     code, output = snakemake("--dry-run")
-    assert code == 0 and "--cards=8" in output and "--cards=4" in output, output
+    assert code == 0 and "--gpus=8" in output and "--gpus=4" in output, output
     code, output = snakemake()
     assert code == 1 and "none is visible" in output and "Traceback" not in output, output
     assert not (tmp_path / "results" / "runs").exists()

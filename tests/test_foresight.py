@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from posbias.cli.main import main
-from posbias.experiments.tables.comparison import judge_table
+from posbias.experiments.tables.comparison import assess_table
 from posbias.experiments.tables.foresight import foresee
 from posbias.experiments.tables.reference import read_reference
 from posbias.experiments.tables.scales import load_scale
@@ -36,7 +36,7 @@ def test_the_foreseen_tolerance_is_that_of_a_run_that_gives_the_papers_values():
             right = round(5 * reference[table.name, row, position, "accuracy"].value)
             correct[position] = "1" * right + "0" * (500 - right)
         evidence[row] = [record(run, {"correct": correct})]
-    judged = {(c.row, c.column): c for c in judge_table(table, evidence, reference)}
+    judged = {(c.row, c.column): c for c in assess_table(table, evidence, reference)}
 
     foreseen = list(foresee(table, reference))
     assert len(foreseen) == 12
@@ -59,7 +59,7 @@ def test_only_the_base_model_stays_comparable_beside_a_stand_in(package, base_va
             row: [record(run, run.procedure.rehearsal(run.settings)) for run in runs]
             for row, runs in table.rows.items()
         }
-        cells = [c for c in judge_table(table, evidence, reference) if c.ours and c.paper]
+        cells = [c for c in assess_table(table, evidence, reference) if c.ours and c.paper]
         judged = [cell.verdict != "not comparable" for cell in cells]
         assert sum(judged) == sum(value.is_comparable for value in foresee(table, reference))
         return judged

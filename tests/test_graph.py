@@ -186,5 +186,5 @@ def test_the_profile_gpu_gives_each_job_its_cards(tmp_path):
     options = "--dry-run", "--printshellcmds", "--profile", "gpu"
     cards = {"CUDA_VISIBLE_DEVICES": "0,1,2,3"}
     output = snakemake(copy_workflow(tmp_path), "paper", *options, target=target, **cards)
-    asked = re.findall(r"graph-job where_is_answer (\w+).* --cards=(\d) --remove-models", output)
+    asked = re.findall(r"graph-job where_is_answer (\w+).* --gpus=(\d) --remove-models", output)
     assert Counter(asked) == {("train", "4"): 9, ("exam", "1"): 9}

@@ -25,7 +25,7 @@ from posbias.cures.buckets_hooks import attention_buckets
 from posbias.cures.moice import LONGEST_CONVERSATION
 from posbias.cures.moice_hooks import moice, new_routers
 from posbias.cures.ms_poe_hooks import ms_poe
-from posbias.experiments.runs.costs import Hardware, cards_of, cards_to_fit, offloads
+from posbias.experiments.runs.costs import Hardware, gpus_of, gpus_to_fit, offloads
 from posbias.experiments.runs.shapes import KNOWN, cache_shape
 from posbias.experiments.runs.store import RunStore
 from posbias.experiments.runs.workers import plain_subject
@@ -229,8 +229,8 @@ def patch_of(run):
 
 def cards_for_one_model(run):
     """A search loads the model on each of its GPUs, and a teacher takes as many as it needs."""
-    work = replace(run.work, cards=1, recipe=None)
-    return cards_of(work, Hardware())
+    work = replace(run.work, gpus=1, recipe=None)
+    return gpus_of(work, Hardware())
 
 
 @cache
@@ -242,7 +242,7 @@ def tightest_answering_runs():
             by_kind[patch_of(run), cards_for_one_model(run)].append(run)
 
     def filled(run):
-        return cards_to_fit(replace(run.work, recipe=None), Hardware())
+        return gpus_to_fit(replace(run.work, recipe=None), Hardware())
 
     return {kind: max(runs, key=filled) for kind, runs in by_kind.items()}
 
@@ -293,7 +293,7 @@ def backward_peak(model, examples, monkeypatch):
 def training_peak(run, hardware, monkeypatch):
     """A rank's share of the state is reckoned, and its largest pass is run."""
     work, model = run.work, build(name_of(run)).train()
-    ranks, weights = cards_of(work, hardware), model.num_parameters()
+    ranks, weights = gpus_of(work, hardware), model.num_parameters()
     recipe = work.recipe.changed(offload=offloads(work, hardware))
     # Documents are all response, and are cut at 512 tokens.
     example = Example([0] * int(LONGER * work.longest or 1), [0] * (256 if work.longest else 512))
@@ -321,7 +321,7 @@ def tightest_trainings():
         for package in ("pos2distill", "where_is_answer"):
             plan = scale.plan(package).only(["table1"] if hardware is one_gpu else None)
             runs = [run for run in plan.runs if run.work.recipe]
-            share = {r.setup: SHAPES[name_of(r)][-1] / cards_of(r.work, hardware) for r in runs}
+            share = {r.setup: SHAPES[name_of(r)][-1] / gpus_of(r.work, hardware) for r in runs}
             heaviest = max(runs, key=lambda run: (share[run.setup], run.work.longest))
             longest = max(runs, key=lambda run: (run.work.longest, share[run.setup]))
             for run in {run.setup: run for run in (heaviest, longest)}.values():

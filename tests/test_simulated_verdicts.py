@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from emergence_theory.network.setup import GAPS
-from posbias.experiments.tables.comparison import judge_table
+from posbias.experiments.tables.comparison import assess_table
 from posbias.experiments.tables.reference import read_reference
 from posbias.experiments.tables.scales import load_scale
 from posbias.experiments.tables.verdicts import most_by_chance
@@ -172,7 +172,7 @@ def accuracies(*arguments, **options):
     return [
         cell
         for table, evidence, reference in simulate(*arguments, **options)
-        for cell in judge_table(table, evidence, reference)
+        for cell in assess_table(table, evidence, reference)
         if cell.metric in POINT.keys() - {"f1"} and cell.paper and cell.ours and cell.ours.noise
     ]
 
@@ -214,10 +214,10 @@ def test_no_verdict_changes_when_other_rows_are_run(package):
     """A gain needs its base row too, so it is absent from a row alone."""
     checked = 0
     for table, evidence, reference in simulate("paper", package, lower=6):
-        together = judge_table(table, evidence, reference)
+        together = assess_table(table, evidence, reference)
         judged = {(c.row, c.column, c.metric): (c.verdict, c.tolerance) for c in together}
         for row in list(evidence)[:3]:
-            for cell in judge_table(table, {row: evidence[row]}, reference):
+            for cell in assess_table(table, {row: evidence[row]}, reference):
                 if cell.ours and cell.tolerance:
                     assert (cell.verdict, cell.tolerance) == judged[row, cell.column, cell.metric]
                     checked += 1

@@ -6,7 +6,7 @@ from decimal import Decimal
 from types import SimpleNamespace
 
 from posbias.evaluation.intervals import Estimate
-from posbias.experiments.tables.comparison import Comparison, JudgedCell, JudgedClaim
+from posbias.experiments.tables.comparison import AssessedCell, AssessedClaim, Comparison
 from posbias.experiments.tables.declarations import (
     Cell,
     Chart,
@@ -30,7 +30,7 @@ def judged(row, column, ours, paper, verdict, metric="m"):
     noise = Noise(1, 1, 0, 1, 10) if verdict in ("matches", "differs") else None
     cell = ours and Cell(row, column, metric, Estimate(ours, ours - 1, ours + 1), 50, 1, noise)
     value = paper and PaperValue(Decimal(paper), "printed")
-    return JudgedCell("t", row, column, metric, cell, value, None, verdict)
+    return AssessedCell("t", row, column, metric, cell, value, None, verdict)
 
 
 def test_methods_are_rows_and_positions_columns_with_the_papers_value_beside_ours():
@@ -90,7 +90,7 @@ def test_the_best_evidence_is_the_nearest_to_the_paper_whatever_its_verdict(tmp_
     def at(name, effects, cell, subject="one model"):
         parts = [Part("a − b", effect) for effect in effects]
         pairs = zip(claims, parts, strict=True)
-        found = [JudgedClaim(1, claim, p.verdict, p, [p], subject) for claim, p in pairs]
+        found = [AssessedClaim(1, claim, p.verdict, p, [p], subject) for claim, p in pairs]
         scale = SimpleNamespace(name=name, description="", judge_claims=name != "smoke")
         return scale, [Comparison(paper, Plan(scope=f"{name} model"), {}, [cell], found, [])]
 

@@ -9,7 +9,7 @@ from posbias.evaluation.intervals import Estimate, over_questions, over_seeds
 from posbias.experiments.tables.claim_verdicts import claim_verdict, corrected
 from posbias.experiments.tables.declarations import Cell, Noise, Part
 from posbias.experiments.tables.reference import PaperValue, read_reference
-from posbias.experiments.tables.verdicts import judge_value, most_by_chance, outlook, tolerance
+from posbias.experiments.tables.verdicts import assess_value, most_by_chance, outlook, tolerance
 
 PAPER = PaperValue(Decimal("60.0"), "printed")
 HOLDS, WEAKER = Estimate(5, 1, 9), Estimate(2, 1, 3)
@@ -57,7 +57,7 @@ def test_only_the_part_that_seeds_estimate_costs_degrees_of_freedom():
     ],
 )
 def test_each_cell_verdict(ours, paper, verdict, note):
-    found = judge_value(ours, paper)
+    found = assess_value(ours, paper)
     assert (found.verdict, bool(found.note)) == (verdict, bool(note))
     assert note in found.note
 
@@ -138,7 +138,7 @@ def test_seeds_that_share_a_test_set_do_not_shrink_its_noise(one_test_set, least
         noise = Noise(4, 4, ours.var(ddof=1), 1, 99, one_test_set=one_test_set)
         found = Cell("r", "c", "m", Estimate(ours.mean()), 500, 10, noise)
         paper = PaperValue(Decimal(f"{theirs:.4f}"), "printed")
-        verdicts.append(judge_value(found, paper).verdict)
+        verdicts.append(assess_value(found, paper).verdict)
     assert least < verdicts.count("differs") / 2000 < most
 
 

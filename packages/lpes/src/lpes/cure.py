@@ -57,7 +57,7 @@ class LPES(ScalesCure):
         prompts = 3 * strategy.examples * strategy.candidates
         if strategy.mode == "fast":
             return replace(costs.answering(sweep, FAST_SHARE * prompts), generated=0)
-        return replace(costs.answering(sweep, prompts), cards=SEARCH_GPUS)
+        return replace(costs.answering(sweep, prompts), gpus=SEARCH_GPUS)
 
     def check(self, sweep: Sweep, data: Path | None) -> None:
         from posbias.experiments.runs.checking import check_sweep

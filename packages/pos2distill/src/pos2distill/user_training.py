@@ -14,7 +14,7 @@ from posbias.console import say
 from posbias.cures.cure import Fitted
 from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate_into
-from posbias.evaluation.shape import Shape, describe
+from posbias.evaluation.shape import Diagnosis, describe
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.files import digest
@@ -86,7 +86,7 @@ def user_teaching(given: dict[str, Any], subject: Subject, task: Task) -> R1Teac
     return validate(R1Teaching, fields)
 
 
-def measure_bias(subject: Subject, task: Task, folder: Path, seed: int) -> tuple[int, Shape]:
+def measure_bias(subject: Subject, task: Task, folder: Path, seed: int) -> tuple[int, Diagnosis]:
     """And the best position. On the search split, so that no training or test has a say in it."""
     say("Measuring the bias")
     scores = evaluate_into(

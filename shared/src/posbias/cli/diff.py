@@ -12,7 +12,7 @@ from posbias.errors import InputError
 from posbias.output_folder import check_output, owning
 
 if TYPE_CHECKING:
-    from posbias.experiments.tables.comparison import Comparison, JudgedCell
+    from posbias.experiments.tables.comparison import AssessedCell, Comparison
 
 COMMAND = "posbias diff"
 PAPERS_SCALE = "paper"  # its tables are those that a file of values may name
@@ -90,7 +90,7 @@ def _own_runs_against_papers(
 
 
 def _against_papers(path: Path, out: Path, scale: str, data: Path | None) -> list[str]:
-    from posbias.experiments.tables.result_folders import JudgedRuns, open_results
+    from posbias.experiments.tables.result_folders import AssessedRuns, open_results
     from posbias.experiments.tables.scales import load_scale
     from posbias.experiments.tables.value_comparison import compare_values
     from posbias.experiments.tables.value_files import read_values
@@ -98,12 +98,12 @@ def _against_papers(path: Path, out: Path, scale: str, data: Path | None) -> lis
 
     found = open_results(path, scale, data)
     source = None
-    if not isinstance(found, JudgedRuns):
+    if not isinstance(found, AssessedRuns):
         source = str(found)
         papers = load_scale(PAPERS_SCALE)
         values = read_values(found, papers)
         packages = [package for package in papers.papers if values.of(package)]
-        found = JudgedRuns(papers, [compare_values(papers, p, values, source) for p in packages])
+        found = AssessedRuns(papers, [compare_values(papers, p, values, source) for p in packages])
     with owning(out, COMMAND):
         print(write_overview(out, found.scale, found.comparisons, source))
     print(f"Report: {out / 'report.html'}")
@@ -111,14 +111,14 @@ def _against_papers(path: Path, out: Path, scale: str, data: Path | None) -> lis
 
 
 def _against_each_other(a: Path, b: Path, out: Path, scale: str, data: Path | None) -> list[str]:
-    from posbias.experiments.tables.result_folders import JudgedRuns, open_results
+    from posbias.experiments.tables.result_folders import AssessedRuns, open_results
     from posbias.experiments.tables.scales import load_scale
     from posbias.experiments.tables.value_comparison import compare_two, results_of
     from posbias.experiments.tables.value_files import Results, read_values
     from posbias.reports.two_results import write_two_results
 
     opened = (open_results(path, scale, data) for path in (a, b))
-    sides = [results_of(s.comparisons) if isinstance(s, JudgedRuns) else s for s in opened]
+    sides = [results_of(s.comparisons) if isinstance(s, AssessedRuns) else s for s in opened]
     known = {at for side in sides if isinstance(side, Results) for at in side.cells}
     first, second = (
         read_values(side, load_scale(PAPERS_SCALE), known) if isinstance(side, Path) else side
@@ -136,14 +136,14 @@ def _faults_against_papers(comparisons: Sequence["Comparison"]) -> list[str]:
     cells = [(c.paper.package, cell) for c in comparisons for cell in c.cells]
     faults = _faults_of_values(cells, has_claims=any(c.tested for c in comparisons))
     for comparison in comparisons:
-        for judged in comparison.claims:
-            if judged.verdict == "fails":
-                name = f"{comparison.paper.package} claim {judged.number}"
-                faults.append(f"{name} fails: {judged.claim.text} {judged.subject}".rstrip())
+        for assessed in comparison.claims:
+            if assessed.verdict == "fails":
+                name = f"{comparison.paper.package} claim {assessed.number}"
+                faults.append(f"{name} fails: {assessed.claim.text} {assessed.subject}".rstrip())
     return faults
 
 
-def _faults_of_values(cells: Sequence[tuple[str, "JudgedCell"]], has_claims: bool) -> list[str]:
+def _faults_of_values(cells: Sequence[tuple[str, "AssessedCell"]], has_claims: bool) -> list[str]:
     from posbias.experiments.tables.agreement import beyond_chance
     from posbias.experiments.tables.verdicts import COMPARED
 

@@ -49,7 +49,7 @@ def graph_job(
     data: Path | None = None,
     backend: str = "transformers",
     nodes: int = 1,
-    cards: int = 0,
+    gpus: int = 0,
     cores: int = 0,
     remove_models: bool = False,
 ) -> None:
@@ -58,7 +58,7 @@ def graph_job(
         os.environ["OMP_NUM_THREADS"] = str(cores)
     os.environ["NPROC"] = os.environ.get("OMP_NUM_THREADS", "1")
 
-    from posbias.experiments.runs.gpus import own_cards
+    from posbias.experiments.runs.gpus import own_gpus
     from posbias.experiments.runs.run import Compute, Run
     from posbias.experiments.runs.store import RunStore
     from posbias.experiments.tables.scales import load_scale
@@ -70,7 +70,7 @@ def graph_job(
     def is_awaited(run: Run) -> bool:
         return len(store.lookup(users := loaded.users(run))) < len(users)
 
-    with own_cards(cards) if cards else nullcontext():
+    with own_gpus(gpus) if gpus else nullcontext():
         store.complete(runs, with_models=filter(is_awaited, runs))
     for need in (need for run in runs for need in run.needs if remove_models):
         if not is_awaited(need):

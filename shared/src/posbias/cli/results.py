@@ -34,7 +34,7 @@ def publish(
     if source and not store.root.is_dir():
         raise InputError(f"{source}: not a results folder, since it has no runs/")
     others = [name for name in scale_names() if name != asked.name and (root / name).is_dir()]
-    judged = []
+    assessed = []
     for loaded in (asked, *map(load_scale, others)):
         published, is_merged = Published(results, loaded), loaded is asked and not redraw
         added = published.merge(store.records()) if is_merged else []
@@ -43,7 +43,7 @@ def publish(
             if is_merged:
                 raise InputError(f"{store.root}: holds no finished run of the {loaded.name} scale")
             continue
-        judged.append((loaded, comparisons))
+        assessed.append((loaded, comparisons))
         if is_merged or redraw:
             for comparison in comparisons:
                 write_measured(published.folder, comparison)
@@ -52,7 +52,7 @@ def publish(
             print(f"Added {len(added)} runs to {published.folder}")
         if edited := sum(record.provenance.uncommitted_changes for record in added):
             print(f"{edited} of them were made with uncommitted changes, and are marked so")
-    if not judged:
+    if not assessed:
         raise InputError(f"{root}: holds no published run to redraw")
-    print(write_best_evidence(root, judged))
+    print(write_best_evidence(root, assessed))
     print(f"Report: {root / 'report.html'}")

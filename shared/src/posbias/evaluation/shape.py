@@ -17,7 +17,7 @@ NEGLIGIBLE = 10.0  # points between any two positions, which "flat" rules out
 
 
 @dataclass(frozen=True)
-class Shape:
+class Diagnosis:
     name: str
     advice: str
     contrasts: dict[str, Estimate]  # with intervals that are corrected for their number
@@ -25,12 +25,12 @@ class Shape:
     questions_needed: int | None = None  # to decide an undecided one
 
 
-def describe(scores: Scores, measure: str | None = None) -> Shape:
+def describe(scores: Scores, measure: str | None = None) -> Diagnosis:
     """By default from the guarded marks, where `scores` has them."""
     marks = Marks.of(scores, measure or scores.strictest)
     count = len(marks.positions)
     if count == 1:
-        return Shape("one position only", "A bias needs at least two to show.", {})
+        return Diagnosis("one position only", "A bias needs at least two to show.", {})
 
     regions = {"start": [0], "middle": list(range(1, count - 1)), "end": [count - 1]}
     pairs = list(combinations((name for name in regions if regions[name]), 2))
@@ -53,10 +53,10 @@ def describe(scores: Scores, measure: str | None = None) -> Shape:
     if lost := [str(position) for position, label in alone.items() if found[label].below_zero]:
         noun = "positions" if len(lost) > 1 else "position"
         advice += f" Accuracy is lower at {noun} {', '.join(lost)} than elsewhere."
-    return Shape(name, advice, found, is_biased=True)
+    return Diagnosis(name, advice, found, is_biased=True)
 
 
-def _without_bias(marks: Marks, found: dict[str, Estimate]) -> Shape:
+def _without_bias(marks: Marks, found: dict[str, Estimate]) -> Diagnosis:
     """All pairs must pass for "flat", so their number needs no correction."""
     accuracy, hint = marks.values.mean(), ""
     if accuracy >= 98:
@@ -69,13 +69,13 @@ def _without_bias(marks: Marks, found: dict[str, Estimate]) -> Shape:
         advice = (
             f"{marks.questions} questions rule out {NEGLIGIBLE:g} points between two positions."
         )
-        return Shape("flat", advice + hint, found)
+        return Diagnosis("flat", advice + hint, found)
     needed = _questions_needed(marks, pairs, len(found))
     advice = (
         f"{marks.questions} questions neither show a bias nor rule out one of {NEGLIGIBLE:g} "
         f"points. About {needed:,} would decide it."
     )
-    return Shape("undecided", advice + hint, found, questions_needed=needed)
+    return Diagnosis("undecided", advice + hint, found, questions_needed=needed)
 
 
 def _is_negligible(difference: Estimate) -> bool:

@@ -21,5 +21,5 @@ class Work:
     recipe: Recipe | None = None  # if a model is trained and stored
     steps: int = 0  # of that training
     read_by_teacher: float = 0  # the part of `read` that comes before the training
-    cards: int = 1  # that it can keep busy without ZeRO
+    gpus: int = 1  # that it can keep busy without ZeRO
     jax_flop: float = 0  # of a JAX training, which has no tokens

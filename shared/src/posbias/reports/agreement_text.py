@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from posbias.experiments.tables.agreement import Agreement, Gain, agreements
-from posbias.experiments.tables.comparison import JudgedCell
+from posbias.experiments.tables.comparison import AssessedCell
 from posbias.reports.cell_text import number
 from posbias.reports.text_tables import Grid, to_csv
 
@@ -26,7 +26,7 @@ def agreement_words(agreement: Agreement) -> str:
     return f"{words}. Differing: {agreement.differing}; by chance up to {agreement.most_by_chance}."
 
 
-def agreement_csv(by_package: Iterable[tuple[str, Sequence[JudgedCell]]]) -> str:
+def agreement_csv(by_package: Iterable[tuple[str, Sequence[AssessedCell]]]) -> str:
     """A row with no table is of the whole paper."""
 
     def rows() -> Iterator[dict[str, object]]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from posbias.experiments.tables.agreement import Agreement, agreements
 from posbias.experiments.tables.claim_verdicts import TESTED
-from posbias.experiments.tables.comparison import Comparison, JudgedCell, JudgedClaim
+from posbias.experiments.tables.comparison import AssessedCell, AssessedClaim, Comparison
 from posbias.experiments.tables.declarations import Claim, Paper
 from posbias.experiments.tables.scales import Scale
 from posbias.experiments.tables.verdicts import CELL_VERDICTS, COMPARED
@@ -40,7 +40,7 @@ class Test(NamedTuple):
 
     scale: str
     comparison: Comparison
-    judged: JudgedClaim
+    assessed: AssessedClaim
 
 
 @dataclass(frozen=True)
@@ -61,21 +61,21 @@ class BestEvidence:
         for claim in self.paper.claims:
             by_subject: dict[str, list[Test]] = {}
             for scale, comparison in self.everything:
-                for judged in comparison.tested:
-                    if claim is judged.claim or claim is judged.claim.same_as:
-                        test = Test(scale, comparison, judged)
-                        by_subject.setdefault(judged.subject, []).append(test)
+                for assessed in comparison.tested:
+                    if claim is assessed.claim or claim is assessed.claim.same_as:
+                        test = Test(scale, comparison, assessed)
+                        by_subject.setdefault(assessed.subject, []).append(test)
             found.append((claim, [min(own, key=_has_no_interval) for own in by_subject.values()]))
         return found
 
     @property
     def verdicts(self) -> Counter[str]:
-        return Counter(test.judged.verdict for _, tests in self.claims for test in tests)
+        return Counter(test.assessed.verdict for _, tests in self.claims for test in tests)
 
     @cached_property
-    def cells(self) -> list[JudgedCell]:
+    def cells(self) -> list[AssessedCell]:
         """Each value of the paper once: under its protocol if that ran, else as measured at all."""
-        found: dict[tuple[str, ...], list[JudgedCell]] = {}
+        found: dict[tuple[str, ...], list[AssessedCell]] = {}
         for cell in (cell for c in self.by_scale.values() for cell in c.cells if cell.paper):
             found.setdefault(cell.address, []).append(cell)
         return [
@@ -112,7 +112,7 @@ class BestEvidence:
             return None
         claim = found[0]
         tests = next(tests for other, tests in self.claims if other is claim)
-        return *found, [t for t in tests if t.judged.weakest and not t.judged.weakest.unit]
+        return *found, [t for t in tests if t.assessed.weakest and not t.assessed.weakest.unit]
 
     @property
     def sentence(self) -> str:
@@ -120,7 +120,7 @@ class BestEvidence:
             return ""
         claim, subject, effect, tests = self.central
         theirs = f"{signed(effect, claim.decimals)} {claim.unit} for {subject}"
-        follows = {test.comparison.follows_protocol(test.judged) for test in tests}
+        follows = {test.comparison.follows_protocol(test.assessed) for test in tests}
         where = "by its protocol" if all(follows) else "on other models or data"
         where = "here" if len(follows) > 1 else where
         ending = f"{where} {_verdicts(tests)}" if tests else "we have not tested it"
@@ -132,21 +132,21 @@ class BestEvidence:
             return None
         claim, subject, effect, tests = self.central
         lines = []
-        for _, comparison, judged in tests:
-            label = judged.subject + (" (one seed)" if judged.one_seed else "")
-            theirs = judged.paper_effect if comparison.follows_protocol(judged) else None
-            lines.append(Effect(label, judged.effect, judged.verdict, theirs))
+        for _, comparison, assessed in tests:
+            label = assessed.subject + (" (one seed)" if assessed.one_seed else "")
+            theirs = assessed.paper_effect if comparison.follows_protocol(assessed) else None
+            lines.append(Effect(label, assessed.effect, assessed.verdict, theirs))
         if all(line.theirs is None for line in lines):
             lines.insert(0, Effect(f"{subject} (not run here)", None, "", effect))
-        contrast = tests[0].judged.parts[0].label if tests else "effect"
+        contrast = tests[0].assessed.parts[0].label if tests else "effect"
         return partial(
             draw_effects, effects=lines, axis_label=f"{contrast}, {claim.unit}", title=claim.text
         )
 
 
-def write_best_evidence(folder: Path, judged: Sequence[tuple[Scale, list[Comparison]]]) -> str:
+def write_best_evidence(folder: Path, assessed: Sequence[tuple[Scale, list[Comparison]]]) -> str:
     """Returns the tally, which `summary.txt` also holds."""
-    by_nearness = sorted(judged, key=lambda pair: -NEARNESS.get(pair[0].name, 0))
+    by_nearness = sorted(assessed, key=lambda pair: -NEARNESS.get(pair[0].name, 0))
     everything = [(s.name, c) for s, own in by_nearness if s.judge_claims for c in own]
     packages = {comparison.paper.package: comparison.paper for _, comparison in everything}
     evidence = [BestEvidence(paper, everything) for paper in packages.values()]
@@ -184,7 +184,7 @@ def _verdicts(tests: Sequence[Test]) -> str:
     """As in "it holds for A, and is inconclusive for B and C"."""
     clauses = []
     for verdict, verb in VERBS.items():
-        subjects = [test.judged.subject for test in tests if test.judged.verdict == verdict]
+        subjects = [test.assessed.subject for test in tests if test.assessed.verdict == verdict]
         if subjects and len(tests) <= MOST_TESTS_NAMED:
             clauses.append(f"{verb} for {' and for '.join(subjects)}")
         elif subjects:
@@ -195,7 +195,7 @@ def _verdicts(tests: Sequence[Test]) -> str:
 
 
 def _has_no_interval(test: Test) -> bool:
-    return all(part.effect is None or part.effect.low is None for part in test.judged.parts)
+    return all(part.effect is None or part.effect.low is None for part in test.assessed.parts)
 
 
 def _has_own_claims(paper: Paper) -> bool:

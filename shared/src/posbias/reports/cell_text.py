@@ -1,18 +1,18 @@
-"""Judged cells as rows and as words."""
+"""Assessed cells as rows and as words."""
 
 from collections.abc import Iterable
 from math import sqrt
 from typing import Any
 
 from posbias.evaluation.intervals import Estimate
-from posbias.experiments.tables.comparison import JudgedCell
+from posbias.experiments.tables.comparison import AssessedCell
 from posbias.reports.text_tables import to_csv
 
 
-def cells_csv(cells: Iterable[tuple[str, JudgedCell]], other: str = "paper_value") -> str:
+def cells_csv(cells: Iterable[tuple[str, AssessedCell]], other: str = "paper_value") -> str:
     """From (package, cell) pairs. `other` names the column of the values compared with."""
 
-    def row(package: str, cell: JudgedCell) -> dict[str, Any]:
+    def row(package: str, cell: AssessedCell) -> dict[str, Any]:
         fields = {"package": package, **vars(cell), other: cell.paper and cell.paper.value}
         if cell.ours:
             fields |= {**cell.ours.estimate._asdict(), "n": cell.ours.n, "seeds": cell.ours.seeds}

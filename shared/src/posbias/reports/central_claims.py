@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from posbias.experiments.tables.comparison import Comparison, JudgedClaim
+from posbias.experiments.tables.comparison import AssessedClaim, Comparison
 from posbias.reports.agreement_text import signed
 from posbias.reports.cell_text import interval
 
@@ -19,33 +19,35 @@ def _of_paper(comparison: Comparison) -> Iterator[str]:
     if not (central := comparison.central):
         return
     claim, subject, leading_effect = central
-    own = [judged for judged in comparison.claims if judged.claim is claim]
-    tested = [judged for judged in own if judged.effect]
+    own = [assessed for assessed in comparison.claims if assessed.claim is claim]
+    tested = [assessed for assessed in own if assessed.effect]
     paper = f"{signed(leading_effect, claim.decimals)} {claim.unit}, {subject}"
     yield ""
     yield f"{comparison.paper.package}: {claim.text}"
-    for judged in tested[:MOST_TESTS_SHOWN]:
-        yield f"  ours     {effect_words(judged)}, {judged.subject}"
-        if judged.paper_effect is not None and comparison.follows_protocol(judged):
-            effect = signed(judged.paper_effect, claim.decimals)
+    for assessed in tested[:MOST_TESTS_SHOWN]:
+        yield f"  ours     {effect_words(assessed)}, {assessed.subject}"
+        if assessed.paper_effect is not None and comparison.follows_protocol(assessed):
+            effect = signed(assessed.paper_effect, claim.decimals)
             yield f"  paper    {effect} {claim.unit}, by the same protocol"
         else:
-            if judged.paper_effect is not None:  # its rows bear the paper's names
-                yield f"           not the paper's protocol: {'; '.join(comparison.ran_on(judged))}"
+            if assessed.paper_effect is not None:  # its rows bear the paper's names
+                ran_on = "; ".join(comparison.ran_on(assessed))
+                yield f"           not the paper's protocol: {ran_on}"
             yield f"  paper    {paper}"
-        yield f"  verdict  {judged.verdict}{' (one seed)' if judged.one_seed else ''}"
-    if further := Counter(judged.verdict for judged in tested[MOST_TESTS_SHOWN:]):
+        yield f"  verdict  {assessed.verdict}{' (one seed)' if assessed.one_seed else ''}"
+    if further := Counter(assessed.verdict for assessed in tested[MOST_TESTS_SHOWN:]):
         counts = ", ".join(f"{verdict} {count}" for verdict, count in further.items())
         yield f"  on further models or data sets: {counts}"
     if not tested:
-        is_unjudged = any(judged.verdict == "not judged" for judged in own)
+        is_unassessed = any(assessed.verdict == "not judged" for assessed in own)
         yield f"  paper    {paper}"
-        yield f"  verdict  {'not judged' if is_unjudged else 'not run'}"
+        yield f"  verdict  {'not judged' if is_unassessed else 'not run'}"
 
 
-def effect_words(judged: JudgedClaim) -> str:
-    if not (judged.weakest and judged.effect):
+def effect_words(assessed: AssessedClaim) -> str:
+    if not (assessed.weakest and assessed.effect):
         return ""
-    places = judged.claim.decimals
-    unit = judged.weakest.unit or judged.claim.unit
-    return f"{signed(judged.effect.value, places)} {unit} {interval(judged.effect, places)}".strip()
+    places = assessed.claim.decimals
+    unit = assessed.weakest.unit or assessed.claim.unit
+    value = signed(assessed.effect.value, places)
+    return f"{value} {unit} {interval(assessed.effect, places)}".strip()

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from posbias.evaluation.intervals import Estimate
-from posbias.experiments.tables.comparison import JudgedCell
+from posbias.experiments.tables.comparison import AssessedCell
 from posbias.experiments.tables.declarations import Chart
 from posbias.reports.canvas import COLOURS
 
@@ -18,7 +18,7 @@ LETTERS_ACROSS = 100
 PAPER: dict[str, Any] = {"marker": "D", "color": "black", "markersize": 3.5, "linestyle": "none"}
 
 
-def draw_table(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
+def draw_table(figure: Figure, chart: Chart, cells: Sequence[AssessedCell]) -> None:
     cells = [cell for cell in cells if chart.metric in (None, cell.metric)]
     cells = [cell for cell in cells if re.search(chart.columns, cell.column)]
     if not cells:
@@ -46,8 +46,8 @@ def draw_curve(
     axes.grid(axis="y", alpha=0.25)
 
 
-def _curves(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
-    panels: dict[str, dict[str, dict[int, JudgedCell]]] = {}
+def _curves(figure: Figure, chart: Chart, cells: Sequence[AssessedCell]) -> None:
+    panels: dict[str, dict[str, dict[int, AssessedCell]]] = {}
     for cell in cells:
         if x := re.fullmatch(r"(?:\w=|[a-z]+ )?(\d+)[%+]?", cell.column):
             panel, curve = _place(chart, cell)
@@ -83,14 +83,14 @@ def _curves(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
             axes.set_ylim(low - 0.03 * (high - low), high + 0.03 * (high - low))
 
 
-def _place(chart: Chart, cell: JudgedCell) -> tuple[str, str]:
+def _place(chart: Chart, cell: AssessedCell) -> tuple[str, str]:
     """Its panel and its curve."""
     found = re.fullmatch(chart.rows, cell.row) if chart.kind == "rivals" else None
     return (found["panel"] or "", found["curve"] or "base") if found else (cell.row, cell.metric)
 
 
 def _draw_points(
-    axes: Axes, name: str, colour: str, points: dict[int, JudgedCell], mark_paper: bool
+    axes: Axes, name: str, colour: str, points: dict[int, AssessedCell], mark_paper: bool
 ) -> None:
     if ours := {x: cell.ours.estimate for x, cell in points.items() if cell.ours}:
         draw_curve(axes, ours, name, colour)
@@ -100,7 +100,7 @@ def _draw_points(
             axes.plot(list(paper), list(paper.values()), ".", color=colour, markersize=3)
 
 
-def _bars(figure: Figure, chart: Chart, cells: Sequence[JudgedCell]) -> None:
+def _bars(figure: Figure, chart: Chart, cells: Sequence[AssessedCell]) -> None:
     """A group for each row, and a bar for each column."""
     axes = figure.subplots()
     rows = list(dict.fromkeys(cell.row for cell in cells))

@@ -10,7 +10,7 @@ from posbias.experiments.runs.costs import (
     Hardware,
     Needs,
     assumptions,
-    cards_to_fit,
+    gpus_to_fit,
     needs_of,
     offloads,
     training_disk,
@@ -85,19 +85,19 @@ def _sums(jobs: Sequence[tuple[Sequence[Run], Needs]], gpus: str) -> list[str]:
 
 def _beyond_one_gpu(runs: Sequence[Run], hardware: Hardware) -> Iterator[str]:
     large = Counter(
-        (str(work.model), bool(work.recipe), ceil(cards))
+        (str(work.model), bool(work.recipe), ceil(gpus))
         for work in (run.work for run in runs)
-        if (cards := cards_to_fit(work, hardware)) > 1
+        if (gpus := gpus_to_fit(work, hardware)) > 1
     )
     if not large:
         yield f"Every run fits one GPU of {hardware.gpu_gb:g} GB."
         return
     yield f"These runs do not fit one GPU of {hardware.gpu_gb:g} GB:"
-    for (model, trains, cards), count in sorted(large.items()):
+    for (model, trains, gpus), count in sorted(large.items()):
         what = f"{count} {'training' if trains else 'other run'}{'s' * (count > 1)}"
         least = disk(OFFLOADED_BYTES * weights_of(model))
         host = f", or offloading to {least} of host memory or more"
-        yield f"- {what} of {model}: {cards} GPUs{host * trains}"
+        yield f"- {what} of {model}: {gpus} GPUs{host * trains}"
     if offloading := sum(offloads(run.work, hardware) for run in runs):
         yield f"On this hardware {offloading} of them offload, which the hours and memory include."
     yield ""

@@ -9,7 +9,7 @@ from pathlib import Path
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.costs import (
     Hardware,
-    cards_to_fit,
+    gpus_to_fit,
     needs_of,
     offloads,
     training_disk,
@@ -89,7 +89,7 @@ class OneGpu:
 def _fits(work: Work, hardware: Hardware) -> bool:
     """An offloaded training still needs the GPU for its teacher."""
     on_gpu = replace(work, recipe=None) if offloads(work, hardware) else work
-    return cards_to_fit(on_gpu, hardware) <= 1
+    return gpus_to_fit(on_gpu, hardware) <= 1
 
 
 def _starter(works: Sequence[Work]) -> list[str]:

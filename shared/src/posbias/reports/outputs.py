@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from posbias.experiments.tables.comparison import Comparison, judge_table
+from posbias.experiments.tables.comparison import Comparison, assess_table
 from posbias.experiments.tables.declarations import Evidence, Figure, Paper, Table
 from posbias.experiments.tables.reference import read_reference
 from posbias.files import atomic, write_text
@@ -18,7 +18,7 @@ def write_output(folder: Path, paper: Paper, output: Table | Figure, evidence: E
     """`folder` is the scale's. A figure with no finished run has nothing to write."""
     stem = folder / paper.package / output.name
     if isinstance(output, Table):
-        cells = judge_table(output, evidence, read_reference(paper.reference))
+        cells = assess_table(output, evidence, read_reference(paper.reference))
         write_text(stem.with_suffix(".csv"), cells_csv((paper.package, cell) for cell in cells))
         layout = Layout(output, cells)
         write_text(stem.with_suffix(".md"), layout.markdown())

@@ -64,13 +64,13 @@ def write_overview(
 
 def _claim_rows(comparisons: Sequence[Comparison]) -> Iterator[dict[str, object]]:
     for comparison in comparisons:
-        for judged in comparison.claims:
-            effect = judged.effect or (None, None, None)
-            notes = ["one seed"] if judged.effect and judged.one_seed else []
-            if judged.paper_effect is not None and not comparison.follows_protocol(judged):
+        for assessed in comparison.claims:
+            effect = assessed.effect or (None, None, None)
+            notes = ["one seed"] if assessed.effect and assessed.one_seed else []
+            if assessed.paper_effect is not None and not comparison.follows_protocol(assessed):
                 notes.append("not the paper's protocol")
-            about = judged.subject, judged.paper_effect, "; ".join(notes), judged.claim.text
-            row = comparison.paper.package, judged.number, *effect, judged.verdict, *about
+            about = assessed.subject, assessed.paper_effect, "; ".join(notes), assessed.claim.text
+            row = comparison.paper.package, assessed.number, *effect, assessed.verdict, *about
             yield dict(zip(CLAIM_COLUMNS, row, strict=True))
 
 
@@ -100,8 +100,8 @@ def _summary(comparison: Comparison) -> Iterator[str]:
     scope = comparison.plan.scope if comparison.has_results else "not run"
     runs = f" ({comparison.runs_done})" if comparison.records else ""
     yield f"{comparison.paper.package}: {scope}{runs}"
-    if tests := Counter(judged.verdict for judged in comparison.tested):
-        numbers = {judged.number for judged in comparison.tested}
+    if tests := Counter(assessed.verdict for assessed in comparison.tested):
+        numbers = {assessed.number for assessed in comparison.tested}
         counts = ", ".join(f"{v} {tests[v]}" for v in reversed(TESTED) if tests[v])
         claims = f"{len(numbers)} of {len(comparison.paper.claims)} claims"
         yield f"  {claims} tested, by model and data set: {counts}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from posbias.experiments.tables.agreement import agreements
-from posbias.experiments.tables.comparison import Comparison, JudgedCell
+from posbias.experiments.tables.comparison import AssessedCell, Comparison
 from posbias.experiments.tables.declarations import Figure, Table
 from posbias.reports.agreement_charts import draw_agreement
 from posbias.reports.canvas import inline
@@ -30,7 +30,7 @@ class Section:
         return Counter(cell.verdict for cell in self._cells if cell.paper)
 
     @property
-    def _cells(self) -> Sequence[JudgedCell]:
+    def _cells(self) -> Sequence[AssessedCell]:
         return self.layout.cells if self.layout else ()
 
 
@@ -55,7 +55,7 @@ def table_section(comparison: Comparison, table: Table, without: str = "") -> Se
 
 
 def agreement_image(
-    cells: Sequence[JudgedCell], ours: str = "ours", theirs: str = "the paper's"
+    cells: Sequence[AssessedCell], ours: str = "ours", theirs: str = "the paper's"
 ) -> str:
     """Empty if no value was compared."""
     found = agreements(cells)

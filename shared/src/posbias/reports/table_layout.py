@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from posbias.experiments.tables.agreement import Agreement, agreements, gains
-from posbias.experiments.tables.comparison import JudgedCell
+from posbias.experiments.tables.comparison import AssessedCell
 from posbias.experiments.tables.declarations import Table
 from posbias.reports.agreement_text import agreement_words, gain_grid
 from posbias.reports.cell_text import interval, number
@@ -23,7 +23,7 @@ LEGEND = {
     "not run": "– not run.",
 }
 
-Line = dict[str, JudgedCell]  # by column
+Line = dict[str, AssessedCell]  # by column
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Block:
 @dataclass(frozen=True)
 class Layout:
     table: Table
-    cells: Sequence[JudgedCell]
+    cells: Sequence[AssessedCell]
 
     @cached_property
     def blocks(self) -> list[Block]:
@@ -95,7 +95,9 @@ class Layout:
     def _value_grids(self) -> list[Grid]:
         return [grid for grid in (*self._grids(self._value), self.gains) if grid]
 
-    def _grids(self, text: Callable[[JudgedCell], str], with_sizes: bool = False) -> Iterator[Grid]:
+    def _grids(
+        self, text: Callable[[AssessedCell], str], with_sizes: bool = False
+    ) -> Iterator[Grid]:
         for block in self.blocks:
             has_paper = any(cell.paper for line in block.rows.values() for cell in line.values())
             most = MOST_COLUMNS_WITH_PAPER if has_paper else MOST_COLUMNS
@@ -109,14 +111,14 @@ class Layout:
                 if len(grid) > 1:
                     yield grid
 
-    def _value(self, cell: JudgedCell) -> str:
+    def _value(self, cell: AssessedCell) -> str:
         ours = number(cell.ours.estimate.value, self.table.decimals) if cell.ours else "–"
         if not cell.paper:
             return ours
         theirs = str(cell.paper.value).replace("-", "−") + ("†" if cell.paper.doubt else "")
         return f"{ours} ({SIGNS.get(cell.verdict, '')}{theirs})"
 
-    def _interval(self, cell: JudgedCell) -> str:
+    def _interval(self, cell: AssessedCell) -> str:
         return interval(cell.ours.estimate, self.table.decimals) if cell.ours else ""
 
     def _notes(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from posbias.experiments.tables.agreement import agreements
-from posbias.experiments.tables.comparison import JudgedCell
+from posbias.experiments.tables.comparison import AssessedCell
 from posbias.experiments.tables.declarations import Chart, Table
 from posbias.files import write_text
 from posbias.reports.agreement_text import agreement_csv, agreement_words
@@ -17,7 +17,7 @@ from posbias.reports.table_layout import Layout
 
 
 def write_two_results(
-    folder: Path, a: str, b: str, by_package: Mapping[str, Sequence[JudgedCell]]
+    folder: Path, a: str, b: str, by_package: Mapping[str, Sequence[AssessedCell]]
 ) -> str:
     """Returns the summary's text."""
     for name in AGAINST_PAPERS_ONLY:  # of an earlier diff into this folder
@@ -42,7 +42,7 @@ def write_two_results(
     return summary
 
 
-def _sections(cells: Sequence[JudgedCell]) -> Iterator[Section]:
+def _sections(cells: Sequence[AssessedCell]) -> Iterator[Section]:
     """The tables that both sides have."""
     for name in dict.fromkeys(cell.table for cell in cells if cell.ours and cell.paper):
         own = [cell for cell in cells if cell.table == name]

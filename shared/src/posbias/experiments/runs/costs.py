@@ -1,4 +1,4 @@
-"""From a run's declared work to operations, cards, memory, time and disk. All are estimates."""
+"""From a run's declared work to operations, GPUs, memory, time and disk. All are estimates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ GPU_FLOP_A_SECOND = 100e12  # a third of an A100's peak in bfloat16
 JAX_FLOP_A_SECOND = 2e12  # float32, in small products
 GENERATED_AS_READ = 20  # decoding waits for memory
 SECONDS_TO_START = 60
-TRAINING_CARDS = 8  # both papers that train used one node of eight
+TRAINING_GPUS = 8  # both papers that train used one node of eight
 TRAINING_BYTES = 16  # a weight: two copies, its gradient, and Adam's two moments
 OFFLOADED_BYTES = 18  # those, and a gradient in 16 bits; DeepSpeed adds buffers
 CHECKPOINT_BYTES = 14  # a float32 copy, Adam's two moments, and the weight in 16 bits
-USABLE = 0.7  # of a card's memory; activations and prompts longer than assumed need the rest
+USABLE = 0.7  # of a GPU's memory; activations and prompts longer than assumed need the rest
 OFFLOAD_FROM = 0.85  # of that memory, for a training's state, as `fine_tune` decides
 SHARED_PREFIX_COPIES = 3
 DISK_BYTES_A_SECOND = 1e9
@@ -130,7 +130,7 @@ def cache_bytes(work: Work) -> float:
     return 2 * 2 * shape.layers * width * min(work.longest, shape.context)
 
 
-def cards_to_fit(work: Work, hardware: Hardware) -> float:
+def gpus_to_fit(work: Work, hardware: Hardware) -> float:
     """How many GPUs the weights fill, with the cache or else the optimiser's state."""
     weights = weights_of(work.model)
     needed = 2 * weights + cache_bytes(work)
@@ -139,21 +139,21 @@ def cards_to_fit(work: Work, hardware: Hardware) -> float:
     return needed / (USABLE * hardware.gpu_gb * 1e9)
 
 
-def cards_of(work: Work, hardware: Hardware) -> int:
+def gpus_of(work: Work, hardware: Hardware) -> int:
     """A power of two, so that it divides the batch and the heads."""
     split = bool(work.recipe and work.recipe.zero)
     if work.recipe and not split:
         return 1
-    to_fit = cards_to_fit(work, hardware)
-    wanted = max(to_fit, work.cards, min(TRAINING_CARDS, hardware.gpus_per_node) * split)
-    cards = 2 ** ceil(log2(wanted))
+    to_fit = gpus_to_fit(work, hardware)
+    wanted = max(to_fit, work.gpus, min(TRAINING_GPUS, hardware.gpus_per_node) * split)
+    gpus = 2 ** ceil(log2(wanted))
     if work.recipe:  # each rank needs a pass of its own
-        cards = min(cards, work.recipe.batch_size // (work.recipe.micro_batch or 1))
+        gpus = min(gpus, work.recipe.batch_size // (work.recipe.micro_batch or 1))
     if not split or to_fit <= hardware.gpus_per_node:
-        return _within(cards, hardware)
+        return _on_a_node(gpus, hardware)
     if hardware.nodes is None:
-        return cards
-    return min(cards, _within(cards, hardware) * 2 ** int(log2(hardware.nodes)))
+        return gpus
+    return min(gpus, _on_a_node(gpus, hardware) * 2 ** int(log2(hardware.nodes)))
 
 
 def offloads(work: Work, hardware: Hardware) -> bool:
@@ -162,9 +162,7 @@ def offloads(work: Work, hardware: Hardware) -> bool:
     if not (recipe and recipe.zero):
         return False
     state = TRAINING_BYTES * weights_of(work.model) * (not recipe.lora_rank)
-    return (
-        recipe.offload or state >= OFFLOAD_FROM * cards_of(work, hardware) * hardware.gpu_gb * 1e9
-    )
+    return recipe.offload or state >= OFFLOAD_FROM * gpus_of(work, hardware) * hardware.gpu_gb * 1e9
 
 
 def checkpoint_bytes(work: Work) -> float:
@@ -184,20 +182,20 @@ def gpu_hours(work: Work, hardware: Hardware) -> float:
     if work.jax_flop:
         return work.jax_flop / JAX_FLOP_A_SECOND / 3600
     weights = weights_of(work.model)
-    cards = cards_of(work, hardware)
+    gpus = gpus_of(work, hardware)
     busy = hardware.speed.seconds(work, weights)
-    waiting = (cards - 1) * hardware.speed.seconds(_on_one_card(work, hardware), weights)
-    waiting += cards * (SECONDS_TO_START + _checkpoint_seconds(work))
+    waiting = (gpus - 1) * hardware.speed.seconds(_on_one_gpu(work, hardware), weights)
+    waiting += gpus * (SECONDS_TO_START + _checkpoint_seconds(work))
     if offloads(work, hardware):
-        waiting += _offload_seconds(work, cards, hardware)
+        waiting += _offload_seconds(work, gpus, hardware)
     return (busy + waiting) / 3600
 
 
-def _on_one_card(work: Work, hardware: Hardware) -> Work:
+def _on_one_gpu(work: Work, hardware: Hardware) -> Work:
     """The part for which the other GPUs wait: the teacher's, or all of a model split by layers."""
     if work.recipe:
         return Work(read=work.read_by_teacher, generated=work.generated)
-    return work if cards_to_fit(work, hardware) > 1 else Work()
+    return work if gpus_to_fit(work, hardware) > 1 else Work()
 
 
 def _checkpoint_seconds(work: Work) -> float:
@@ -205,23 +203,23 @@ def _checkpoint_seconds(work: Work) -> float:
     return count * checkpoint_bytes(work) / DISK_BYTES_A_SECOND
 
 
-def _offload_seconds(work: Work, cards: int, hardware: Hardware) -> float:
+def _offload_seconds(work: Work, gpus: int, hardware: Hardware) -> float:
     """Of all GPUs together. Each node's host takes its share of Adam's step.
 
     In each pass the weights go to the GPU twice and the gradients come back, 2 bytes each time.
     """
     weights = weights_of(work.model)
     adam = work.steps * weights / HOST_WEIGHTS_A_SECOND
-    passes = max(work.steps * cards, work.trained / PASS_TOKENS)
-    copying = passes * 6 * weights / cards / BUS_BYTES_A_SECOND
-    return _within(cards, hardware) * adam + copying
+    passes = max(work.steps * gpus, work.trained / PASS_TOKENS)
+    copying = passes * 6 * weights / gpus / BUS_BYTES_A_SECOND
+    return _on_a_node(gpus, hardware) * adam + copying
 
 
 def needs_of(runs: Sequence[Run], hardware: Hardware) -> Needs:
     works = [run.work for run in runs]
-    cards = max(cards_of(work, hardware) for work in works)
-    gpus = _within(cards, hardware)
-    nodes = ceil(cards / gpus)
+    in_all = max(gpus_of(work, hardware) for work in works)
+    gpus = _on_a_node(in_all, hardware)
+    nodes = ceil(in_all / gpus)
     host_bytes = max(_host_bytes(work, nodes, hardware) for work in works)
     return Needs(
         nodes=nodes,
@@ -232,8 +230,8 @@ def needs_of(runs: Sequence[Run], hardware: Hardware) -> Needs:
     )
 
 
-def _within(cards: int, hardware: Hardware) -> int:
-    return min(cards, 2 ** int(log2(hardware.gpus_per_node)))
+def _on_a_node(gpus: int, hardware: Hardware) -> int:
+    return min(gpus, 2 ** int(log2(hardware.gpus_per_node)))
 
 
 def _host_bytes(work: Work, nodes: int, hardware: Hardware) -> float:

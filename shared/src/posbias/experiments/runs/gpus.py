@@ -17,7 +17,7 @@ from posbias.errors import InputError
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 
-def visible_cards() -> list[str]:
+def visible_gpus() -> list[str]:
     """As CUDA_VISIBLE_DEVICES names them. Numbers where we choose, since vLLM reads them."""
     if (given := os.environ.get(VISIBLE)) is not None:
         names = (name.strip() for name in given.split(","))
@@ -31,25 +31,26 @@ def visible_cards() -> list[str]:
 
 
 @contextmanager
-def own_cards(count: int) -> Iterator[None]:
-    """Wait for cards that none of this user's other jobs holds, and hide the rest.
+def own_gpus(count: int) -> Iterator[None]:
+    """Wait for GPUs that none of this user's other jobs holds, and hide the rest.
 
     Call it before CUDA starts. The system frees the locks after a kill.
     """
-    cards, folder = visible_cards(), Path(gettempdir(), f"posbias-cards-{getuser()}")
-    if count > len(cards):
-        raise InputError(f"this job needs {count} GPUs, and {len(cards)} are visible")
+    gpus = visible_gpus()
+    folder = Path(gettempdir(), f"posbias-gpus-{getuser()}")
+    if count > len(gpus):
+        raise InputError(f"this job needs {count} GPUs, and {len(gpus)} are visible")
     folder.mkdir(exist_ok=True)
     held: list[str] = []
     with ExitStack() as locks:
         with FileLock(folder / "turn"):  # one job gathers at a time, or two could each hold half
             while True:
-                for card in cards:
-                    if card not in held and len(held) < count:
+                for gpu in gpus:
+                    if gpu not in held and len(held) < count:
                         with suppress(Timeout):
-                            name = card.replace("/", "-")
+                            name = gpu.replace("/", "-")
                             locks.enter_context(FileLock(folder / name, timeout=0))
-                            held.append(card)
+                            held.append(gpu)
                 if len(held) == count:
                     break
                 time.sleep(0.2)

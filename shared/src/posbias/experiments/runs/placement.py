@@ -9,7 +9,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from posbias.errors import InputError
 from posbias.experiments.runs.costs import Hardware, Needs, needs_of
-from posbias.experiments.runs.gpus import visible_cards
+from posbias.experiments.runs.gpus import visible_gpus
 from posbias.experiments.runs.run import Run
 from posbias.settings import Settings
 
@@ -31,26 +31,26 @@ class Placement(Settings):
     max_minutes: PositiveInt = 2 * 24 * 60
 
     @cached_property
-    def local_cards(self) -> int:
+    def local_gpus(self) -> int:
         """Where there are none, the profile gpu assumes `gpus_per_node`, for a dry run."""
         if self.where == "slurm":
             return 0
         assumed = self.gpus_per_node if self.where == "gpu" else 0
-        return len(visible_cards()) or assumed
+        return len(visible_gpus()) or assumed
 
     def check_machine(self) -> None:
         """Call it before the first job starts."""
-        if self.where == "gpu" and not visible_cards():
+        if self.where == "gpu" and not visible_gpus():
             raise InputError("the profile gpu needs an NVIDIA GPU, and none is visible")
 
     def _needs(self, runs: Sequence[Run]) -> Needs:
-        cards = self.local_cards or self.gpus_per_node
+        gpus = self.local_gpus or self.gpus_per_node
         nodes = None if self.where == "slurm" else 1
-        return needs_of(runs, Hardware(gpus_per_node=cards, nodes=nodes, gpu_gb=self.gpu_gb))
+        return needs_of(runs, Hardware(gpus_per_node=gpus, nodes=nodes, gpu_gb=self.gpu_gb))
 
     def _uses_gpus(self, runs: Sequence[Run]) -> bool:
         can = jax_has_cuda() or not all(run.work.jax_flop for run in runs)
-        return can and (self.where == "slurm" or self.local_cards > 0)
+        return can and (self.where == "slurm" or self.local_gpus > 0)
 
     def resources(self, runs: Sequence[Run], attempt: int) -> dict[str, int | str]:
         """By the names that the executors read."""
@@ -80,8 +80,8 @@ class Placement(Settings):
         if backend == "auto":
             backend = "vllm" if find_spec("vllm") and on_gpus else "transformers"
         options = [f"--backend={backend}", f"--nodes={needs.nodes}"]
-        if self.where == "slurm":  # which hands out the cards itself
+        if self.where == "slurm":  # which hands out the GPUs itself
             options.append(f"--cores={needs.cores}")
         elif on_gpus:
-            options.append(f"--cards={needs.gpus}")
+            options.append(f"--gpus={needs.gpus}")
         return options if self.keep_models else [*options, "--remove-models"]

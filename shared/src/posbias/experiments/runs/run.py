@@ -120,7 +120,7 @@ class PendingRun:
 @dataclass(frozen=True)
 class Outcome:
     run: PendingRun
-    result: dict[str, Any]  # small, but enough to judge the claims again
+    result: dict[str, Any]  # small, but enough to assess the claims again
     seconds: float  # of all attempts together
     device: str
     backend: str | None = None

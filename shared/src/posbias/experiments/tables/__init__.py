@@ -1,1 +1,1 @@
-"""Tables and claims: declaring them, judging them against the papers', and publishing."""
+"""Tables and claims: declaring them, assessing them against the papers', and publishing."""

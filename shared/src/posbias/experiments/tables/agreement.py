@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from posbias.evaluation.intervals import RISK
-from posbias.experiments.tables.comparison import JudgedCell
+from posbias.experiments.tables.comparison import AssessedCell
 from posbias.experiments.tables.declarations import Role, Table
 from posbias.experiments.tables.verdicts import COMPARED, most_by_chance
 
@@ -66,7 +66,7 @@ class Gain:
     is_comparable: bool  # both rows ran by the paper's protocol
 
 
-def agreements(cells: Iterable[JudgedCell]) -> list[Agreement]:
+def agreements(cells: Iterable[AssessedCell]) -> list[Agreement]:
     by_metric = defaultdict(list)
     for cell in cells:
         if cell.verdict in COMPARED and cell.ours and cell.ours.noise and cell.paper:
@@ -79,9 +79,9 @@ def agreements(cells: Iterable[JudgedCell]) -> list[Agreement]:
     return found
 
 
-def gains(table: Table, cells: Iterable[JudgedCell]) -> Iterator[Gain]:
+def gains(table: Table, cells: Iterable[AssessedCell]) -> Iterator[Gain]:
     """In the average, or in each column where the paper's row has no average."""
-    lines: dict[tuple[str, str], dict[str, JudgedCell]] = defaultdict(dict)
+    lines: dict[tuple[str, str], dict[str, AssessedCell]] = defaultdict(dict)
     for cell in cells:
         if cell.table == table.name and cell.ours:
             lines[cell.row, cell.metric][cell.column] = cell
@@ -99,7 +99,7 @@ def gains(table: Table, cells: Iterable[JudgedCell]) -> Iterator[Gain]:
             yield _gain(line[column], base_line[column])
 
 
-def _gain(cell: JudgedCell, base: JudgedCell) -> Gain:
+def _gain(cell: AssessedCell, base: AssessedCell) -> Gain:
     assert cell.ours and base.ours
     ours = cell.ours.estimate.value - base.ours.estimate.value
     theirs = float(cell.paper.value - base.paper.value) if cell.paper and base.paper else None
@@ -107,7 +107,7 @@ def _gain(cell: JudgedCell, base: JudgedCell) -> Gain:
     return Gain(cell.row, base.row, cell.column, cell.metric, ours, theirs, is_comparable)
 
 
-def beyond_chance(cells: Iterable[tuple[str, JudgedCell]]) -> list[str]:
+def beyond_chance(cells: Iterable[tuple[str, AssessedCell]]) -> list[str]:
     """Of (package, cell) pairs: where more values differ than chance explains, in words.
 
     The total would hide one small table that is all wrong, so each table is tested too, and the

@@ -1,4 +1,4 @@
-"""The rule that judges a claim by its contrasts. docs/verdicts.md explains it."""
+"""The rule that assesses a claim by its contrasts. docs/verdicts.md explains it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -32,10 +32,10 @@ def claim_verdict(parts: Sequence[Part]) -> tuple[str, Part | None]:
     if not any(part.effect for part in parts):
         return "not run", None
     ways = dict.fromkeys(part.way for part in parts)
-    return max((_judge_way([p for p in parts if p.way == way]) for way in ways), key=_strength)
+    return max((_assess_way([p for p in parts if p.way == way]) for way in ways), key=_strength)
 
 
-def _judge_way(parts: list[Part]) -> tuple[str, Part | None]:
+def _assess_way(parts: list[Part]) -> tuple[str, Part | None]:
     measured = [(part.verdict, part) for part in parts if part.effect]
     if not measured:
         return "inconclusive", None
@@ -44,7 +44,7 @@ def _judge_way(parts: list[Part]) -> tuple[str, Part | None]:
     return "inconclusive" if is_incomplete else verdict, weakest
 
 
-def _strength(judged: tuple[str, Part | None]) -> tuple[int, float]:
-    verdict, part = judged
+def _strength(assessed: tuple[str, Part | None]) -> tuple[int, float]:
+    verdict, part = assessed
     rank = TESTED.index(verdict)
     return rank, part.effect.value if part and part.effect else float("-inf")

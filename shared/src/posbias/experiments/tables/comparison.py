@@ -23,14 +23,14 @@ from posbias.experiments.tables.declarations import (
 )
 from posbias.experiments.tables.reference import PaperValue, read_reference
 from posbias.experiments.tables.scales import Scale
-from posbias.experiments.tables.verdicts import COMPARED, judge_value
+from posbias.experiments.tables.verdicts import COMPARED, assess_value
 
 # From a row's declared runs to the finished ones: local, or published.
 Lookup = Callable[[Sequence[Run]], list[Record]]
 
 
 @dataclass(frozen=True)
-class JudgedCell:
+class AssessedCell:
     table: str
     row: str
     column: str
@@ -47,7 +47,7 @@ class JudgedCell:
 
 
 @dataclass(frozen=True)
-class JudgedClaim:
+class AssessedClaim:
     """One claim on one model and data set."""
 
     number: int
@@ -78,8 +78,8 @@ class Comparison:
     paper: Paper
     plan: Plan
     evidence: dict[str, Evidence]  # by table or figure
-    cells: list[JudgedCell]
-    claims: list[JudgedClaim]
+    cells: list[AssessedCell]
+    claims: list[AssessedClaim]
     records: list[Record]
 
     @property
@@ -92,8 +92,8 @@ class Comparison:
         return bool(self.records) or any(cell.ours for cell in self.cells)
 
     @property
-    def tested(self) -> list[JudgedClaim]:
-        return [judged for judged in self.claims if judged.effect]
+    def tested(self) -> list[AssessedClaim]:
+        return [assessed for assessed in self.claims if assessed.effect]
 
     @property
     def central(self) -> tuple[Claim, str, float] | None:
@@ -102,11 +102,11 @@ class Comparison:
         found = ((claim, claim.central) for claim in self.paper.claims if claim.central)
         return next(((claim, own.subject, own.formula(values)) for claim, own in found), None)
 
-    def follows_protocol(self, judged: JudgedClaim) -> bool:
+    def follows_protocol(self, assessed: AssessedClaim) -> bool:
         """Whether the values behind a verdict can be set against the paper's."""
-        if not (judged.weakest and judged.weakest.formula):
+        if not (assessed.weakest and assessed.weakest.formula):
             return False
-        return effect_in(self._compared_values, judged.weakest) is not None
+        return effect_in(self._compared_values, assessed.weakest) is not None
 
     @cached_property
     def _compared_values(self) -> Values:
@@ -114,11 +114,11 @@ class Comparison:
         numbers = {cell.address: float(cell.paper.value) for cell in compared if cell.paper}
         return Values(numbers, [cell.address for cell in self.cells if cell.paper])
 
-    def ran_on(self, judged: JudgedClaim) -> list[str]:
+    def ran_on(self, assessed: AssessedClaim) -> list[str]:
         """The models and data behind a verdict."""
-        records = [record for part in judged.parts for record in part.records]
+        records = [record for part in assessed.parts for record in part.records]
         if not records:
-            tables = (self.evidence.get(name, {}) for name in judged.claim.tables)
+            tables = (self.evidence.get(name, {}) for name in assessed.claim.tables)
             records = [record for rows in tables for row in rows.values() for record in row]
         if not (records and self.paper.ran_on):
             return [self.plan.scope]
@@ -137,10 +137,10 @@ def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
     paper, plan = scale.papers[package], scale.plan(package)
     evidence = {name: gather(output, lookup) for name, output in plan.outputs.items()}
     reference = read_reference(paper.reference)
-    cells = [c for t in plan.tables for c in judge_table(t, evidence[t.name], reference)]
+    cells = [c for t in plan.tables for c in assess_table(t, evidence[t.name], reference)]
     declared = {table.name for table in plan.tables}
     cells += [
-        JudgedCell(*address, None, value, None, "not run")
+        AssessedCell(*address, None, value, None, "not run")
         for address, value in reference.items()
         if address[0] not in declared
     ]
@@ -148,23 +148,23 @@ def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
     tables = Tables(plan.outputs, evidence)
     claims = []
     for number, claim in enumerate(paper.claims, 1):
-        for judged in judge_claim(number, claim, list(claim.parts(tables)), reference):
-            if not scale.judge_claims and judged.verdict != "not run":
-                judged = replace(judged, verdict="not judged", weakest=None, parts=[])
-            claims.append(judged)
+        for assessed in assess_claim(number, claim, list(claim.parts(tables)), reference):
+            if not scale.judge_claims and assessed.verdict != "not run":
+                assessed = replace(assessed, verdict="not judged", weakest=None, parts=[])
+            claims.append(assessed)
     return Comparison(paper, plan, evidence, cells, claims, lookup(plan.runs))
 
 
-def judge_claim(
+def assess_claim(
     number: int, claim: Claim, parts: Sequence[Part], reference: Mapping[Address, PaperValue]
-) -> Iterator[JudgedClaim]:
+) -> Iterator[AssessedClaim]:
     """For each model and data set apart. A claim with no parts at this scale has not run."""
     values = _values_of(reference)
     parts = [replace(part, paper_effect=effect_in(values, part)) for part in parts]
     for subject in list(dict.fromkeys(part.subject for part in parts)) or [""]:
         own = corrected([part for part in parts if part.subject == subject])
         verdict, weakest = claim_verdict(own)
-        yield JudgedClaim(number, claim, verdict, weakest, own, subject)
+        yield AssessedClaim(number, claim, verdict, weakest, own, subject)
 
 
 def effect_in(values: Values, part: Part) -> float | None:
@@ -182,21 +182,23 @@ def gather(output: Table | Figure, lookup: Lookup) -> Evidence:
     return {row: records for row, runs in output.rows.items() if (records := lookup(runs))}
 
 
-def judge_table(
+def assess_table(
     table: Table, evidence: Evidence, reference: dict[Address, PaperValue]
-) -> list[JudgedCell]:
+) -> list[AssessedCell]:
     """Every value of the paper's table in its order, run or not; then cells that only we have."""
     ours = {(table.name, c.row, c.column, c.metric): c for c in table.cells(evidence)}
     theirs = {address: value for address, value in reference.items() if address[0] == table.name}
-    return judge_cells(ours, theirs)
+    return assess_cells(ours, theirs)
 
 
-def judge_cells(
+def assess_cells(
     ours: Mapping[Address, Cell], theirs: Mapping[Address, PaperValue]
-) -> list[JudgedCell]:
-    judged = []
+) -> list[AssessedCell]:
+    assessed = []
     for address in dict.fromkeys([*theirs, *ours]):
         cell, value = ours.get(address), theirs.get(address)
-        found = judge_value(cell, value)
-        judged.append(JudgedCell(*address, cell, value, found.tolerance, found.verdict, found.note))
-    return judged
+        found = assess_value(cell, value)
+        assessed.append(
+            AssessedCell(*address, cell, value, found.tolerance, found.verdict, found.note)
+        )
+    return assessed

@@ -195,12 +195,12 @@ class Part:
     effect: Estimate | None  # None: not run
     way: str = ""  # a claim holds if all parts of any one way do
     unit: str = ""  # if not the claim's
-    subject: str = ""  # the model and data set; a claim is judged for each apart
+    subject: str = ""  # the model and data set; a claim is assessed for each apart
     formula: Formula | None = None  # the same contrast, from printed values
     bound: Bound = ""  # both sides lie there
     one_seed: bool = False  # of a training, so the interval has sampling alone
     records: Sequence[Record] = ()  # those that it rests on
-    paper_effect: float | None = None  # `formula` of the paper's values; judging fills it in
+    paper_effect: float | None = None  # `formula` of the paper's values; assessing fills it in
 
     @property
     def verdict(self) -> str:

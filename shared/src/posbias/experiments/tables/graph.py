@@ -25,7 +25,7 @@ class Graph:
     def __init__(self, config: dict[str, Any]) -> None:
         options = validate(_Options, config, lambda keys: "--config")
         self._data, self._placement = options.data, options
-        self.local_cards = options.local_cards
+        self.local_gpus = options.local_gpus
         self.check_machine = options.check_machine
         self.scale = load_scale(options.scale, options.data)
         others = [name for name in scale_names() if name != self.scale.name]
@@ -48,8 +48,8 @@ class Graph:
         return ["--scale", scale.name if built_in else str(scale.file), *data]
 
     def threads(self, at: Any, cores: int) -> int:
-        if self.local_cards and (cards := self.resource("gpu")(at, 1)):
-            return max(1, cores * cards // self.local_cards)
+        if self.local_gpus and (gpus := self.resource("gpu")(at, 1)):
+            return max(1, cores * gpus // self.local_gpus)
         return max(1, cores // len(set(self.scales[at.scale].jobs.values())))
 
     def resource(self, name: str) -> Callable[[Any, int], Any]:

@@ -12,13 +12,13 @@ DEFAULT_SCALE = "quick"
 
 
 @dataclass(frozen=True)
-class JudgedRuns:
+class AssessedRuns:
     scale: Scale
     comparisons: list[Comparison]
 
 
-def open_results(path: Path, scale: str, data: Path | None) -> JudgedRuns | Path:
-    """Gives the path of a file of values, if there are no runs to judge.
+def open_results(path: Path, scale: str, data: Path | None) -> AssessedRuns | Path:
+    """Gives the path of a file of values, if there are no runs to assess.
 
     A folder may be a whole results folder, one scale's folder in it, or a published scale's.
     """
@@ -35,7 +35,7 @@ def open_results(path: Path, scale: str, data: Path | None) -> JudgedRuns | Path
         records = _records_in(path.resolve().parent)
     runs = BySettings(loaded, records)
     if runs.count:
-        return JudgedRuns(loaded, [compare(loaded, p, runs.lookup) for p in loaded.papers])
+        return AssessedRuns(loaded, [compare(loaded, p, runs.lookup) for p in loaded.papers])
     if (path / "cells.csv").is_file():
         return path / "cells.csv"
     if not records:

@@ -10,12 +10,12 @@ from scipy.special import stdtrit
 
 from posbias.evaluation.intervals import PERCENT, RISK, Estimate
 from posbias.experiments.tables.comparison import (
+    AssessedCell,
+    AssessedClaim,
     Comparison,
-    JudgedCell,
-    JudgedClaim,
+    assess_cells,
+    assess_claim,
     effect_in,
-    judge_cells,
-    judge_claim,
 )
 from posbias.experiments.tables.contrasts import bound_of, within
 from posbias.experiments.tables.declarations import (
@@ -48,12 +48,12 @@ def compare_values(scale: Scale, package: str, results: Results, source: str) ->
     ours = dict(_differences(paper, ours)) | ours
     comparable = {address: cell for address, cell in ours.items() if cell.noise}
     tables = Tables(plan.outputs, {})
-    claims: list[JudgedClaim] = []
+    claims: list[AssessedClaim] = []
     for number, claim in enumerate(paper.claims, 1):
         parts = [_measured(part, comparable, reference) for part in claim.parts(tables)]
-        claims += judge_claim(number, claim, parts, reference)
+        claims += assess_claim(number, claim, parts, reference)
     evidence: dict[str, Evidence] = {name: {} for name in plan.outputs}
-    return Comparison(paper, plan, evidence, judge_cells(ours, reference), claims, [])
+    return Comparison(paper, plan, evidence, assess_cells(ours, reference), claims, [])
 
 
 def _differences(paper: Paper, cells: Mapping[Address, Cell]) -> Iterator[tuple[Address, Cell]]:
@@ -125,15 +125,15 @@ def results_of(comparisons: list[Comparison]) -> Results:
     cells = {}
     for comparison in comparisons:
         paper = comparison.paper
-        for judged in comparison.cells:
-            if cell := judged.ours:
-                address = judged.address
+        for assessed in comparison.cells:
+            if cell := assessed.ours:
+                address = assessed.address
                 noise = cell.noise or paper.noise_of_value(address, cell.estimate.value, cell.n)
                 cells[paper.package, *address] = replace(cell, noise=noise)
     return Results(cells)
 
 
-def compare_two(first: Results, second: Results) -> dict[str, list[JudgedCell]]:
+def compare_two(first: Results, second: Results) -> dict[str, list[AssessedCell]]:
     """By package. The second takes the paper's place in the rule for values."""
     found = {}
     for package in dict.fromkeys(address[0] for address in (*first.cells, *second.cells)):
@@ -145,7 +145,7 @@ def compare_two(first: Results, second: Results) -> dict[str, list[JudgedCell]]:
         }
         found[package] = [
             replace(cell, verdict=ONE_SIDED.get(cell.verdict, cell.verdict))
-            for cell in judge_cells(ours, theirs)
+            for cell in assess_cells(ours, theirs)
         ]
     return found
 

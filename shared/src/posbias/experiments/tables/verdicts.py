@@ -1,4 +1,4 @@
-"""The rule that judges one of our values against the paper's. docs/verdicts.md explains it."""
+"""The rule that assesses one of our values against the paper's. docs/verdicts.md explains it."""
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -26,7 +26,7 @@ TIMES_THE_QUESTIONS = (1.25, 1.5, 2, 3, 5, 10)
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Assessment:
     verdict: str
     tolerance: float | None = None  # at 95%
     note: str = ""  # marks one seed; of an inconclusive value, why, and what would decide it
@@ -62,13 +62,13 @@ def tolerance(cell: Cell, paper: PaperValue, level: float = MATCHING_LEVEL) -> f
     return quantile * sqrt(variance) + paper.rounding + reading
 
 
-def judge_value(cell: Cell | None, paper: PaperValue | None) -> Judgement:
+def assess_value(cell: Cell | None, paper: PaperValue | None) -> Assessment:
     if cell is None:
-        return Judgement("not run")
+        return Assessment("not run")
     if paper is None:
-        return Judgement("no paper value")
+        return Assessment("no paper value")
     if cell.noise is None:
-        return Judgement("not comparable")
+        return Assessment("not comparable")
     verdict, reason = _verdict(cell, paper)
     notes = []
     if cell.noise.over_seeds is None:
@@ -77,7 +77,7 @@ def judge_value(cell: Cell | None, paper: PaperValue | None) -> Judgement:
         notes.append(reason)
         remedy = _in_words(*_what_would_decide(cell, paper))
         notes.append(f"{remedy or 'no likely number of seeds or questions'} would decide it")
-    return Judgement(verdict, tolerance(cell, paper), "; ".join(notes))
+    return Assessment(verdict, tolerance(cell, paper), "; ".join(notes))
 
 
 def most_by_chance(compared: int, risk: float = 0.05) -> int:
