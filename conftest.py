@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from importlib.util import find_spec
+from itertools import pairwise
 
 import pytest
 from hypothesis import settings
@@ -16,6 +17,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models only lose by more
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
 
+REPEATABLE = ("--column", "--option", "--request-field", "--row", "--template-arg")
 EXTRAS = {"deepspeed": "deepspeed", "slurm": "snakemake_executor_plugin_slurm", "vllm": "vllm"}
 
 
@@ -35,14 +37,27 @@ def pytest_xdist_auto_num_workers():
     return 0 if visible_gpus() else min(4, os.cpu_count() or 1)
 
 
+def without_overridden(words):
+    for at, (flag, value) in enumerate(pairwise(words)):
+        has_one_value = flag.startswith("--") and flag not in REPEATABLE and value[:2] != "--"
+        if has_one_value and flag in words[at + 2 :]:
+            return without_overridden(words[:at] + words[at + 2 :])
+    return words
+
+
 @pytest.fixture
 def command(monkeypatch, capsys, tmp_path):
-    """Call `main(*arguments)` as a shell would, in an empty folder; give its exit and output."""
+    """Call `main(*arguments)` as a shell would, in an empty folder; give its exit and output.
+
+    A test may override an option of its fixture, since only the last `--name value` is passed on.
+    """
     monkeypatch.chdir(tmp_path)
 
     def run(main, *arguments):
         capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["command", *map(str, arguments)])
+        monkeypatch.setattr(
+            sys, "argv", ["command", *without_overridden(list(map(str, arguments)))]
+        )
         with pytest.raises(SystemExit) as stop:
             main()
         out, err = capsys.readouterr()

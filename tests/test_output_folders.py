@@ -25,7 +25,8 @@ COMMANDS = {
 def run(command):
     def run(line):
         package, *arguments = line.split()
-        return command(import_module(f"{package}.cli").main, *arguments)
+        module = "posbias.cli.main" if package == "posbias" else f"{package}.cli"
+        return command(import_module(module).main, *arguments)
 
     return run
 

@@ -6,15 +6,23 @@ This is the one package that may import several papers. docs/python.md explains 
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+    from posbias.models.function_backend import Respond
+    from posbias.models.subject import Rewrite
     from posbias.reports.grid_report import GridReport
     from posbias.reports.probe_report import ProbeReport
     from position_bias.report import ComparisonReport
 
+    Model = PreTrainedModel | str | PathLike[str] | Respond
 
-def probe(model: Any, tokenizer: Any = None, **options: Any) -> "ProbeReport | GridReport":
+
+def probe(
+    model: "Model", tokenizer: "PreTrainedTokenizerBase | None" = None, **options: object
+) -> "ProbeReport | GridReport":
     """Accuracy by the position of the answer.
 
     `model` is a loaded transformers model, a name or folder, or a function from a list of prompts
@@ -26,7 +34,9 @@ def probe(model: Any, tokenizer: Any = None, **options: Any) -> "ProbeReport | G
     return probe(model, tokenizer, options)
 
 
-def compare(model: Any, tokenizer: Any = None, **options: Any) -> "ComparisonReport":
+def compare(
+    model: "Model", tokenizer: "PreTrainedTokenizerBase | None" = None, **options: object
+) -> "ComparisonReport":
     """Try cures on the same held-out questions, and recommend one or none.
 
     It takes what `probe` takes, and the options of `position-bias compare`. `methods` is a list
@@ -39,7 +49,7 @@ def compare(model: Any, tokenizer: Any = None, **options: Any) -> "ComparisonRep
 
 def load(
     folder: str | PathLike[str], device: str = "auto", cures: Sequence[type] = ()
-) -> tuple[Any, Any]:
+) -> "tuple[PreTrainedModel, PreTrainedTokenizerBase]":
     """The model and the tokenizer of the `cure` folder that `position-bias compare` leaves.
 
     The cure is in place, and the model generates as usual. A cure of your own loads only if its
@@ -50,7 +60,7 @@ def load(
     return load_model_and_tokenizer(Path(folder), device, cures)
 
 
-def load_rewrite(folder: str | PathLike[str], cures: Sequence[type] = ()) -> Any:
+def load_rewrite(folder: str | PathLike[str], cures: Sequence[type] = ()) -> "Rewrite":
     """What a `cure` folder does to prompts, as a function from a `Prompt` to a `Prompt`."""
     from posbias.errors import InputError
     from position_bias.cure_folder import load_subject

@@ -1,69 +1,55 @@
 """The `position-bias` command: `compare`, and every command of the other packages."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 from emergence_theory import cli as emergence_theory
 from lpes import cli as lpes
 from pos2distill import cli as pos2distill
-from posbias.cli import options
 from posbias.cli.main import add_user_commands
+from posbias.cli.option_groups import ServerOptions
+from posbias.cli.options import Parsed, method_list, new_app, with_options
 from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
 from where_is_answer import cli as where_is_answer
 
-app = options.new_app("Measure position bias in a model, cure it, and reproduce four papers on it.")
+app = new_app("Measure position bias in a model, cure it, and reproduce four papers on it.")
 
 
-@app.command()
-@options.sharing(options.of_questions, options.of_scoring, options.of_model, options.of_server)
-def compare(
-    model: options.ModelOption,
-    out: options.OutFolder,
+class CompareOptions(lpes.SearchSizeOptions, ServerOptions, pos2distill.TeachingOptions):
     methods: Annotated[
-        str | None,
+        tuple[str, ...] | None,
+        Parsed(method_list),
         Option(
             help="Cures with commas between, such as pi,lpes,sft, a chain such as "
             "pos2distill+lpes, or your own as FILE.py:CLASS. Default: all that are installed."
         ),
-    ] = None,
+    ] = None
     text: Annotated[
         Path | None,
         Option(help="A text file to measure perplexity on. Default: the passages of --data."),
-    ] = None,
+    ] = None
     max_perplexity_rise: Annotated[
         float, Option(min=0, help="Recommend no cure that raises perplexity by more percent.")
-    ] = 10,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only show the cost.")] = False,
+    ] = 10
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show the cost.")] = False
     budget: Annotated[
         float | None,
         Option(min=0.01, metavar="MINUTES", help="Skip the cures that would not end in time."),
-    ] = None,
-    seed: options.TrainingSeedOption = 0,
-    limit: options.HeldOutOption = 100,
-    examples: options.ExamplesOption = 48,
-    generations: options.GenerationsOption = 5,
-    questions: options.TrainingQuestionsOption = 60,
-    teacher_position: options.TeacherOption = None,
-    epochs: options.EpochsOption = 2,
-    learning_rate: options.DistillingRateOption = None,
-    batch_size: options.DistillingBatchOption = None,
-    micro_batch: options.DistillingPassOption = None,
-    lora_rank: options.LoraOption = None,
-    activation_checkpointing: options.CheckpointingOption = False,
-    backend: options.BackendOption = "transformers",
-    **shared: Any,
-) -> None:
-    """Measure the bias, try the cures, and recommend one or none. Run it again to resume."""
-    given = dict(locals(), **shared, text=text and str(text))
+    ] = None
 
-    from posbias.cures.registry import method_names
+
+@app.command()
+@with_options
+def compare(options: CompareOptions) -> None:
+    """Measure the bias, try the cures, and recommend one or none. Run it again to resume."""
     from position_bias.cure_folder import loaders_of
     from position_bias.user_comparison import compare_cures
 
-    if report := compare_cures(given | {"methods": methods and method_names(methods)}):
+    out = options.out
+    if report := compare_cures(options):
         print(report.text)
         if report.recommended:
             print(f"Load it with {loaders_of(report.recommended)}({str(out / 'cure')!r})")

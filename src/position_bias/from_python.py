@@ -3,25 +3,35 @@
 import shutil
 import sys
 import weakref
-from collections.abc import Callable
-from inspect import Parameter, signature
+from collections.abc import Iterable
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from posbias.cli import probe as probe_command
-from posbias.cli.probing import Probe
+from posbias.cli.option_groups import ProbeOptions, TaskOptions
+from posbias.cli.probe import Probe
+from posbias.cli.resolving import Handed
 from posbias.cures.cure import Cure
 from posbias.cures.registry import CURES, method_names
 from posbias.errors import InputError, unknown
-from posbias.output_folder import check_output, owning
+from posbias.reports.grid_report import GridReport
+from posbias.reports.probe_report import ProbeReport
+from posbias.settings import validate
 from posbias.tasks.question_file import QuestionsFromFile
 from posbias.tasks.scorers import SCORERS
 from posbias.tasks.task import TASKS
-from position_bias import cli
+from position_bias.cli import CompareOptions
 from position_bias.report import ComparisonReport
 from position_bias.user_comparison import compare_cures
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+    from position_bias import Model
+
+CommandOptions = TypeVar("CommandOptions", bound=TaskOptions)
 
 NO_RESUMING = (
     "out= resumes only what is given by a name or a path, and classes that are imported. "
@@ -29,35 +39,42 @@ NO_RESUMING = (
 )
 
 
-def probe(model: Any, tokenizer: Any, options: dict[str, Any]) -> Any:
-    given = _given(probe_command.probe, model, tokenizer, options)
+def probe(
+    model: "Model", tokenizer: "PreTrainedTokenizerBase | None", keywords: dict[str, Any]
+) -> ProbeReport | GridReport:
+    for name in ("items", "tokens", "positions"):
+        if isinstance(keywords.get(name), Integral):
+            keywords[name] = [keywords[name]]
+    handed = _handed(model, tokenizer)
     with TemporaryDirectory() as scratch:
-        out = Path(given["out"] or scratch)
-        check_output(out, probe_command.COMMAND, given)
-        planned = Probe(given)
-        with owning(out, probe_command.COMMAND):
-            report = planned.measure(out)
-            if given["out"]:
-                report.write(out)
-    return report
+        options = _options(ProbeOptions, model, handed, keywords, Path(scratch))
+        return Probe(options, handed).measure()
 
 
-def compare(model: Any, tokenizer: Any, options: dict[str, Any]) -> ComparisonReport:
-    given, scratch = _given(cli.compare, model, tokenizer, options), Path(mkdtemp())
-    given |= _methods(given["methods"]) | {"text": given["text"] and str(given["text"])}
-    names = [*(given["methods"] or ()), *given.get("cures", ()), given["task"], given["scorer"]]
+def compare(
+    model: "Model", tokenizer: "PreTrainedTokenizerBase | None", keywords: dict[str, Any]
+) -> ComparisonReport:
+    cures: dict[str, dict[str, object]] = {}
+    if not isinstance(keywords.get("methods"), str | None):
+        keywords["methods"], cures = _names_and_options(keywords["methods"])
+    handed = _handed(model, tokenizer)
+    scratch = Path(mkdtemp())
     try:
-        if given["out"] and any(str(name).startswith("__main__:") for name in names):
+        options = _options(CompareOptions, model, handed, keywords, scratch / "out")
+        names = [*(options.methods or ()), *cures, options.task, options.scorer]
+        if keywords.get("out") and any(str(name).startswith("__main__:") for name in names):
             raise InputError(NO_RESUMING)
-        if loaded := given.pop("loaded", None):  # cures train and patch a copy, never the caller's
+        if isinstance(handed, tuple):  # cures train and patch a copy, never the caller's
             from posbias.rope.hooks import is_patched
 
-            if is_patched(loaded[0]):
+            if is_patched(handed[0]):
                 raise InputError("the model has a RoPE patch, which its copy would lack; remove it")
-            for part in loaded:
-                part.save_pretrained(copy := scratch / Path(given["model"]).name)
-            given |= {"model": str(copy), "model_is_a_copy": True}
-        report = compare_cures(given | {"out": Path(given["out"] or scratch / "out")})
+            copy = scratch / Path(options.model).name
+            for part in handed:
+                part.save_pretrained(copy)
+            report = compare_cures(options.changed(model=str(copy)), None, cures, True)
+        else:
+            report = compare_cures(options, handed, cures)
     except BaseException:
         shutil.rmtree(scratch, ignore_errors=True)
         raise
@@ -66,65 +83,70 @@ def compare(model: Any, tokenizer: Any, options: dict[str, Any]) -> ComparisonRe
     return report
 
 
-def _given(
-    command: Callable[..., None], model: Any, tokenizer: Any, options: dict[str, Any]
-) -> dict[str, Any]:
-    """All of the command's options, as it would get them."""
-    parameters = signature(command).parameters
-    given = {n: None if p.default is Parameter.empty else p.default for n, p in parameters.items()}
-    for name in options.keys() - (given.keys() - {"model", "dry_run"}):
-        raise InputError(unknown("option", name, given.keys() - {name}))
-    given |= options | _subject_options(model, tokenizer)
-
-    if (data := given["data"]) is not None and not isinstance(data, str | PathLike):
-        if given["task"]:
-            raise InputError("give either task or data")
-        records = data.to_dict("records") if hasattr(data, "to_dict") else list(data)
-        own = type("Records", (QuestionsFromFile,), {"records": records})
-        given |= {"task": own, "data": None}
-    if isinstance(given["task"], type):
-        given["task"] = TASKS.name_of(given["task"])
-    if given["data"] is None:
-        given["task"] = given["task"] or "kv"
-    if isinstance(given["column"], dict):
-        given["column"] = [f"{field}={name}" for field, name in given["column"].items()]
-    if callable(given["scorer"]):
-        given["scorer"] = SCORERS.name_of(given["scorer"])
-    for name in given.keys() & {"positions", "items", "tokens"}:
-        if isinstance(numbers := given[name], list | tuple | range):
-            given[name] = ",".join(map(str, numbers))
-
-    # Stored answers are found by their model's files and their task's, which these do not have.
-    if given["out"] and (not isinstance(model, str | PathLike) or data is not given["data"]):
-        raise InputError(NO_RESUMING)
-    return given
-
-
-def _subject_options(model: Any, tokenizer: Any) -> dict[str, Any]:
+def _handed(model: "Model", tokenizer: "PreTrainedTokenizerBase | None") -> Handed:
     torch = sys.modules.get("torch")  # whoever has loaded a model has imported it
     if torch and isinstance(model, torch.nn.Module):
         if tokenizer is None:
             raise InputError("a loaded model needs its tokenizer, as the second argument")
-        weight = next(model.parameters())
+        return model, tokenizer
+    if tokenizer is not None:
+        raise InputError("a tokenizer goes only with a loaded model")
+    return model if callable(model) else None
+
+
+def _options(
+    kind: type[CommandOptions],
+    model: "Model",
+    handed: Handed,
+    keywords: dict[str, Any],
+    scratch: Path,
+) -> CommandOptions:
+    """Classes, functions and records get names, by which the registries find them."""
+    known = kind.model_fields.keys() - {"model", "dry_run"}
+    for name in keywords.keys() - known:
+        raise InputError(unknown("option", name, known))
+    values = {name: value for name, value in keywords.items() if value is not None}
+
+    has_records = not isinstance(values.get("data"), str | PathLike | None)
+    # Stored answers are found by their model's files and their task's, which these do not have.
+    if values.get("out") and (handed or has_records):
+        raise InputError(NO_RESUMING)
+    if has_records:
+        if "task" in values:
+            raise InputError("give either task or data")
+        data = values.pop("data")
+        records = data.to_dict("records") if hasattr(data, "to_dict") else list(data)
+        values["task"] = type("Records", (QuestionsFromFile,), {"records": records})
+    if isinstance(values.get("task"), type):
+        values["task"] = TASKS.name_of(values["task"])
+    if "data" not in values:
+        values.setdefault("task", "kv")
+    if callable(values.get("scorer")):
+        values["scorer"] = SCORERS.name_of(values["scorer"])
+    for name in ("system", "judge"):  # each is a path or a text
+        if isinstance(values.get(name), PathLike):
+            values[name] = str(values[name])
+    values["out"] = values.get("out") or scratch
+    return validate(kind, values | _model_options(model, handed))
+
+
+def _model_options(model: "Model", handed: Handed) -> dict[str, str]:
+    if isinstance(handed, tuple):
+        weight = next(handed[0].parameters())
         return {
             "model": getattr(model, "name_or_path", "") or type(model).__name__,
-            "loaded": (model, tokenizer),
             "device": str(weight.device),
             "dtype": str(weight.dtype).removeprefix("torch."),
         }
-    if tokenizer is not None:
-        raise InputError("a tokenizer goes only with a loaded model")
-    if callable(model):
-        return {"model": getattr(model, "__name__", "function"), "respond": model}
-    return {"model": str(model)}
+    return {"model": getattr(model, "__name__", "function") if handed else str(model)}
 
 
-def _methods(methods: Any) -> dict[str, Any]:
-    """Their names, and the options of those that came as instances."""
-    if methods is None or isinstance(methods, str):
-        return {"methods": methods and method_names(methods)}
+def _names_and_options(
+    methods: Iterable[str | Cure | type[Cure]],
+) -> tuple[list[str], dict[str, dict[str, object]]]:
+    """The names of those that came as names or classes, and the options of the instances."""
     names: list[str] = []
-    cures: dict[str, dict[str, Any]] = {}
+    cures: dict[str, dict[str, object]] = {}
     for method in methods:
         if isinstance(method, Cure):
             options = method.model_dump(mode="json", exclude_unset=True)
@@ -132,4 +154,4 @@ def _methods(methods: Any) -> dict[str, Any]:
                 raise InputError(f"{type(method).__name__} is given twice; use a subclass for one")
         else:
             names += [CURES.name_of(method)] if isinstance(method, type) else method_names(method)
-    return {"methods": names, "cures": cures}
+    return names, cures

@@ -3,14 +3,13 @@
 import shutil
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from math import ceil, inf
 from pathlib import Path
-from typing import Any
 
 from lpes.search.settings import Strategy
-from posbias.cli.resolving import origin_of, subject_and_task
+from posbias.cli.resolving import check_folder, origin_of, subject_and_task
 from posbias.console import say
 from posbias.cures.moice import RouterTraining
 from posbias.cures.registry import chain_label
@@ -21,11 +20,13 @@ from posbias.evaluation.trials import Trials
 from posbias.experiments.runs.run import Compute
 from posbias.experiments.runs.store import RunStore
 from posbias.files import set_aside
+from posbias.models.function_backend import Respond
 from posbias.models.identity import check_weights
 from posbias.models.subject import Subject
-from posbias.output_folder import check_output, owning
+from posbias.output_folder import owning
 from posbias.settings import given_fields, validate
 from posbias.tasks.task import Task
+from position_bias.cli import CompareOptions
 from position_bias.cure_folder import write_cure
 from position_bias.findings import findings
 from position_bias.forecast import Forecast, has_teacher
@@ -39,22 +40,30 @@ BIAS = "bias"  # the folder of the measurement that finds the teacher's position
 ROUTERS = RouterTraining(recipe=RouterTraining().recipe.changed(batch_size=8))
 
 
-def compare_cures(given: dict[str, Any]) -> ComparisonReport | None:
-    """`given` holds the command's options. A dry run gives None."""
-    out, started = given["out"], time.monotonic()
-    check_output(out, COMMAND, given)
-    subject, task = subject_and_task(given | {"test_split_only": given["task"] != "kv"})
+def compare_cures(
+    options: CompareOptions,
+    respond: Respond | None = None,
+    cures: Mapping[str, Mapping[str, object]] | None = None,
+    model_is_a_copy: bool = False,
+) -> ComparisonReport | None:
+    """A dry run gives None. Python may also give a function that answers, and cures' options."""
+    out = options.out
+    started = time.monotonic()
+    check_folder(options, COMMAND)
+    subject, task = subject_and_task(
+        options, respond, items=options.items, test_split_only=options.task != "kv"
+    )
     task = task.changed(as_retrieved=True) if task.is_log else task
-    config = _config(given, subject, task)
+    config = _config(options, subject, task, cures or {})
     if config.text or subject.has_weights:  # refuses a bad text before any work
         held_out_passages(task, Path(config.text) if config.text else None, config.passages)
     methods, failures = _applicable(declare(config), subject)
     store = RunStore(out, Compute(subject.backend, subject.devices))
-    needs_teacher = not given["teacher_position"] and any(map(has_teacher, methods.values()))
+    needs_teacher = not options.teacher_position and any(map(has_teacher, methods.values()))
     forecast = Forecast(config, subject, task, methods, needs_teacher)
     forecast.note_finished(methods, store)
     print(forecast, flush=True)
-    if given["dry_run"]:
+    if options.dry_run:
         return None
 
     if subject.has_weights:
@@ -65,7 +74,7 @@ def compare_cures(given: dict[str, Any]) -> ComparisonReport | None:
         report, notes, skipped = None, _on_the_retriever(task), []
         for number, name in enumerate(forecast.order, 1):
             spent, needed = (time.monotonic() - started) / 60, forecast.minutes(name)
-            if name != BASE and needed and spent + needed > (given["budget"] or inf):
+            if name != BASE and needed and spent + needed > (options.budget or inf):
                 skipped.append(f"{methods[name].label} (about {needed:.0f} min)")
             else:
                 left = forecast.minutes(*forecast.order[number - 1 :])
@@ -87,15 +96,15 @@ def compare_cures(given: dict[str, Any]) -> ComparisonReport | None:
             # After each one, so that a user can stop early.
             runs = [run for method in methods.values() for run in method.runs]
             if len(found := findings(methods, store.lookup(runs), "guarded")) > 1:
-                most_rise, origin = given["max_perplexity_rise"], origin_of(subject, started)
+                most_rise, origin = options.max_perplexity_rise, origin_of(subject, started)
                 remarks = [*failure_lines(failures), *_over_budget(skipped)]
                 report = comparison_report(
                     out, config, found, failures, notes, remarks, most_rise, origin
                 )
                 shutil.rmtree(out / CURE, ignore_errors=True)
                 if chosen := report.recommended:
-                    start, is_copy = subject.source, given.get("model_is_a_copy", False)
-                    write_cure(out / CURE, chosen, methods[chosen], start, store, is_copy)
+                    start = subject.source
+                    write_cure(out / CURE, chosen, methods[chosen], start, store, model_is_a_copy)
                 report.write(out)
         if report is None:
             causes = [*failure_lines(failures), *_over_budget(skipped)]
@@ -135,22 +144,26 @@ def _over_budget(skipped: list[str]) -> list[str]:
     return [f"These did not fit into --budget: {', '.join(skipped)}."] if skipped else []
 
 
-def _config(given: dict[str, Any], subject: Subject, task: Task) -> Config:
-    Trials(task, given["seed"], "test", subject).check()
-    if (given["teacher_position"] or 1) > task.items:
-        raise InputError(f"there is no position {given['teacher_position']} among {task.items}")
-    parts = {
+def _config(
+    options: CompareOptions, subject: Subject, task: Task, cures: Mapping[str, Mapping[str, object]]
+) -> Config:
+    Trials(task, options.seed, "test", subject).check()
+    if (options.teacher_position or 1) > task.items:
+        raise InputError(f"there is no position {options.teacher_position} among {task.items}")
+    fields = {
         "task": Sweep.of(subject, task),
-        "strategy": given_fields(Strategy, given),
+        "methods": all_methods(task.kind) if options.methods is None else options.methods,
+        "cures": cures,
+        "strategy": given_fields(Strategy, options),
         "routers": ROUTERS,
+        "text": options.text and str(options.text),
+        "seed": options.seed,
     }
     if subject.has_weights:
         from pos2distill.user_training import user_teaching  # a server needs no torch
 
-        parts["teaching"] = user_teaching(given, subject, task)
-    return validate(
-        Config, {"methods": all_methods(task.kind)} | given_fields(Config, given) | parts
-    )
+        fields["teaching"] = user_teaching(options, subject, task)
+    return validate(Config, fields)
 
 
 def _as_first_released(config: Config) -> Config:

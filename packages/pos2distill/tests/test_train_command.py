@@ -11,7 +11,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from pos2distill import user_training
-from pos2distill.cli import main
+from pos2distill.cli import TrainOptions, main
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep
 from posbias.models.subject import Subject
@@ -79,7 +79,8 @@ def test_a_model_is_trained_once_and_never_lost(train):
 )
 def test_a_small_model_learns_more_slowly_on_passages_than_on_lists(train, data, given, rate):
     sweep = Sweep(model="base", data=data, items=3)
-    teaching = user_training.user_teaching(given, Subject(sweep), open_task(sweep))
+    options = TrainOptions(model="base", out="out", **given)
+    teaching = user_training.user_teaching(options, Subject(sweep), open_task(sweep))
     assert teaching.recipe.learning_rate == rate
 
 

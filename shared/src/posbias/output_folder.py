@@ -5,17 +5,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from posbias.errors import InputError
 from posbias.files import exclusive, read_stored, write_json
 
+Inputs = Mapping[str, str | Path | None]  # what a command may read, by the name of its option
+
 FORMAT = 1
 OWNER = ".command.json"
-INPUT_OPTIONS = (
-    *("model", "data", "template", "text", "rope_scales", "system", "haystack", "judge"),
-    *("documents", "questions", "paraphrases", "mask"),
-)
 LOGS = (".log", ".out", ".err")  # a shell or a scheduler may put these beside the results
 
 # The first release wrote no owner. Its folders are known by a file, and by how that file starts.
@@ -44,9 +41,9 @@ _WITHOUT_OWNER = {
 }
 
 
-def check_output(folder: Path, command: str, options: Mapping[str, Any]) -> None:
+def check_output(folder: Path, command: str, inputs: Inputs) -> None:
     """Refuse a folder that holds one of the command's inputs, or anything but its own results."""
-    check_inputs_stay(options, [folder])
+    check_inputs_stay(inputs, [folder])
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file, and --out takes a folder")
     found = sorted(p.name for p in folder.glob("[!.]*") if p.suffix not in LOGS)
@@ -55,16 +52,12 @@ def check_output(folder: Path, command: str, options: Mapping[str, Any]) -> None
         raise InputError(f"{folder}: holds {content}; give --out an empty or a new folder")
 
 
-def check_inputs_stay(options: Mapping[str, Any], written: Iterable[Path]) -> None:
-    """Refuse a file or folder to be `written` that is an input among `options`, or holds one."""
-    served = (
-        ("model", "judge") if options.get("url") else ("judge",) * bool(options.get("judge_url"))
-    )
-    texts = {n: str(options[n]) for n in INPUT_OPTIONS if options.get(n) and n not in served}
+def check_inputs_stay(inputs: Inputs, written: Iterable[Path]) -> None:
+    """Refuse a file or folder to be `written` that is one of the `inputs`, or holds one."""
     # Unlike Path.exists, this takes a system prompt that is too long for a file's name.
-    inputs = {name: Path(text) for name, text in texts.items() if os.path.exists(text)}  # noqa: PTH110
+    paths = {name: Path(text) for name, text in inputs.items() if text and os.path.exists(text)}  # noqa: PTH110
     for target in filter(Path.exists, written):
-        for name, path in inputs.items():
+        for name, path in paths.items():
             # A link may lead into the target, or lie in it and lead out.
             places = path.resolve(), *path.resolve().parents
             places += path.parent.resolve(), *path.parent.resolve().parents

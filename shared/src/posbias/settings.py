@@ -1,7 +1,8 @@
 """Typed settings that reject unknown fields, with errors that a person can act on."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar
+from pathlib import Path
+from typing import ClassVar, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
@@ -22,7 +23,7 @@ class Settings(BaseModel):
 
     data_fields: ClassVar[tuple[str, ...]] = ()  # those that name a data set, or a file of one
 
-    def changed(self, **changes: Any) -> Self:
+    def changed(self, **changes: object) -> Self:
         return self.model_validate({**dict(self), **changes})
 
     @classmethod
@@ -32,7 +33,7 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_the_nearest_key(cls, given: Any) -> Any:
+    def _name_the_nearest_key(cls, given: object) -> object:
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
                 message = unknown("key", str(key), cls.model_fields)
@@ -43,12 +44,16 @@ class Settings(BaseModel):
 S = TypeVar("S", bound=Settings)
 
 
-def given_fields(kind: type[Settings], given: dict[str, Any]) -> dict[str, Any]:
-    """Those of a command's options that are fields of `kind`, and are set."""
-    return {name: given[name] for name in kind.model_fields if given.get(name) is not None}
+def given_fields(kind: type[Settings], options: Settings) -> dict[str, object]:
+    """Those of a command's options that are fields of `kind`, and are set. Paths become text."""
+    return {
+        name: str(value) if isinstance(value, Path) else value
+        for name, value in options
+        if name in kind.model_fields and value is not None
+    }
 
 
-def validate(kind: type[S], given: Any, locate: Callable[[KeyPath], str] | None = None) -> S:
+def validate(kind: type[S], given: object, locate: Callable[[KeyPath], str] | None = None) -> S:
     """Build settings from plain values. `locate` says where a bad key stands in its file."""
     try:
         return kind.model_validate(given)

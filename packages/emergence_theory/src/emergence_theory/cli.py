@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from posbias.cli.options import OutFolder, SeedOption, new_app
+from posbias.cli.options import Options, OutFolder, SeedOption, new_app, with_options
 from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
 from posbias.output_folder import check_inputs_stay, check_output, owning
@@ -19,40 +19,43 @@ Encoding = Annotated[
 ]
 
 
-@app.command()
-def train(
-    out: OutFolder,
-    depth: Annotated[int, Option(min=1, help="Attention layers.")] = 2,
-    encoding: Encoding = "none",
-    mask: Annotated[str, Option(help="full, causal, window:W or prefix:K.")] = "causal",
-    residual: Annotated[bool, Option(help="Add each layer's input to its output.")] = False,
-    steps: Annotated[int, Option(min=0, help="Training steps, of 128 sequences each.")] = 100_000,
-    seed: SeedOption = 0,
+class TrainOptions(Options):
+    out: OutFolder
+    depth: Annotated[int, Option(min=1, help="Attention layers.")] = 2
+    encoding: Encoding = "none"
+    mask: Annotated[str, Option(help="full, causal, window:W or prefix:K.")] = "causal"
+    residual: Annotated[bool, Option(help="Add each layer's input to its output.")] = False
+    steps: Annotated[int, Option(min=0, help="Training steps, of 128 sequences each.")] = 100_000
+    seed: SeedOption = 0
     answers: Annotated[
         Literal["uniform", "ends", "first", "middle", "last"],
         Option(help="Where the answer lies in training."),
-    ] = "uniform",
+    ] = "uniform"
     vocabulary: Annotated[
         Literal["gaussian", "fixed"], Option(help="Items are noisy, or one fixed vector per class.")
-    ] = "gaussian",
+    ] = "gaussian"
     data_scale: Annotated[
         Literal["std", "variance"],
         Option(help="Set the data's std to 1/64, as the authors' code does, or its variance."),
-    ] = "std",
+    ] = "std"
     middle: Annotated[
         int, Option(min=4, max=5, help="The middle item: 5 in the authors' code, 4 in their paper.")
-    ] = 5,
+    ] = 5
     test_omega: Annotated[
         Literal["fresh", "same"],
         Option(help="Whether a fixed vocabulary's shared vector is redrawn for the test."),
-    ] = "fresh",
+    ] = "fresh"
     test_sequences: Annotated[
         int, Option(min=1, help="Test sequences for each side of each gap.")
-    ] = 10_000,
-) -> None:
+    ] = 10_000
+
+
+@app.command()
+@with_options
+def train(options: TrainOptions) -> None:
     """Train one network and print its three gaps. Run it again to resume."""
-    given = dict(locals())
-    check_output(out, "emergence-theory train", given)
+    out, seed = options.out, options.seed
+    check_output(out, "emergence-theory train", {"mask": options.mask})
 
     from emergence_theory.experiments.cells import gap_by_seed
     from emergence_theory.experiments.grid import TRAIN
@@ -62,8 +65,9 @@ def train(
     from posbias.reports.text_tables import write_csv
     from posbias.settings import given_fields, validate
 
-    setup = validate(Setup, given_fields(Setup, given))
-    run, store = Run(TRAIN, setup, seed, job="train"), RunStore(out)
+    setup = validate(Setup, given_fields(Setup, options))
+    run = Run(TRAIN, setup, seed, job="train")
+    store = RunStore(out)
     with owning(out, "emergence-theory train"):
         store.complete([run])
     rows = [{"gap": gap, "value": gap_by_seed(store.lookup([run]), gap)[seed]} for gap in GAPS]

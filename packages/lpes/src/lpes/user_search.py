@@ -1,12 +1,13 @@
 """`lpes search`: the search, then the model with and without its scales on held-out questions."""
 
 import time
-from typing import Any
 
+from lpes.cli import SearchOptions
 from lpes.cure import LPES
 from lpes.drawings import curve_data, draw_curves, draw_fitness, fitness_data
 from lpes.search.found import Found
-from posbias.cli.resolving import before_and_after, origin_of, subject_and_task
+from lpes.search.settings import Strategy
+from posbias.cli.resolving import before_and_after, check_folder, origin_of, subject_and_task
 from posbias.console import say
 from posbias.cures.cure import SCALES, Fitted
 from posbias.errors import InputError
@@ -18,19 +19,24 @@ from posbias.output_folder import owning
 from posbias.reports.canvas import inline
 from posbias.reports.command_report import PAGE, Report
 from posbias.reports.outputs import write_images
+from posbias.settings import given_fields, validate
 
+COMMAND = "lpes search"
 FILES = (SCALES, PAGE, "summary.csv", "history.csv", "curve.csv", "curve.svg", "curve.pdf")
 
 
-def search_and_test(cure: LPES, given: dict[str, Any]) -> str:
-    """`given` holds the command's options. Returns a summary for the terminal."""
-    out, seed, started = given["out"], given["seed"], time.monotonic()
-    subject, task = subject_and_task(given | {"test_split_only": True})
+def search_and_test(options: SearchOptions) -> str:
+    """Returns a summary for the terminal."""
+    out, seed = options.out, options.seed
+    started = time.monotonic()
+    check_folder(options, COMMAND)
+    cure = LPES(strategy=validate(Strategy, given_fields(Strategy, options)))
+    subject, task = subject_and_task(options, items=options.items, test_split_only=True)
     if obstacle := cure.obstacle(subject):
         raise InputError(obstacle)
     Trials(task, seed, "test", subject).check()  # a fault there must not wait for the search
 
-    with owning(out, "lpes search"):
+    with owning(out, COMMAND):
         say("Searching")
         fitted = Fitted(out, cure.fit(subject, task, out, seed))
         found = Found(**fitted.result)

@@ -1,55 +1,74 @@
 """The `pos2distill` command."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Option
 
-from posbias.cli import options
+from posbias.cli.option_groups import CureOptions, TrainingOptions, ZeroOptions
+from posbias.cli.options import TrainingSeedOption, new_app, with_options
 from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
 
-app = options.new_app(
-    "Distil a model's good positions into its bad ones (Wang et al., EMNLP 2025)."
-)
+app = new_app("Distil a model's good positions into its bad ones (Wang et al., EMNLP 2025).")
 app.command("reproduce")(reproduce_command("pos2distill"))
 
 
-@app.command()
-@options.sharing(options.of_questions, options.of_scoring, options.of_model)
-def train(
-    model: options.ModelOption,
-    out: options.OutFolder,
-    questions: options.TrainingQuestionsOption = 60,
-    limit: options.HeldOutOption = 100,
+class TeachingOptions(TrainingOptions, CureOptions):
+    """Those that `position-bias compare` has too."""
+
+    seed: TrainingSeedOption = 0
+    questions: Annotated[
+        int, Option(min=1, help="How many questions to train on. The paper uses 300.")
+    ] = 60
+    teacher_position: Annotated[
+        int | None,
+        Option(
+            min=1, help="Where the teacher reads the answer, from 1. Default: the best position."
+        ),
+    ] = None
+    epochs: Annotated[int, Option(min=1, help="Passes over the training prompts.")] = 2
+    learning_rate: Annotated[
+        float | None,
+        Option(
+            help="Default: 3e-6. Below 1B parameters, 1e-5 on passages and 5e-5 on key-value "
+            "lists. With LoRA, 1e-4."
+        ),
+    ] = None
+    batch_size: Annotated[
+        int | None,
+        Option(min=1, help="Prompts per training step. Default: 32, or 8 below 1B parameters."),
+    ] = None
+    micro_batch: Annotated[
+        int | None,
+        Option(
+            min=1,
+            help="Examples in one forward pass. "
+            "Default: as many as fit on a GPU, and one on a CPU.",
+        ),
+    ] = None
+
+
+class TrainOptions(TeachingOptions, ZeroOptions):
     k: Annotated[
         int | None,
         Option(min=1, help="Other positions to train each question at. Default: up to 4."),
-    ] = None,
-    teacher_position: options.TeacherOption = None,
-    force: Annotated[bool, Option("--force", help="Train even if no bias is found.")] = False,
-    epochs: options.EpochsOption = 2,
-    learning_rate: options.DistillingRateOption = None,
-    batch_size: options.DistillingBatchOption = None,
-    micro_batch: options.DistillingPassOption = None,
-    lora_rank: options.LoraOption = None,
-    activation_checkpointing: options.CheckpointingOption = False,
-    zero: options.ZeroOption = 0,
-    offload: options.OffloadOption = False,
+    ] = None
+    force: Annotated[bool, Option("--force", help="Train even if no bias is found.")] = False
     normalisation: Annotated[
         Literal["code", "paper"],
         Option(
             help="Normalise the loss weights as the authors' code does, or as their paper says."
         ),
-    ] = "code",
-    seed: options.TrainingSeedOption = 0,
-    **shared: Any,
-) -> None:
-    """Train a model with R1, and test it on held-out questions. Run it again to resume."""
-    given = dict(locals(), **shared)
+    ] = "code"
 
+
+@app.command()
+@with_options
+def train(options: TrainOptions) -> None:
+    """Train a model with R1, and test it on held-out questions. Run it again to resume."""
     from pos2distill.user_training import train_and_test
 
-    train_and_test(given)
+    train_and_test(options)
 
 
 def main() -> None:

@@ -3,13 +3,13 @@
 import time
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
+from pos2distill.cli import TeachingOptions, TrainOptions
 from pos2distill.cure import Pos2Distill
 from pos2distill.r1.prepare import training_trials
 from pos2distill.settings import PAPER_RECIPE, R1, SMALL_MODELS, R1Teaching
 from pos2distill.training import learn
-from posbias.cli.resolving import before_and_after, origin_of, subject_and_task
+from posbias.cli.resolving import before_and_after, check_folder, origin_of, subject_and_task
 from posbias.console import say
 from posbias.cures.cure import Fitted
 from posbias.errors import InputError
@@ -19,7 +19,7 @@ from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.files import digest
 from posbias.models.subject import Subject
-from posbias.output_folder import check_output, owning
+from posbias.output_folder import owning
 from posbias.reports.command_report import PAGE, Report
 from posbias.reports.losses import loss_image, loss_rows
 from posbias.reports.other_abilities import TABLE, other_abilities
@@ -36,18 +36,20 @@ FILES = (PAGE, "summary.csv", "loss.csv", "result.json", TABLE)
 MEASURED_QUESTIONS = 48
 
 
-def train_and_test(given: dict[str, Any]) -> None:
-    """`given` holds the command's options. Under torchrun, only the training uses all ranks."""
-    out, seed, started = given["out"], given["seed"], time.monotonic()
-    check_output(out, COMMAND, given)
-    subject, task = subject_and_task(given | {"test_split_only": True})
+def train_and_test(options: TrainOptions) -> None:
+    """Under torchrun, only the training uses all ranks."""
+    out, seed = options.out, options.seed
+    started = time.monotonic()
+    check_folder(options, COMMAND)
+    subject, task = subject_and_task(options, items=options.items, test_split_only=True)
     Trials(task, seed, "test", subject).check()
-    plan = R1(task=Sweep.of(subject, task), teaching=user_teaching(given, subject, task))
+    plan = R1(task=Sweep.of(subject, task), teaching=user_teaching(options, subject, task))
     training_trials(plan, seed).check()
 
-    device, first = join_training(plan.teaching.recipe, subject.device), ranks.is_first_rank()
+    device = join_training(plan.teaching.recipe, subject.device)
+    first = ranks.is_first_rank()
     with owning(out, COMMAND) if first else nullcontext():
-        best = ranks.from_first(_best_position(subject, task, given) if first else None)
+        best = ranks.from_first(_best_position(subject, task, options) if first else None)
         plan = plan.changed(teaching=plan.teaching.changed(teacher_position=best))
         key = _key(plan, subject, seed)
 
@@ -80,9 +82,11 @@ def train_and_test(given: dict[str, Any]) -> None:
         print(report.write(out))
 
 
-def user_teaching(given: dict[str, Any], subject: Subject, task: Task) -> R1Teaching:
-    recipe = user_recipe(given, subject.config, PAPER_RECIPE, SMALL_MODELS[task.kind])
-    fields = {"k": min(4, task.items - 1), **given_fields(R1Teaching, given), "recipe": recipe}
+def user_teaching(options: TeachingOptions, subject: Subject, task: Task) -> R1Teaching:
+    recipe = user_recipe(
+        options.model, subject.config, options, PAPER_RECIPE, SMALL_MODELS[task.kind]
+    )
+    fields = {"k": min(4, task.items - 1), **given_fields(R1Teaching, options), "recipe": recipe}
     return validate(R1Teaching, fields)
 
 
@@ -97,11 +101,11 @@ def measure_bias(subject: Subject, task: Task, folder: Path, seed: int) -> tuple
     return max(accuracy, key=accuracy.__getitem__), describe(scores)
 
 
-def _best_position(subject: Subject, task: Task, given: dict[str, Any]) -> int:
-    if given["teacher_position"]:
-        return given["teacher_position"]
-    best, shape = measure_bias(subject, task, given["out"] / "bias", given["seed"])
-    if not shape.is_biased and not given["force"]:
+def _best_position(subject: Subject, task: Task, options: TrainOptions) -> int:
+    if options.teacher_position:
+        return options.teacher_position
+    best, shape = measure_bias(subject, task, options.out / "bias", options.seed)
+    if not shape.is_biased and not options.force:
         raise InputError(
             f"no bias to remove was found, so nothing was trained. {shape.advice} "
             "--force trains all the same"

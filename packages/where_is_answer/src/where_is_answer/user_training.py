@@ -7,7 +7,8 @@ from math import ceil, gcd
 from pathlib import Path
 from typing import Any
 
-from posbias.cli.resolving import origin_of, subject_of
+from posbias.cli.options import column_pairs
+from posbias.cli.resolving import check_folder, origin_of, subject_of
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.files import digest
@@ -18,7 +19,7 @@ from posbias.models.loading import (
     load_config,
     load_model,
 )
-from posbias.output_folder import check_output, owning
+from posbias.output_folder import owning
 from posbias.reports.other_abilities import other_abilities
 from posbias.settings import validate
 from posbias.training import ranks
@@ -26,6 +27,7 @@ from posbias.training.fine_tuning import training_notes
 from posbias.training.recipe import MODEL, Recipe
 from posbias.training.rehearsal import prepare_rehearsals
 from posbias.training.user_model import join_training, train_once, user_recipe
+from where_is_answer.cli import TrainOptions
 from where_is_answer.data.placing import Placed, place
 from where_is_answer.data.readers import part_columns, read_asked, read_documents
 from where_is_answer.measures import ask, decoding_for, log_perplexities
@@ -43,30 +45,34 @@ COMMAND = "where-is-answer train"
 MEASURED_DOCUMENTS = 200
 
 
-def train_and_ask(given: dict[str, Any]) -> None:
-    """`given` holds the command's options. Under torchrun, only the training uses all ranks."""
-    out, seed, started = given["out"], given["seed"], time.monotonic()
-    check_output(out, COMMAND, given)
-    method, placed = _method(given), _placed(given)
-    corpus, paraphrases = placed.corpus, read_paraphrases(given["paraphrases"])
-    subject = subject_of(given)
+def train_and_ask(options: TrainOptions) -> None:
+    """Under torchrun, only the training uses all ranks."""
+    out, seed = options.out, options.seed
+    started = time.monotonic()
+    check_folder(options, COMMAND)
+    method = _method(options)
+    placed = _placed(options)
+    corpus = placed.corpus
+    paraphrases = read_paraphrases(options.paraphrases)
+    subject = subject_of(options)
     source, device, dtype = subject.source, subject.device, subject.source.dtype
     wording = wording_of(source)
     samples = training_samples(corpus, wording, method, seed, paraphrases=paraphrases.documents)
-    decoding = decoding_for(wording, given["max_new_tokens"], given["sampled"], seed)
+    decoding = decoding_for(wording, options.max_new_tokens, options.sampled, seed)
     for question in corpus.questions["test"]:
         wording.questions.encode(wording.prompt(question), decoding.max_new_tokens)
 
     start = subject.answerer
     taught = [(s.prompt, s.response, s.document and s.document.sentences) for s in samples]
-    recipe, rehearses = _recipe(given, source, SMALL_MODELS), False
+    recipe = _recipe(options, source, SMALL_MODELS)
+    rehearses = False
     key = digest([start, method.model_dump(), recipe.mathematics, seed, taught])
     # Releases that could not rehearse stored their trainings under that key. Such a one is kept,
     # or resumed as it began, unless rehearsal is asked for.
-    if given["rehearse"] or not _was_begun(key, out):
-        rehearses = given["rehearse"] is not False
+    if options.rehearse or not _was_begun(key, out):
+        rehearses = options.rehearse is not False
         if rehearses:
-            recipe = _recipe(given, source, SMALL_REHEARSING)
+            recipe = _recipe(options, source, SMALL_REHEARSING)
         key = digest([start, method.model_dump(), recipe.mathematics, seed, taught, rehearses])
 
     def train(work: Path, fresh: Path) -> None:
@@ -86,7 +92,8 @@ def train_and_ask(given: dict[str, Any]) -> None:
         documents = list(map(wording.document, corpus.documents[:MEASURED_DOCUMENTS]))
         return Tested(recall, responses, log_perplexities(model, documents))
 
-    device, first = join_training(recipe, device), ranks.is_first_rank()
+    device = join_training(recipe, device)
+    first = ranks.is_first_rank()
     with owning(out, COMMAND) if first else nullcontext():
         train_once(out, key, train, FILES)
         if not first:
@@ -98,11 +105,13 @@ def train_and_ask(given: dict[str, Any]) -> None:
             "trained": test(str(out / MODEL), None, trained.answerer),
         }
         settings = {"start": source, "method": method, "recipe": recipe}
-        details = {name: value.model_dump(mode="json") for name, value in settings.items()}
-        options = {"decoding": vars(decoding), "rehearse": rehearses, "seed": seed}
+        details: dict[str, object] = {
+            name: value.model_dump(mode="json") for name, value in settings.items()
+        }
+        details |= {"decoding": vars(decoding), "rehearse": rehearses, "seed": seed}
         abilities = other_abilities(subject, trained, out)
         origin = origin_of(subject, started)
-        print(write_training_report(out, placed, tests, abilities, details | options, origin))
+        print(write_training_report(out, placed, tests, abilities, details, origin))
 
 
 def _was_begun(key: str, out: Path) -> bool:
@@ -110,23 +119,23 @@ def _was_begun(key: str, out: Path) -> bool:
     return is_finished or any((out / "work").glob(f"{key}*"))
 
 
-def _method(given: dict[str, Any]) -> Regularisers:
-    shares = {name: given[name] for name in ("noise", "dropout") if given[name] is not None}
-    fields = method_fields(given["recipe"], **shares)
+def _method(options: TrainOptions) -> Regularisers:
+    shares = options.model_dump(include={"noise", "dropout"}, exclude_none=True)
+    fields = method_fields(options.recipe, **shares)
     if unused := sorted(set(shares) - set(fields)):
-        raise InputError(f"--{unused[0]} plays no part in the recipe {given['recipe']}")
-    return validate(Regularisers, fields | {"average": given["average"]})
+        raise InputError(f"--{unused[0]} plays no part in the recipe {options.recipe}")
+    return validate(Regularisers, fields | {"average": options.average})
 
 
-def _placed(given: dict[str, Any]) -> Placed:
-    of_documents, of_questions = part_columns(given["columns"])
-    documents = read_documents(given["documents"], of_documents)
-    placed = place(documents, read_asked(given["questions"], of_questions), given["test_share"])
+def _placed(options: TrainOptions) -> Placed:
+    of_documents, of_questions = part_columns(column_pairs(options.column))
+    documents = read_documents(options.documents, of_documents)
+    placed = place(documents, read_asked(options.questions, of_questions), options.test_share)
     questions, reasons = placed.corpus.questions, Counter(reason for _, reason in placed.unplaced)
     left_out = "; ".join(f"{count} as {reason}" for reason, count in reasons.items()) or "none"
     if not questions["test"]:
         cause = f"no question is left to test on. Not placed: {left_out}"
-        raise InputError(f"{given['questions']}: {cause}")
+        raise InputError(f"{options.questions}: {cause}")
     if ranks.is_first_rank():
         sentences = sum(len(document.sentences) for document in documents)
         say(
@@ -138,13 +147,11 @@ def _placed(given: dict[str, Any]) -> Placed:
     return placed
 
 
-def _recipe(given: dict[str, Any], source: Source, if_small: dict[str, float]) -> Recipe:
-    if given["steps"] and given["epochs"]:
+def _recipe(options: TrainOptions, source: Source, if_small: dict[str, float]) -> Recipe:
+    if options.steps and options.epochs:
         raise InputError("give either --steps or --epochs")
     config = load_config(source.model, source.revision)
-    recipe = user_recipe(given | {"steps": None}, config, LARGE_MODELS, if_small)
-    if given["steps"]:
-        recipe = recipe.changed(steps=given["steps"], epochs=None)
+    recipe = user_recipe(options.model, config, options, LARGE_MODELS, if_small)
     each = gcd(MOST_A_PASS, max(1, recipe.batch_size // ranks.rank_count()), recipe.batch_size)
-    on_gpu = choose_device(given["device"]).type == "cuda"  # there, as many as fit
-    return recipe if on_gpu else recipe.changed(micro_batch=given["micro_batch"] or each)
+    on_gpu = choose_device(options.device).type == "cuda"  # there, as many as fit
+    return recipe if on_gpu else recipe.changed(micro_batch=options.micro_batch or each)

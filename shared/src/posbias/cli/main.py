@@ -4,14 +4,23 @@ from typer import Typer
 
 from posbias.cli.diff import diff
 from posbias.cli.graph import graph_job, graph_output, graph_salvage
-from posbias.cli.options import new_app
+from posbias.cli.option_groups import ProbeOptions
+from posbias.cli.options import new_app, with_options
 from posbias.cli.plan import plan
-from posbias.cli.probe import probe
 from posbias.cli.reproduce import reproduce_command
 from posbias.cli.results import publish
 from posbias.cli.selftest.command import selftest
 from posbias.cli.serve import serve
 from posbias.console import run_command
+
+
+@with_options
+def probe(options: ProbeOptions) -> None:
+    """Measure a model's accuracy by the position of the answer. Run it again to resume."""
+    from posbias.cli.probe import Probe
+
+    planned = Probe(options)
+    print(planned.write_prompts() if options.dry_run else planned.measure().summary(options.out))
 
 
 def add_user_commands(app: Typer) -> None:

@@ -1,53 +1,132 @@
-"""`posbias probe`"""
+"""The work of `probe`, from the command line or from Python."""
 
+import json
+import time
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
 
-from typer import Option
+from posbias.cli.option_groups import ProbeOptions
+from posbias.cli.resolving import Handed, check_folder, origin_of, subject_and_task
+from posbias.console import say
+from posbias.errors import InputError
+from posbias.evaluation.evaluate import evaluate_into
+from posbias.evaluation.lengths import with_tokens
+from posbias.evaluation.scores import Scores
+from posbias.evaluation.sweep import Sweep
+from posbias.evaluation.trials import Trials
+from posbias.files import atomic
+from posbias.models.subject import Subject
+from posbias.output_folder import owning
+from posbias.reports import grid_report, probe_report
+from posbias.tasks.task import Task
 
-from posbias.cli import options
-from posbias.output_folder import check_output, owning
-
-COMMAND = "posbias probe"
+COMMAND = probe_report.ProbeReport.command
 
 
-@options.sharing(options.of_questions, options.of_scoring, options.of_model, options.of_server)
-def probe(
-    model: options.ModelOption,
-    out: options.OutFolder,
-    items: Annotated[
-        str | None,
-        Option(
-            help="Pairs or passages in a prompt, or several lengths, as in 5,10,20. "
-            "Default: 12 pairs, or as many passages as the file gives, or else 10."
-        ),
-    ] = None,
-    tokens: Annotated[
-        str | None, Option(help="Lengths in tokens, as in 2k,8k,32k, in place of --items.")
-    ] = None,
-    positions: Annotated[
-        str | None, Option(help="Where to put the answer, as in 1,5,10. Default: five even steps.")
-    ] = None,
-    limit: Annotated[int, Option(min=1, help="Ask at most this many questions.")] = 100,
-    rope_scales: Annotated[
-        Path | None, Option(help="A JSON file with one RoPE scale per layer.")
-    ] = None,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Only write prompts.jsonl, without loading the weights.")
-    ] = False,
-    seed: options.SeedOption = 0,
-    batch_size: Annotated[
-        int, Option(min=1, help="Decode at most this many prompts together.")
-    ] = 64,
-    backend: options.BackendOption = "transformers",
-    **shared: Any,
-) -> None:
-    """Measure a model's accuracy by the position of the answer. Run it again to resume."""
-    given = dict(locals(), **shared)
-    check_output(out, COMMAND, given)
+class Probe:
+    """Making one checks the options, and writes nothing."""
 
-    from posbias.cli.probing import Probe
+    def __init__(self, options: ProbeOptions, handed: Handed = None) -> None:
+        check_folder(options, COMMAND)
+        if options.items and options.tokens:
+            raise InputError("give either --items or --tokens")
+        self._out = options.out
+        self._seed = options.seed
+        self._unit = "tokens" if options.tokens else "items"
+        subject, task = subject_and_task(
+            options,
+            handed,
+            items=min(options.items) if options.items else None,
+            positions=None if options.tokens else options.positions,  # items are not yet known
+        )
+        if options.rope_scales:
+            subject = _scaled(subject, options.rope_scales, options.dry_run)
+        self._subject = replace(subject, batch_size=options.batch_size)
 
-    probe = Probe(given)
-    with owning(out, COMMAND):
-        print(probe.write_prompts(out) if dry_run else probe.measure(out).write(out))
+        self._tasks: dict[int, Task] = {}
+        for tokens in sorted(options.tokens or ()):
+            filled = with_tokens(subject, task, tokens, options.seed)
+            self._tasks[tokens] = filled.changed(positions=options.positions)
+        for items in sorted(options.items or ()):
+            self._tasks[items] = task.changed(items=items)
+        self._tasks = self._tasks or {task.items: task}
+
+    def measure(self) -> probe_report.ProbeReport | grid_report.GridReport:
+        """Ask what the folder lacks, and write the report."""
+        with owning(self._out, COMMAND):
+            report = self._at_every_length(self._out)
+            report.write(self._out)
+        return report
+
+    def _at_every_length(self, out: Path) -> probe_report.ProbeReport | grid_report.GridReport:
+        """Several lengths get a folder each."""
+        started = time.monotonic()
+        *shorter, longest = self._tasks.values()
+        if not shorter:
+            return self._at_one_length(longest, out)
+        Trials(longest, self._seed, "test", self._subject).check()
+        _drop_reports(out)
+        by_length = {}
+        for length, task in self._tasks.items():
+            say(f"{length:,} {self._unit}")
+            folder = out / f"{length}-{self._unit}"
+            by_length[length] = self._at_one_length(task, folder)
+            by_length[length].write(folder)
+        origin = origin_of(self._subject, started)
+        return grid_report.grid_report(
+            by_length, self._unit, Sweep.of(self._subject, longest), origin
+        )
+
+    def write_prompts(self) -> str:
+        """Returns a summary for the terminal."""
+        out = self._out
+        lengths = []
+        notes: dict[str, None] = {}
+        with owning(out, COMMAND), atomic(out / "prompts.jsonl") as file:
+            for task in self._tasks.values():
+                for trial in (trials := Trials(task, self._seed, "test", self._subject)):
+                    lengths.append(tokens := trials.prompt_tokens(trial))
+                    prompt = trials.encoder.render(trial.prompt) if tokens else trial.prompt
+                    row = {**trial.as_asked, "prompt": prompt, "prompt_tokens": tokens}
+                    file.write(json.dumps(row).encode() + b"\n")
+                notes |= dict.fromkeys(trials.notes)
+        counts = f"{len(lengths)} prompts."
+        if known := list(filter(None, lengths)):
+            counts = f"{len(known)} prompts of {sum(known)} tokens; the longest has {max(known)}."
+        return "\n".join([counts, *notes, f"Prompts: {out / 'prompts.jsonl'}"])
+
+    def _at_one_length(self, task: Task, out: Path) -> probe_report.ProbeReport:
+        subject, seed = self._subject, self._seed
+        started = time.monotonic()
+        scores = evaluate_into(out, subject, task, "test", seed, lambda: _drop_reports(out))
+        retrieved = _as_retrieved(subject, task, seed, out) if task.is_log else None
+        origin = origin_of(subject, started)
+        return probe_report.probe_report(
+            out, Sweep.of(subject, task), seed, scores, origin, retrieved
+        )
+
+
+def _scaled(subject: Subject, path: Path, is_dry_run: bool) -> Subject:
+    from posbias.models.scales_file import read_scales
+
+    if not subject.has_weights:
+        raise InputError("RoPE scales cannot be applied through a server; see `posbias serve`")
+    file = read_scales(path)
+    if subject.loaded:
+        file.check_model(subject.loaded[0])
+    elif not is_dry_run:
+        file.check_stored(subject.source.model, subject.source.revision)
+    scaled = subject.scaled(file.scales)
+    return replace(scaled, source=subject.source.changed(rope_scales=file.scales))
+
+
+def _as_retrieved(subject: Subject, task: Task, seed: int, out: Path) -> Scores:
+    say("Asking in the retriever's own order")
+    task = task.changed(as_retrieved=True, positions=None)
+    return evaluate_into(out / "retrieved", subject, task, "test", seed)
+
+
+def _drop_reports(out: Path) -> None:
+    """An interrupted run must not leave another run's summary."""
+    for name in (*probe_report.FILES, *grid_report.FILES):
+        (out / name).unlink(missing_ok=True)

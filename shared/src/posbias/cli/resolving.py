@@ -6,9 +6,16 @@ import re
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
-from posbias.cli.options import column_pairs, named_values, whole_numbers
+from posbias.cli.option_groups import (
+    BackendOptions,
+    ModelOptions,
+    ScoringOptions,
+    ServerOptions,
+    TaskOptions,
+)
+from posbias.cli.options import column_pairs
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate_into
@@ -16,80 +23,117 @@ from posbias.evaluation.judging import judge_of
 from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import Provenance, provenance
 from posbias.files import digest
+from posbias.models.function_backend import Respond
 from posbias.models.http_backend import Server
 from posbias.models.identity import base_of, check_weights
 from posbias.models.interface import Source, SubjectSettings
 from posbias.models.subject import Subject
-from posbias.output_folder import check_inputs_stay
+from posbias.output_folder import Inputs, check_inputs_stay, check_output
 from posbias.reports.before_after import BeforeAfter
 from posbias.settings import given_fields, validate
+from posbias.tasks.settings import TaskSettings
 from posbias.tasks.task import Task, open_task
 from posbias.text_files import read_text
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-def subject_of(given: dict[str, Any]) -> Subject:
-    """`given` holds options by name. From Python, it may also hold `respond` or `loaded`."""
-    backend, devices = given.get("respond") or given.get("backend", "transformers"), given["device"]
-    if given.get("url") is not None:
-        if backend != "transformers":
-            raise InputError("give either --backend or --url")
-        fields = named_values("--request-field", given["request_field"])
-        url, key_variable = given["url"], given["api_key_env"]
-        backend = Server(url, given["concurrency"], given["timeout"], key_variable, fields)
-    elif given.get("request_field"):
-        raise InputError("--request-field needs --url")
-    dtype = "float32" if given["dtype"] == "auto" else given["dtype"]
-    if isinstance(backend, str) or (callable(backend) and given.get("judge")):  # weights are used
+# What a program may hand over in place of a model's name.
+Handed: TypeAlias = "tuple[PreTrainedModel, PreTrainedTokenizerBase] | Respond | None"
+
+
+def inputs_of(options: ModelOptions) -> Inputs:
+    """The options that may name a file or folder to be read. A server's model names none."""
+    inputs: dict[str, str | Path | None] = {
+        name: value for name, value in options if isinstance(value, Path) and name != "out"
+    }
+    is_served = isinstance(options, ServerOptions) and options.url
+    if not is_served:
+        inputs["model"] = options.model
+    if isinstance(options, TaskOptions):
+        inputs["system"] = options.system
+        if not is_served and not options.judge_url:
+            inputs["judge"] = options.judge
+    return inputs
+
+
+def check_folder(options: ModelOptions, command: str) -> None:
+    check_output(options.out, command, inputs_of(options))
+
+
+def subject_of(options: ModelOptions, handed: Handed = None) -> Subject:
+    backend = _backend_of(options, handed)
+    dtype: str = "float32" if options.dtype == "auto" else options.dtype
+    has_judge = isinstance(options, ScoringOptions) and options.judge
+    if isinstance(backend, str) or (callable(backend) and has_judge):  # weights are used
         from posbias.models.loading import choose_device, choose_dtype
 
-        first, *_ = [choose_device(name.strip()) for name in devices.split(",")]
-        dtype = choose_dtype(given["dtype"], first)
-    source = validate(Source, given_fields(Source, given) | {"dtype": dtype})
-    if given["out"] and isinstance(backend, str):  # an adapter's base is an input too
-        check_inputs_stay(
-            {"model": base_of(source.model, source.revision)[0]}, [Path(given["out"])]
-        )
-    return Subject(source, backend, devices, loaded=given.get("loaded"))
+        first, *_ = [choose_device(name.strip()) for name in options.device.split(",")]
+        dtype = choose_dtype(options.dtype, first)
+    source = validate(Source, given_fields(Source, options) | {"dtype": dtype})
+    if isinstance(backend, str):  # an adapter's base is an input too
+        check_inputs_stay({"model": base_of(source.model, source.revision)[0]}, [options.out])
+    loaded = handed if isinstance(handed, tuple) else None
+    return Subject(source, backend, options.device, loaded=loaded)
 
 
-def subject_and_task(given: dict[str, Any]) -> tuple[Subject, Task]:
-    if (given["task"] is None) == (given["data"] is None):
+def _backend_of(options: ModelOptions, handed: Handed) -> str | Server | Respond:
+    backend: str | Respond = "transformers"
+    if callable(handed):
+        backend = handed
+    elif isinstance(options, BackendOptions):
+        backend = options.backend
+    if not isinstance(options, ServerOptions):
+        return backend
+    if options.url is None:
+        if options.request_field:
+            raise InputError("--request-field needs --url")
+        return backend
+    if backend != "transformers":
+        raise InputError("give either --backend or --url")
+    fields = options.request_field or {}
+    return Server(options.url, options.concurrency, options.timeout, options.api_key_env, fields)
+
+
+def subject_and_task(
+    options: TaskOptions,
+    handed: Handed = None,
+    *,
+    items: int | None,
+    positions: tuple[int, ...] | None = None,
+    test_split_only: bool = False,
+) -> tuple[Subject, Task]:
+    if (options.task is None) == (options.data is None):
         raise InputError("give either --task kv or --data FILE")
-    subject = subject_of(given)
-    arguments = named_values("--template-arg", given["template_arg"])
-    fields = given | dict(subject.source) | {"scoring": "guarded"}
-    fields |= {name: given[name] and str(given[name]) for name in Sweep.data_fields}
-    fields |= {
-        "task_class": None if given["task"] == "kv" else given["task"],
-        "columns": column_pairs(given["column"]),
-        "positions": whole_numbers("--positions", given.get("positions")),
+    subject = subject_of(options, handed)
+    if callable(subject.backend) and (options.system or options.template_arg):
+        raise InputError("a function gets only the prompt, so give it its system prompt yourself")
+    arguments = options.template_arg or {}
+    of_the_subject = {
+        **dict(subject.source),
         "answered_by": None if subject.has_weights else digest(subject.answerer),
-        "system": _system_prompt(given["system"]),
+        "system": _system_prompt(options.system),
         "template_arguments": sorted((name, json.dumps(v)) for name, v in arguments.items()),
     }
-    if callable(subject.backend) and (given["system"] or arguments):
-        raise InputError("a function gets only the prompt, so give it its system prompt yourself")
-    if given.get("rope_scales"):
-        from posbias.models.scales_file import read_scales
-
-        if not subject.has_weights:
-            raise InputError("RoPE scales cannot be applied through a server; see `posbias serve`")
-        file = read_scales(Path(given["rope_scales"]))
-        if subject.loaded:
-            file.check_model(subject.loaded[0])
-        elif not given.get("dry_run"):
-            file.check_stored(subject.source.model, subject.source.revision)
-        subject, fields["rope_scales"] = subject.scaled(file.scales), file.scales
-    sweep = validate(Sweep, given_fields(Sweep, fields))
+    of_the_task = {
+        **given_fields(TaskSettings, options),
+        "task_class": None if options.task == "kv" else options.task,
+        "columns": column_pairs(options.column),
+        "items": items,
+        "positions": positions,
+        "test_split_only": test_split_only,
+        "scoring": "guarded",
+    }
+    sweep = validate(Sweep, of_the_subject | of_the_task)
     if sweep.judge and (judge := judge_of(sweep, subject)).has_weights:
         check_weights(judge.source.model, None)  # before the answers, which may take hours
     return replace(subject, source=SubjectSettings.part_of(sweep)), open_task(sweep)
 
 
-def _system_prompt(given: str | Path | None) -> str | None:
-    if given and (os.path.isfile(given) or re.fullmatch(r"\S+\.(txt|md)", str(given))):  # noqa: PTH113
-        return read_text(Path(given)).strip()
-    return str(given) if given else None
+def _system_prompt(text: str | None) -> str | None:
+    if text and (os.path.isfile(text) or re.fullmatch(r"\S+\.(txt|md)", text)):  # noqa: PTH113
+        return read_text(Path(text)).strip()
+    return text or None
 
 
 def before_and_after(

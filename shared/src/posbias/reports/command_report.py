@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from posbias.errors import InputError
 from posbias.files import write_json, write_text
@@ -12,9 +12,12 @@ from posbias.output_folder import owning
 from posbias.reports.pages import render_page
 from posbias.reports.text_tables import write_csv
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 PAGE = "report.html"
 
-Rows = Sequence[Mapping[str, Any]]
+Rows = Sequence[Mapping[str, object]]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -24,9 +27,9 @@ class Report:
     text: str  # for a terminal
     template: str  # in `package`'s folder `templates`
     package: str = "posbias.reports"
-    page: Mapping[str, Any]  # what the template shows
+    page: Mapping[str, object]  # what the template shows
     tables: Mapping[str, Rows]  # by file name
-    details: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # JSON, by file name
+    details: Mapping[str, Mapping[str, object]] = field(default_factory=dict)  # JSON, by file name
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write it into a new or an empty folder."""
@@ -42,12 +45,15 @@ class Report:
         write_text(folder / PAGE, self.html())
         for name, content in self.details.items():
             write_json(folder / name, content)
+        return self.summary(folder)
+
+    def summary(self, folder: Path) -> str:
         return f"{self.text}\nReport: {folder / PAGE}"
 
     def html(self) -> str:
         return render_page(self.template, self.package, **self.page)
 
-    def to_pandas(self, table: str | None = None) -> Any:
+    def to_pandas(self, table: str | None = None) -> "DataFrame":
         """With the columns of that CSV file. By default, of the first: summary or grid."""
         import pandas
 

@@ -1,17 +1,16 @@
 """What the `train` commands share: a recipe from options, and a model that is never lost."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, PreTrainedConfig
 
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.files import set_aside
 from posbias.models.loading import count_weights
-from posbias.settings import given_fields, validate
+from posbias.settings import Settings, given_fields, validate
 from posbias.training import ranks
 from posbias.training.fine_tuning import training_notes
 from posbias.training.recipe import LORA_RATE, MODEL, Recipe
@@ -20,15 +19,24 @@ SMALL_MODEL = 1e9  # weights
 
 
 def user_recipe(
-    given: dict[str, Any], config: Any, papers: Recipe, if_small: dict[str, Any]
+    model: str,
+    config: PreTrainedConfig,
+    options: Settings,
+    papers: Recipe,
+    if_small: Mapping[str, float],
 ) -> Recipe:
     """A command's options over the paper's recipe, whose rate would hardly move a small model."""
     if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
-        raise InputError(f"{given['model']}: {config.model_type} is not a causal language model")
+        raise InputError(f"{model}: {config.model_type} is not a causal language model")
+    chosen = given_fields(Recipe, options)
     defaults = dict(papers) | {"micro_batch": None}
-    defaults |= if_small if count_weights(config) < SMALL_MODEL else {}
-    defaults |= {"learning_rate": LORA_RATE} if given.get("lora_rank") else {}
-    return validate(Recipe, defaults | given_fields(Recipe, given))
+    if count_weights(config) < SMALL_MODEL:
+        defaults.update(if_small)
+    if "lora_rank" in chosen:
+        defaults["learning_rate"] = LORA_RATE
+    if "steps" in chosen:
+        defaults["epochs"] = None
+    return validate(Recipe, defaults | chosen)
 
 
 def join_training(recipe: Recipe, device: torch.device) -> torch.device:
@@ -49,7 +57,9 @@ def train_once(
     def is_made(model: Path) -> bool:
         return (training_notes(model) or {}).get("key") == key
 
-    first, target, fresh = ranks.is_first_rank(), out / MODEL, out / "work" / f"{key}-model"
+    first = ranks.is_first_rank()
+    target = out / MODEL
+    fresh = out / "work" / f"{key}-model"
     if ranks.from_first(first and not is_made(target) and not is_made(fresh)):
         learn(out / "work" / key, fresh)
     ranks.leave_ranks()
