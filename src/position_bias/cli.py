@@ -9,8 +9,8 @@ from emergence_theory import cli as emergence_theory
 from lpes import cli as lpes
 from pos2distill import cli as pos2distill
 from posbias.cli.main import add_user_commands
-from posbias.cli.option_groups import ServerOptions
-from posbias.cli.options import Parsed, method_list, new_app, with_options
+from posbias.cli.option_groups import NamedValues, ServerOptions
+from posbias.cli.options import CURE_OPTION_HELP, Parsed, method_list, new_app, with_options
 from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
 from where_is_answer import cli as where_is_answer
@@ -27,6 +27,7 @@ class CompareOptions(lpes.SearchSizeOptions, ServerOptions, pos2distill.Teaching
             "pos2distill+lpes, or your own as FILE.py:CLASS. Default: all that are installed."
         ),
     ] = None
+    option: Annotated[NamedValues, Option(help=CURE_OPTION_HELP)] = None
     text: Annotated[
         Path | None,
         Option(help="A text file to measure perplexity on. Default: the passages of --data."),

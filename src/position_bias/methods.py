@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from pydantic import NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, model_validator
 
 from lpes.search.settings import Strategy
 from pos2distill.settings import R1Teaching
+from posbias.cli.cure_options import options_by_method
 from posbias.cures.moice import RouterTraining
 from posbias.cures.registry import CURES, Treatment, chain_label, chain_of
 from posbias.evaluation import costs
@@ -46,10 +47,20 @@ class Config(WithOwnCures):
     strategy: Strategy = Strategy()
     teaching: R1Teaching = R1Teaching()
     routers: RouterTraining = RouterTraining()
+    options: dict[str, JsonValue] = Field(default_factory=dict)  # by CURE.FIELD, as in --option
     text: str | None = None  # a file or data set for perplexity; None: the task's own passages
     passages: PositiveInt = 40
     seed: NonNegativeInt = 0
     few_jobs: bool = False  # for runs so short that starting Python counts
+
+    @property
+    def offered(self) -> dict[str, object]:
+        return {
+            "strategy": self.strategy,
+            "teaching": self.teaching,
+            "routers": self.routers,
+            "examples": self.strategy.examples,
+        }
 
     def on_model(self, model: str) -> Self:
         return self.changed(task=self.task.changed(model=model, revision=None))
@@ -97,9 +108,8 @@ class Method(NamedTuple):
 
 def declare(config: Config, data: Path | None = None) -> dict[str, Method]:
     """The base model first, then the chosen methods from the simplest on."""
-    runs, task = Runs(data, config.few_jobs, config.seed), config.task
-    offered = {name: getattr(config, name) for name in ("strategy", "teaching", "routers")}
-    offered["examples"] = config.strategy.examples
+    runs = Runs(data, config.few_jobs, config.seed)
+    task = config.task
 
     def method(label: str, cures: tuple[Treatment, ...]) -> Method:
         effects = SideEffects(task=task, cures=cures, text=config.text, passages=config.passages)
@@ -108,7 +118,9 @@ def declare(config: Config, data: Path | None = None) -> dict[str, Method]:
         return Method(label, cures, test, runs.run(SIDE_EFFECTS, effects))
 
     methods = {BASE: method(BASE, ())}
-    for name in sorted(dict.fromkeys([*config.methods, *config.cures]), key=complexity):
-        own: dict[str, Any] = config.cures.get(name, {})
-        methods[name] = method(chain_label(name), chain_of(name, task, own, offered))
+    names = sorted(dict.fromkeys([*config.methods, *config.cures]), key=complexity)
+    options = options_by_method(config.options, names, config.cures, config.offered)
+    for name in names:
+        chain = chain_of(name, task, options.get(name, {}), config.offered)
+        methods[name] = method(chain_label(name), chain)
     return methods

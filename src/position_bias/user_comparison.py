@@ -154,6 +154,7 @@ def _config(
         "task": Sweep.of(subject, task),
         "methods": all_methods(task.kind) if options.methods is None else options.methods,
         "cures": cures,
+        "options": options.option or {},
         "strategy": given_fields(Strategy, options),
         "routers": ROUTERS,
         "text": options.text and str(options.text),

@@ -1,22 +1,28 @@
 """Every package's `reproduce`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from posbias.cli.options import (
+    CURE_OPTION_HELP,
     RESULTS,
     BackendOption,
     DataFolder,
     ResultsFolder,
     ScaleOption,
+    named_values,
     whole_numbers,
 )
 from posbias.console import say
 from posbias.errors import InputError, unknown
 from posbias.output_folder import check_results
+
+if TYPE_CHECKING:
+    from posbias.experiments.tables.scales import Scale
 
 RowOption = Annotated[
     list[str] | None, Option(help="Take only the rows whose label contains this. Repeatable.")
@@ -50,6 +56,7 @@ def reproduce_command(package: str) -> Callable[..., None]:
         methods: Annotated[
             str | None, Option(help="Add a row for each of these cures, as in FILE.py:CLASS.")
         ] = None,
+        option: Annotated[list[str] | None, Option(help=CURE_OPTION_HELP)] = None,
     ) -> None:
         """Make the paper's tables and figures, without Snakemake. Finished runs are reused."""
         check_results(results)
@@ -66,6 +73,7 @@ def reproduce_command(package: str) -> Callable[..., None]:
             model=model,
             methods=methods,
             stand_ins=stand_ins,
+            cure_options=named_values("--option", option or ()),
         )
 
     return reproduce
@@ -84,6 +92,7 @@ def reproduce_tables(
     model: str | None = None,
     methods: str | None = None,
     stand_ins: bool = False,
+    cure_options: Mapping[str, object] | None = None,
 ) -> None:
     from posbias.cures.registry import method_names
     from posbias.experiments.runs.run import Compute, Record, Run
@@ -105,7 +114,10 @@ def reproduce_tables(
         if not isinstance(loaded.configs[package], HasStandIns):
             raise InputError(f"the tables of {package} have no cheaper stand-in")
         loaded = loaded.with_stand_ins()
-    loaded = loaded.adapted(package, model, method_names(methods) if methods else ())
+    added = method_names(methods) if methods else []
+    if cure_options:
+        loaded = _with_cure_options(loaded, package, added, cure_options)
+    loaded = loaded.adapted(package, model, added)
     outputs = loaded.plan(package).outputs
     chosen = [output for output in outputs.values() if name in (None, output.name)]
     if methods:
@@ -138,3 +150,19 @@ def reproduce_tables(
             print(results / loaded.name / package / f"{output.name}.csv")
     if failure:
         raise failure
+
+
+def _with_cure_options(
+    scale: "Scale", package: str, methods: Sequence[str], given: Mapping[str, object]
+) -> "Scale":
+    """Under a name of its own, so that the tables of other options stay."""
+    from posbias.cli.cure_options import options_by_method
+    from posbias.experiments.tables.own_cures import WithOwnCures
+
+    config = scale.configs[package]
+    if not methods or not isinstance(config, WithOwnCures):
+        raise InputError("--option is for the cures that --methods adds to a table")
+    cures = options_by_method(given, methods, config.cures, getattr(config, "offered", {}))
+    words = [f"{key.rpartition(':')[2]}-{value}" for key, value in sorted(given.items())]
+    configs = scale.configs | {package: config.changed(cures=cures)}
+    return replace(scale, name="-".join([scale.name, *words]), configs=configs)
