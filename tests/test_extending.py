@@ -218,7 +218,7 @@ def test_a_key_follows_its_methods_code_but_neither_the_core_nor_a_files_place(t
         return [(kind, cures) for (old, kind, cures), (new, *_) in pairs if old != new]
 
     def edit_the_core_and_move_a_file(source):
-        for name in ("backends/http_client.py", "cures/registry.py", "tasks/key_values.py"):
+        for name in ("models/http_client.py", "cures/registry.py", "tasks/key_values.py"):
             edit(source / "posbias", name)
         (source / "lpes/curves.py").rename(source / "lpes/search/bezier.py")
         for file in (source / "lpes").rglob("*.py"):

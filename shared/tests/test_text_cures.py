@@ -23,7 +23,8 @@ from posbias.evaluation.sweep import Sweep
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.tasks.task import open_task
 
-LISTS = open_task(Sweep(model="tiny:llama", items=9, limit=6))
+SWEEP = Sweep(model="tiny:llama", items=9, limit=6)
+LISTS = open_task(SWEEP)
 
 
 def knowing(can_read):
@@ -41,7 +42,7 @@ def knowing(can_read):
                 else "no"
             )
 
-    return Subject(LISTS.settings, respond)
+    return Subject(SWEEP, respond)
 
 
 def fitted(cure, subject, folder):
@@ -90,13 +91,13 @@ def test_the_question_is_also_asked_first(template):
 def test_the_uniform_scale_is_the_best_on_the_search_split(tmp_path, monkeypatch):
     def best_near_point_seven(folder, subject, task, split, seed):
         assert (split, task.positions) == ("search", [1, 5, 9])
-        right = 10 - round(10 * min(1, abs(subject.patches[0].scales[0] - 0.7)))
+        right = 10 - round(10 * min(1, abs(subject.patches[0].rope_scales[0] - 0.7)))
         return Scores(items=9, guarded={1: "1" * right + "0" * (10 - right)})
 
     monkeypatch.setattr("posbias.evaluation.evaluate.evaluate_into", best_near_point_seven)
-    subject, cure = Subject(LISTS.settings), UniformScale()
+    subject, cure = Subject(SWEEP), UniformScale()
     found = Fitted(tmp_path, cure.fit(subject, LISTS, tmp_path, 0))
-    assert cure.apply(subject, found).patches[0].scales == (0.7,) * 3
+    assert cure.apply(subject, found).patches[0].rope_scales == (0.7,) * 3
 
 
 @torch.no_grad()
@@ -106,7 +107,7 @@ def test_the_uniform_scale_is_the_best_on_the_search_split(tmp_path, monkeypatch
 )
 def test_attention_scores_equal_those_of_two_whole_passes(family, changes, chat):
     model = tiny_model(family, **changes)
-    encoder = Subject(LISTS.settings, loaded=(model, tiny_tokenizer())).encoder(chat=chat)
+    encoder = Subject(SWEEP, loaded=(model, tiny_tokenizer())).encoder(chat=chat)
     items = tuple(map(Document, ("Rain fell.", "The </s> mill.", "x")))
     found = item_scores(model, encoder, prompt := Prompt("Which mill?", items))
 
@@ -130,7 +131,7 @@ def test_an_item_of_one_token_or_of_equal_scores_keeps_its_score():
 
 def test_attention_sort_puts_the_most_attended_item_at_the_best_position():
     curve = {"depths": [0, 1], "accuracy": [0, 100], "chat": False}
-    subject = AttentionSort().apply(Subject(LISTS.settings), Fitted(Path(), curve))
+    subject = AttentionSort().apply(Subject(SWEEP), Fitted(Path(), curve))
     prompt = LISTS.trial(next(LISTS.questions_in("test", 0)), 5).parts
     scores = item_scores(subject.loaded[0], subject.encoder(chat=False), prompt)
     assert subject.rewrite(prompt).items == tuple(prompt.items[n] for n in scores.argsort())
@@ -145,9 +146,7 @@ def test_after_top_k_the_order_is_learnt_among_the_items_that_stay(tmp_path):
 def test_attention_sort_refuses_a_question_that_comes_first(tmp_path):
     (template := tmp_path / "first.txt").write_text("Key: {key}\n{formatted_kv_records}")
     with pytest.raises(InputError, match="the question follows the items"):
-        AttentionSort().fit(
-            Subject(LISTS.settings), LISTS.changed(template=str(template)), tmp_path, 0
-        )
+        AttentionSort().fit(Subject(SWEEP), LISTS.changed(template=str(template)), tmp_path, 0)
 
 
 def test_items_that_are_joined_into_one_text_keep_their_titles():

@@ -5,8 +5,7 @@ import json
 import pytest
 import torch
 
-from posbias.cures.moice_hooks import moice, new_routers
-from posbias.cures.moice_training import imbalance, train_routers
+from posbias.cures.moice_hooks import imbalance, moice, new_routers, train_routers
 from posbias.errors import InputError
 from posbias.models.encoding import PromptEncoder
 from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer

@@ -9,9 +9,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import Cache, PreTrainedModel
 
 from posbias.rope.angles import SeveralBases, has_kinds, with_base
-from posbias.rope.heads import Inputs
+from posbias.rope.heads import Arguments, Inputs
 from posbias.rope.hooks import Demands, RopePatch, patching, replace_tables
 from posbias.rope.miniature import TOKENS, Unsupported, is_close, outputs, tried_on_a_miniature
 
@@ -21,7 +22,7 @@ _PER_ROW = ("input_ids", "inputs_embeds", "attention_mask", "position_ids")
 
 @dataclass
 class _RunsAsHeads:
-    cache: Any
+    cache: Cache
     runs: int
 
     def update(self, keys: Tensor, values: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, ...]:
@@ -31,14 +32,14 @@ class _RunsAsHeads:
         return tuple(t.unflatten(1, (self.runs, -1)).flatten(0, 1) for t in whole)
 
 
-def attention_buckets(model: Any, ratios: tuple[float, ...] = RATIOS) -> RopePatch:
+def attention_buckets(model: PreTrainedModel, ratios: tuple[float, ...] = RATIOS) -> RopePatch:
     """As in the authors' code, a run's confidence is its top logit, and logits are mixed."""
     check_buckets(model.config)
     return _install(model, ratios)
 
 
 @tried_on_a_miniature("Attention Buckets")
-def check_buckets(model: Any) -> None:
+def check_buckets(model: PreTrainedModel) -> None:
     """Two runs under one other base must give that base's logits, also from a cache."""
     decoder, stock = model.get_decoder(), outputs(model)
     if has_kinds(decoder.rotary_emb):
@@ -54,10 +55,10 @@ def check_buckets(model: Any) -> None:
         raise Unsupported("is not supported, since its runs cannot share a cache")
 
 
-def _install(model: Any, ratios: tuple[float, ...]) -> RopePatch:
+def _install(model: PreTrainedModel, ratios: tuple[float, ...]) -> RopePatch:
     runs = len(ratios)
 
-    def repeat_rows(_: nn.Module, args: Any, inputs: Inputs) -> tuple[Any, Inputs]:
+    def repeat_rows(_: nn.Module, args: Arguments, inputs: Inputs) -> tuple[Arguments, Inputs]:
         given = {name: inputs[name] for name in _PER_ROW if inputs.get(name) is not None}
         rows = max(map(len, given.values()))  # position ids may have one row for all
         for name, tensor in given.items():
@@ -68,11 +69,11 @@ def _install(model: Any, ratios: tuple[float, ...]) -> RopePatch:
         ids = position_ids[::runs].expand(len(states) // runs, -1)
         return tuple(table.flatten(0, 1) for table in bases(states, ids))
 
-    def fold_cache(_: nn.Module, args: Any, inputs: Inputs) -> tuple[Any, Inputs]:
+    def fold_cache(_: nn.Module, args: Arguments, inputs: Inputs) -> tuple[Arguments, Inputs]:
         cache = inputs.get("cache")
         return args, inputs if cache is None else inputs | {"cache": _RunsAsHeads(cache, runs)}
 
-    def mix(_: nn.Module, args: Any, logits: Tensor) -> Tensor:
+    def mix(_: nn.Module, args: Arguments, logits: Tensor) -> Tensor:
         by_run = logits.unflatten(0, (-1, runs)).float()  # [batch, runs, tokens, vocabulary]
         return (by_run.amax(-1, keepdim=True).softmax(dim=1) * by_run).sum(dim=1)
 

@@ -54,7 +54,7 @@ class Cure(Settings):
         raise NotImplementedError
 
     @property
-    def is_fitted(self) -> bool:
+    def needs_fitting(self) -> bool:
         return type(self).fit is not Cure.fit
 
     def obstacle(self, subject: "Subject") -> str | None:

@@ -7,10 +7,10 @@ mostly show the model's position bias, which the empty question cancels.
 from copy import deepcopy
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import Cache, PreTrainedModel
 
 from posbias.models.attention import giving_attention_weights
 from posbias.models.encoding import PromptEncoder
@@ -19,13 +19,15 @@ from posbias.tasks.prompts import Prompt
 NO_QUESTION = "N/A"
 
 
-def ranked_by_attention(model: Any, encoder: PromptEncoder, prompt: Prompt) -> list[int]:
+def ranked_by_attention(
+    model: PreTrainedModel, encoder: PromptEncoder, prompt: Prompt
+) -> list[int]:
     """The items' indices, the best first."""
     return (-item_scores(model, encoder, prompt)).argsort(stable=True).tolist()
 
 
 @torch.inference_mode()
-def item_scores(model: Any, encoder: PromptEncoder, prompt: Prompt) -> Tensor:
+def item_scores(model: PreTrainedModel, encoder: PromptEncoder, prompt: Prompt) -> Tensor:
     """[items]. The instruction and the items are read once, and each question on top of them."""
     start, *items, tail = token_parts(encoder, prompt)
     empty_tail = token_parts(encoder, replace(prompt, question=NO_QUESTION))[-1]
@@ -50,7 +52,7 @@ def token_parts(encoder: PromptEncoder, prompt: Prompt) -> list[list[int]]:
     return [start, *map(ids, items), ids(after) + ids(closing, False)]
 
 
-def _received(model: Any, cache: Any, tail: list[int], head: int) -> Tensor:
+def _received(model: PreTrainedModel, cache: Cache, tail: list[int], head: int) -> Tensor:
     """[head]: the mean over the tail's tokens, summed over layers and heads."""
     tokens = torch.tensor([tail], device=model.device)
     with giving_attention_weights(model):

@@ -61,24 +61,26 @@ class MoICE(Cure):
         )
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
-        from posbias.cures.moice_hooks import save_routers
-        from posbias.cures.moice_training import train_routers
+        from posbias.cures.moice_hooks import save_routers, train_routers
         from posbias.evaluation.trials import Trials
         from posbias.training.objective import response_examples
 
-        recipe, random = self.routers.recipe, Random(seed)
+        random = Random(seed)
         if self.routers.conversations:
             encoder = subject.encoder(chat=bool(subject.tokenizer.chat_template))
             exchanges = _exchanges(Path(self.routers.conversations), encoder, random)
             pairs = list(islice(exchanges, self._examples))
         else:  # each question once, at a random one of the task's positions
             trials = Trials(task.changed(limit=self._examples), seed, "search", subject)
-            encoder, chosen = trials.encoder, map(random.choice, trials.by_question())
+            encoder = trials.encoder
+            chosen = map(random.choice, trials.by_question())
             pairs = [(trial.prompt, trials.ideal_response(trial)) for trial in chosen]
 
-        examples, top_k = response_examples(encoder, pairs), self.routers.top_k
+        examples = response_examples(encoder, pairs)
         with subject.model() as model:
-            routers, losses = train_routers(model, examples, recipe, folder, seed=seed, top_k=top_k)
+            routers, losses = train_routers(
+                model, examples, self.routers.recipe, folder, seed=seed, top_k=self.routers.top_k
+            )
         save_routers(folder / ROUTERS_FILE, routers)
         return {"examples": len(examples), "losses": losses}
 

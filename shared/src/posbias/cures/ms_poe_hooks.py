@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 from transformers.cache_utils import DynamicLayer
 
 from posbias.errors import InputError
 from posbias.rope.angles import rotate
 from posbias.rope.families import check_heads
-from posbias.rope.heads import Inputs, scale_heads
+from posbias.rope.heads import Arguments, Inputs, scale_heads
 from posbias.rope.hooks import Demands, RopePatch, patching
 
 PLAIN_LAYERS = 2
@@ -28,7 +29,7 @@ class _ChosenScales(DynamicLayer):
         pass
 
 
-def ms_poe(model: Any, lowest: float = 1.2, highest: float = 1.8) -> RopePatch:
+def ms_poe(model: PreTrainedModel, lowest: float = 1.2, highest: float = 1.8) -> RopePatch:
     """A prompt must be read in one pass, and padded on the left."""
     check_heads(model.config)
     chosen: dict[int, Tensor] = {}
@@ -46,7 +47,7 @@ def ms_poe(model: Any, lowest: float = 1.2, highest: float = 1.8) -> RopePatch:
         chosen[layer] = steps[order.argsort()]
         return chosen[layer]
 
-    def remember(_: nn.Module, args: Any, output: Any) -> None:
+    def remember(_: nn.Module, args: Arguments, output: Any) -> None:
         if chosen and output.cache is not None:
             scales = torch.stack([s.to(model.device) for s in chosen.values()], dim=1)[:, None]
             layers = output.cache.layers

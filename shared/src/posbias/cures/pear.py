@@ -90,8 +90,8 @@ class PEAR(Cure):
             draw = partial(repeated_tokens, subject, self.batch_size, self.tokens, random)
             batches = [draw().to(model.device) for _ in range(self.steps)]
             factors, losses = train_factors(model, heads, batches, self.learning_rate, once)
-        found = [(*head, factor) for head, factor in zip(heads, factors, strict=True)]
-        return Factors(shape=mean.shape, heads=found, losses=losses).model_dump(mode="json")
+        found = [[*head, factor] for head, factor in zip(heads, factors, strict=True)]
+        return {"shape": list(mean.shape), "heads": found, "losses": losses}
 
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
         factors = validate(Factors, fitted.result, lambda keys: f"{fitted.folder}: PEAR's factors")

@@ -23,13 +23,13 @@ class Treatment(Settings):
     fitted_on: Sweep | None = None
 
     @classmethod
-    def of(cls, name: str, sweep: Sweep, **options: Any) -> "Treatment":
+    def of(cls, name: str, sweep: Sweep, **options: object) -> "Treatment":
         cure = validate(CURES.load(name), options, lambda keys: name)
-        fitted_on = cure.fitting_task(sweep) if cure.is_fitted else None
+        fitted_on = cure.fitting_task(sweep) if cure.needs_fitting else None
         return cls(name=name, options=cure.model_dump(mode="json"), fitted_on=fitted_on)
 
     @classmethod
-    def among(cls, name: str, sweep: Sweep, offered: Mapping[str, Any]) -> "Treatment":
+    def among(cls, name: str, sweep: Sweep, offered: Mapping[str, object]) -> "Treatment":
         """With those of the `offered` options that the cure has."""
         fields = CURES.load(name).model_fields
         return cls.of(name, sweep, **{key: offered[key] for key in fields if key in offered})
@@ -48,7 +48,7 @@ class Treatment(Settings):
 
 
 def chain_of(
-    method: str, sweep: Sweep, options: Mapping[str, Any], offered: Mapping[str, Any]
+    method: str, sweep: Sweep, options: Mapping[str, object], offered: Mapping[str, object]
 ) -> tuple[Treatment, ...]:
     """A method is one cure, or several with + between them, each fitted on those before it.
 

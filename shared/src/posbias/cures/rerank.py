@@ -30,7 +30,7 @@ REMEMBERED_QUESTIONS = 256  # a question comes again at each position, and for e
 class Rerank(Reorder):
     """`top-k` and then `reorder`, both by the cross-encoder's ranking."""
 
-    complexity = None
+    complexity = None  # type: ignore[assignment]
 
     ranker: str = Field("cross-encoder/ms-marco-MiniLM-L6-v2", min_length=1)  # or a folder
 

@@ -2,9 +2,9 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
 
 from safetensors import SafetensorError, safe_open
+from transformers import PreTrainedModel
 
 from posbias.errors import InputError
 from posbias.models.identity import ADAPTER_WEIGHTS
@@ -18,7 +18,7 @@ def adapted_names(folder: str) -> set[str]:
         raise InputError(f"{Path(folder, ADAPTER_WEIGHTS)}: cannot be loaded: {error}") from None
 
 
-def merged(base: Any, folder: str) -> Any:
+def merged(base: PreTrainedModel, folder: str) -> PreTrainedModel:
     from peft import PeftModel, get_peft_model_state_dict
 
     try:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 
 @contextmanager
-def giving_attention_weights(model: Any) -> Iterator[None]:
+def giving_attention_weights(model: PreTrainedModel) -> Iterator[None]:
     """Only the eager implementation answers `output_attentions`."""
     usual = model.config._attn_implementation
     model.set_attn_implementation("eager")
@@ -20,7 +20,7 @@ def giving_attention_weights(model: Any) -> Iterator[None]:
 
 
 @torch.inference_mode()
-def last_attention(model: Any, ids: list[int]) -> Tensor:
+def last_attention(model: PreTrainedModel, ids: list[int]) -> Tensor:
     """[tokens]: the mean over heads and layers."""
     decoder, tokens = model.get_decoder(), torch.tensor([ids], device=model.device)
     cache = decoder(input_ids=tokens[:, :-1], use_cache=True).cache

@@ -5,7 +5,6 @@ transformers' own cache copies itself for every new token, and for every row tha
 
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -53,7 +52,7 @@ class _Window(DynamicLayer):
         self._parts = [buffer[self._place] for buffer in buffers or ()]
 
     def update(
-        self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any
+        self, key_states: Tensor, value_states: Tensor, *_: object, **__: object
     ) -> tuple[Tensor, Tensor]:
         new = [key_states, value_states]
         if not self._parts:

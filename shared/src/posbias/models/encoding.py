@@ -16,7 +16,7 @@ from posbias.models.reasoning import CLOSE, OPEN, with_think_tags
 from posbias.tasks.prompts import Prompt
 
 if TYPE_CHECKING:
-    from transformers import BatchEncoding
+    from transformers import BatchEncoding, PreTrainedConfig, PreTrainedTokenizerBase
 
 # Some chat templates print today's date. They get the one that Llama 3.1's has built in, from a
 # macro, since transformers hands no function to a template.
@@ -39,7 +39,7 @@ def plain_prompt(system: str | None, prompt: str) -> str:
     return f"{system}\n\n{prompt}" if system else prompt
 
 
-def context_limit(config: Any) -> int | None:
+def context_limit(config: "PreTrainedConfig") -> int | None:
     """RoPE scaling is often switched on without raising max_position_embeddings."""
     config = config.get_text_config()
     if not (stated := getattr(config, "max_position_embeddings", None)):
@@ -67,17 +67,17 @@ class PromptEncoder:
     chat: bool  # wrap each prompt as one user turn
     limit: int | None  # the model's context length
     system: str | None = None  # without chat, it is the prompt's first paragraph
-    template_arguments: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    template_arguments: Mapping[str, object] = field(default_factory=dict, hash=False)
 
     @classmethod
     def for_model(
         cls,
-        tokenizer: Any,
-        config: Any,
+        tokenizer: "PreTrainedTokenizerBase",
+        config: "PreTrainedConfig",
         *,
         chat: bool,
         system: str | None = None,
-        template_arguments: Mapping[str, Any] | None = None,
+        template_arguments: Mapping[str, object] | None = None,
     ) -> "PromptEncoder":
         if chat and not tokenizer.chat_template:
             raise InputError("the model has no chat template; turn chat off")

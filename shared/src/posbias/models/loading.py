@@ -7,6 +7,7 @@ from typing import Any
 import torch
 import transformers
 from safetensors import SafetensorError
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from posbias.errors import InputError
 from posbias.models.adapters import adapted_names, merged
@@ -24,10 +25,10 @@ from posbias.models.sentencepiece_files import order_merges_by_score, was_conver
 from posbias.models.stored import read_rows
 from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 
-MOST_OF_A_CARD = 0.7  # for weights and one prompt's cache; activations need the rest
+MOST_OF_A_GPU = 0.7  # for weights and one prompt's cache; activations need the rest
 
 
-def load_config(model: str, revision: str | None = None) -> Any:
+def load_config(model: str, revision: str | None = None) -> PreTrainedConfig:
     """Of the language model, also where that is part of a multimodal one."""
     model, revision = base_of(model, revision)
     if model.startswith(TINY):
@@ -35,7 +36,7 @@ def load_config(model: str, revision: str | None = None) -> Any:
     return _pretrained(transformers.AutoConfig, model, revision).get_text_config()
 
 
-def load_tokenizer(model: str, revision: str | None = None) -> Any:
+def load_tokenizer(model: str, revision: str | None = None) -> PreTrainedTokenizerBase:
     if not Path(model, "tokenizer_config.json").is_file():  # an adapter may bring its own
         model, revision = base_of(model, revision)
     if model.startswith(TINY):
@@ -77,7 +78,7 @@ def _load_weights(
     dtype: str,
     cache_bytes: float,
     multimodal: bool = False,
-) -> Any:
+) -> PreTrainedModel:
     """Unless `multimodal`, just the language model, wherever transformers can load that alone."""
     if model.startswith(TINY):
         return tiny_model(model.removeprefix(TINY), dtype=dtype).to(device)
@@ -99,7 +100,7 @@ def _load_weights(
     return loaded
 
 
-def load_classifier(model: str, revision: str | None, device: torch.device) -> Any:
+def load_classifier(model: str, revision: str | None, device: torch.device) -> PreTrainedModel:
     """A model that scores a text, such as a cross-encoder."""
     loaded, report = _pretrained(
         transformers.AutoModelForSequenceClassification,
@@ -124,7 +125,7 @@ def stored_rows(model: str, revision: str | None, name: str, rows: slice) -> tor
     return None if model.startswith(TINY) else read_rows(model, revision, name, rows)
 
 
-def count_weights(config: Any) -> int:
+def count_weights(config: PreTrainedConfig) -> int:
     causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     kind: Any = transformers.AutoModelForCausalLM if causal else transformers.AutoModel
     with torch.device("meta"):
@@ -159,20 +160,20 @@ def choose_dtype(name: str, device: torch.device) -> str:
     return "bfloat16" if native else "float32"
 
 
-def _refuse_overflow(head: torch.nn.Module, _: Any, logits: torch.Tensor) -> None:
+def _refuse_overflow(head: torch.nn.Module, _: object, logits: torch.Tensor) -> None:
     if not head.training:
         check_finite(logits)
 
 
 def _placement(
     model: str, revision: str | None, device: torch.device | None, dtype: str, cache_bytes: float
-) -> Any:
-    """A model too large for one card, with its cache, is spread over all, unless one was named."""
+) -> torch.device | str | None:
+    """A model too large for one GPU, with its cache, is spread over all, unless one was named."""
     if device != torch.device("cuda") or torch.cuda.device_count() < 2:
         return device
     size = count_weights(load_config(model, revision)) * getattr(torch, dtype).itemsize
     size += cache_bytes
-    return "auto" if size > MOST_OF_A_CARD * torch.cuda.mem_get_info()[1] else device
+    return "auto" if size > MOST_OF_A_GPU * torch.cuda.mem_get_info()[1] else device
 
 
 def _pretrained(kind: Any, model: str, revision: str | None, **options: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from posbias.errors import InputError
 from posbias.models.interface import NOT_FINITE
@@ -17,7 +18,7 @@ LIKE_LLAMA = ("llama", "mistral", "qwen2", "qwen3")
 
 @dataclass
 class Batch:
-    model: Any
+    model: PreTrainedModel
     mask: Tensor  # [rows, tokens read]; 0 is padding
     prompts: list[int]  # which of the prompts each row holds
     cache: Any = None
@@ -58,7 +59,7 @@ def check_finite(logits: Tensor) -> None:
         raise InputError(NOT_FINITE)
 
 
-def _skipping_top_mlp(model: Any) -> AbstractContextManager[Any]:
+def _skipping_top_mlp(model: PreTrainedModel) -> AbstractContextManager[object]:
     """Its output reaches no key or value, so only the last token needs it."""
     if model.config.model_type not in LIKE_LLAMA or reads_alone(model):
         return nullcontext()
@@ -76,7 +77,7 @@ def padded(rows: list[list[int]], side: str, device: torch.device) -> tuple[Tens
     return stack(ids), stack([torch.ones_like(row) for row in ids])
 
 
-def plain_prefill(model: Any, prompts: list[list[int]]) -> tuple[Batch, Tensor]:
+def plain_prefill(model: PreTrainedModel, prompts: list[list[int]]) -> tuple[Batch, Tensor]:
     """The batch, and the logits after each prompt: [rows, vocabulary]."""
     ids, mask = padded(prompts, "left", model.device)
     batch = Batch(model, mask, list(range(len(prompts))))

@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+
+from torch import Tensor
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from posbias.errors import InputError
 from posbias.files import check_format, digest, read_json, write_json
@@ -22,13 +24,13 @@ class ScalesFile:
     scales: tuple[float, ...]
     made_for: dict[str, str] | None  # a model's name and signature; None: any model
 
-    def check_layers(self, config: Any) -> None:
+    def check_layers(self, config: PreTrainedConfig) -> None:
         if len(self.scales) != (layers := config.get_text_config().num_hidden_layers):
             raise InputError(
                 f"{self.path}: {len(self.scales)} scales do not fit a model of {layers} layers"
             )
 
-    def check_model(self, model: Any) -> None:
+    def check_model(self, model: PreTrainedModel) -> None:
         self.check_layers(model.config)
         self._check_signature(lambda: model_signature(model))
 
@@ -67,18 +69,18 @@ def read_scales(path: Path) -> ScalesFile:
     return ScalesFile(path, tuple(map(float, scales)), made_for)
 
 
-def write_scales_for(source: Source, path: Path, scales: Sequence[float], **more: Any) -> None:
+def write_scales_for(source: Source, path: Path, scales: Sequence[float], **more: object) -> None:
     made_for = {"name": source.model, "signature": stored_signature(source.model, source.revision)}
     write_json(path, {"format": FORMAT, "scales": list(scales), "made_for": made_for, **more})
 
 
-def model_signature(model: Any) -> str:
+def model_signature(model: PreTrainedModel) -> str:
     """The same for a copy under another name, in another precision or with quantised layers.
 
     Signs survive any rounding, and fine-tuning flips some. Embeddings are not quantised, and
     the first tokens are often unused, so rows from a quarter of the way down are taken.
     """
-    embeddings = model.get_input_embeddings().weight.detach()
+    embeddings = model.get_input_embeddings().get_parameter("weight").detach()
     return _signature(model.config, embeddings[_signed_rows(model.config)])
 
 
@@ -90,12 +92,12 @@ def stored_signature(model: str, revision: str | None) -> str:
     return _signature(config, rows)
 
 
-def _signed_rows(config: Any) -> slice:
+def _signed_rows(config: PreTrainedConfig) -> slice:
     size = config.get_text_config().vocab_size
     return slice(size // 4, min(size, size // 4 + SIGNED_TOKENS))
 
 
-def _signature(config: Any, rows: Any) -> str:
+def _signature(config: PreTrainedConfig, rows: Tensor) -> str:
     config = config.get_text_config()
     signs = rows.signbit().cpu().numpy().tobytes()
     rope = getattr(config, "rope_parameters", None) or {}

@@ -24,19 +24,20 @@ from posbias.tasks.prompts import Prompt
 
 if TYPE_CHECKING:
     import torch
+    from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
     from posbias.models.transformers_backend import TransformersBackend
 
 Rewrite = Callable[[Prompt], Prompt]
 Complete = Callable[[Iterable[str], Decoding], Iterator[Completion]]  # as `Backend.generate`
 # Puts a backend's model under one scale a layer, for the length of a `with` block.
-Rescale = Callable[[Sequence[float]], AbstractContextManager[Any]]
+Rescale = Callable[[Sequence[float]], AbstractContextManager[object]]
 
 
 class Patch(NamedTuple):
     install: Install
-    identity: Any  # plain values, for the keys of stored answers
-    scales: tuple[float, ...] | None = None  # one a layer, if that is all there is to it
+    identity: object  # plain values, for the keys of stored answers
+    rope_scales: tuple[float, ...] | None = None  # one a layer, if that is all there is to it
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,13 @@ class Subject:
     devices: str = "auto"  # one, or several with commas for work that can be spread
     nodes: int = 1
     batch_size: int = 64
-    loaded: tuple[Any, Any] | None = None  # a caller's model and tokenizer
+    loaded: "tuple[PreTrainedModel, PreTrainedTokenizerBase] | None" = None  # a caller's
     cache_bytes: float = 0  # of its longest prompt, if known; the model may then need more GPUs
 
     patches: tuple[Patch, ...] = ()
     rewrites: tuple[Rewrite, ...] = ()
     answer: Answer | None = None  # gets the prompts after `rewrites`. None: one call for each
-    reported: Mapping[str, Any] = field(default_factory=dict)  # stored beside its scores
+    reported: Mapping[str, object] = field(default_factory=dict)  # stored beside its scores
 
     def rewritten(self, rewrite: Rewrite) -> Self:
         """It reads every prompt as `rewrite` changes it."""
@@ -79,7 +80,7 @@ class Subject:
             install = partial(install_reading_alone, install)
         return replace(self, patches=(*self.patches, Patch(install, identity)))
 
-    def scaled(self, scales: Sequence[float], identity: Any = None) -> Self:
+    def scaled(self, scales: Sequence[float], identity: object = None) -> Self:
         """In each layer, RoPE takes position p for p / that layer's scale."""
         import torch
 
@@ -123,13 +124,13 @@ class Subject:
         return choose_device(self.devices.partition(",")[0].strip())
 
     @cached_property
-    def config(self) -> Any:
+    def config(self) -> "PreTrainedConfig":
         from posbias.models.loading import load_config
 
         return self.loaded[0].config if self.loaded else load_config(*self._name)
 
     @cached_property
-    def tokenizer(self) -> Any:
+    def tokenizer(self) -> "PreTrainedTokenizerBase":
         from posbias.models.loading import load_tokenizer
 
         return self.loaded[1] if self.loaded else load_tokenizer(*self._name)
@@ -147,25 +148,31 @@ class Subject:
             return "transformers, since vLLM loads only folders and models of the Hub"
         if self.backend == "vllm" and is_adapter(self.source.model):
             return "transformers, since the model is an adapter"
-        if self.backend == "vllm" and [bool(p.scales) for p in self.patches] not in ([], [True]):
+        only_scales = len(self.patches) <= 1 and all(patch.rope_scales for patch in self.patches)
+        if self.backend == "vllm" and not only_scales:
             return "transformers, since vLLM can apply only a scale for each layer"
         return self.backend
 
     @property
-    def answerer(self) -> list[Any]:
+    def answerer(self) -> list[object]:
         """Names the weights or the server, for the keys of stored answers."""
-        named: list[Any] = [self.source.model]
+        named: list[object] = [self.source.model]
         if isinstance(self.backend, Server):
             named += self.backend.identity
         elif self.has_weights and not self.loaded:  # the others' answers are not kept
             named = [model_fingerprint(*self._name), self.source.dtype]
-            named += ["vllm"] * (self.backend_name == "vllm")  # its rounding differs
-        return named + [self._wording] * any(self._wording.values())
+            if self.backend_name == "vllm":  # its rounding differs
+                named.append("vllm")
+        if any(self._wording.values()):
+            named.append(self._wording)
+        return named
 
     def encoder(self, *, chat: bool) -> PromptEncoder:
         return PromptEncoder.for_model(self.tokenizer, self.config, chat=chat, **self._wording)
 
-    def backend_on(self, model: Any, *, chat: bool, **options: Any) -> "TransformersBackend":
+    def backend_on(
+        self, model: "PreTrainedModel", *, chat: bool, **options: Any
+    ) -> "TransformersBackend":
         """For a caller that needs the loaded model too."""
         from posbias.models.transformers_backend import TransformersBackend
 
@@ -189,7 +196,7 @@ class Subject:
         return call(prompts, decoding)
 
     @contextmanager
-    def model(self) -> Iterator[Any]:
+    def model(self) -> Iterator["PreTrainedModel"]:
         """The transformers model, under its patches."""
         from posbias.models.cpu import computing_on
         from posbias.models.loading import load_model
@@ -216,7 +223,7 @@ class Subject:
         elif self.backend_name == "vllm":
             with self._vllm(chat=chat, scaled=bool(self.patches)) as engine:
                 for patch in self.patches:
-                    engine.set_scales(patch.scales)
+                    engine.set_scales(patch.rope_scales)
                 yield engine
         else:
             with self.model() as model:

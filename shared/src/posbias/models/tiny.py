@@ -1,10 +1,9 @@
 """Tiny random models that take the real code path, for the smoke scale and for tests."""
 
-from typing import Any
-
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 BOS, EOS = "<s>", "</s>"
 CHAT_TEMPLATE = (
@@ -13,7 +12,7 @@ CHAT_TEMPLATE = (
 )
 
 
-def tiny_tokenizer() -> Any:
+def tiny_tokenizer() -> PreTrainedTokenizerBase:
     """One token a byte. As in many real ones, both it and its chat template add BOS."""
     symbols = [BOS, EOS, *sorted(pre_tokenizers.ByteLevel.alphabet())]
     tokenizer = Tokenizer(models.BPE({symbol: n for n, symbol in enumerate(symbols)}, []))
@@ -25,7 +24,7 @@ def tiny_tokenizer() -> Any:
     )
 
 
-def tiny_config(family: str, **changes: Any) -> Any:
+def tiny_config(family: str, **changes: object) -> PreTrainedConfig:
     """`family` may end in a number of layers, as in llama:8."""
     family, _, layers = family.partition(":")
     sizes = {
@@ -45,7 +44,9 @@ def tiny_config(family: str, **changes: Any) -> Any:
     return transformers.AutoConfig.for_model(family, **(sizes | changes))
 
 
-def tiny_model(family: str, *, seed: int = 0, dtype: str = "float32", **changes: Any) -> Any:
+def tiny_model(
+    family: str, *, seed: int = 0, dtype: str = "float32", **changes: object
+) -> PreTrainedModel:
     config = tiny_config(family, **changes)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

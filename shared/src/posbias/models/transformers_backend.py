@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from functools import cache, partial
-from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from posbias.models.cpu import computing_on
 from posbias.models.encoding import PromptEncoder
@@ -30,14 +30,14 @@ class TransformersBackend:
 
     def __init__(
         self,
-        model: Any,
-        tokenizer: Any,
+        model: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
         *,
         chat: bool = False,
         batch_size: int = 64,
         share_prefixes: bool = True,
         system: str | None = None,
-        template_arguments: Mapping[str, Any] | None = None,
+        template_arguments: Mapping[str, object] | None = None,
     ) -> None:
         self.notes: list[str] = []
         self._model = model
@@ -60,7 +60,8 @@ class TransformersBackend:
             return
         room = decoding.max_new_tokens
         pairs = ((self._encoder.encode(prompt, room), [0] * room) for prompt in prompts)
-        shared, first = SharedPrefill(), 0
+        shared = SharedPrefill()
+        first = 0
         with computing_on(self._model.device):
             for group in self._groups(pairs):
                 yield from self._decode(group, shared, decoding, first)
@@ -145,9 +146,8 @@ class TransformersBackend:
 
     def _prefill(self, group: list[Pair], shared: SharedPrefill) -> tuple[Batch, Tensor]:
         prompts = [prompt for prompt, _ in group]
-        if (
-            self._dynamic
-        ):  # it keeps the frequencies of its longest input until it reads a short one
+        # Dynamic RoPE keeps the frequencies of its longest input until it reads a short one.
+        if self._dynamic:
             plain_prefill(self._model, [prompts[0][:1]])
         # Sharing keeps a copy of the last prompt, for which a very long one leaves no room.
         if self._is_sharing and sum(map(len, group[-1])) <= self._cache_tokens():
@@ -178,12 +178,14 @@ class TransformersBackend:
 
     def _cache_tokens(self) -> int:
         """How many tokens' keys and values fit."""
-        model, config = self._model, self._model.config.get_text_config()
+        model = self._model
+        config = model.config.get_text_config()
         budget = HOST_CACHE_BYTES
         if (device := model.device).type == "cuda":  # what torch keeps for reuse is free too
             kept = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
             budget = (torch.cuda.mem_get_info(device)[0] + kept) // 2
-        demands, width = demands_of(model), config.hidden_size
+        demands = demands_of(model)
+        width = config.hidden_size
         # Without sharing a batch is read in one pass, whose activations need the difference.
         if self._is_sharing and config.model_type in LIKE_LLAMA and not demands.keys_for_each_head:
             width = config.num_key_value_heads * model.get_decoder().layers[0].self_attn.head_dim

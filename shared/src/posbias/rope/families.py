@@ -1,9 +1,9 @@
 """Which models a RoPE method works on. Each check takes a config, and needs no weights."""
 
 from contextlib import ExitStack
-from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 
 from posbias.rope.angles import has_kinds
 from posbias.rope.heads import scale_heads
@@ -14,7 +14,7 @@ POSITIONS = torch.arange(TOKENS.numel())
 
 
 @tried_on_a_miniature("RoPE scales")
-def check_family(model: Any) -> None:
+def check_family(model: PreTrainedModel) -> None:
     """For a scale per layer, which every other method presupposes."""
     decoder, layers = model.get_decoder(), model.config.num_hidden_layers
     stock, stretched = outputs(model), outputs(model, 3 * POSITIONS)
@@ -38,13 +38,13 @@ def check_family(model: Any) -> None:
 
 
 @tried_on_a_miniature("Another RoPE base")
-def check_base(model: Any) -> None:
+def check_base(model: PreTrainedModel) -> None:
     if has_kinds(model.get_decoder().rotary_emb):
         raise Unsupported("has a base for each kind of layer")
 
 
 @tried_on_a_miniature("A method that rotates each head in its own way")
-def check_heads(model: Any) -> None:
+def check_heads(model: PreTrainedModel) -> None:
     """For scales per head, Ms-PoE and MoICE."""
     decoder, scales = model.get_decoder(), torch.full((1, model.config.num_attention_heads), 1 / 3)
     if any(name.endswith(("q_norm", "q_layernorm")) for name, _ in decoder.named_modules()):

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from posbias.rope.angles import rotate, table_maker
 
+Arguments = tuple[object, ...]  # a module's positional ones, which hooks hand on
 Inputs = dict[str, Any]  # an attention module's keyword arguments
 # Plain queries and keys, each [batch, tokens, heads, head size] → both rotated.
 Turn = Callable[[Tensor, Tensor, Inputs], tuple[Tensor, Tensor]]
@@ -30,19 +31,19 @@ def turn_heads(
     def split(projected: Tensor) -> Tensor:
         return projected.unflatten(-1, (-1, attention.head_dim))
 
-    def prepare(_: nn.Module, args: Any, inputs: Inputs) -> tuple[Any, Inputs]:
+    def prepare(_: nn.Module, args: Arguments, inputs: Inputs) -> tuple[Arguments, Inputs]:
         now["inputs"] = inputs
         one = inputs["position_embeddings"][0].new_ones(1, 1, 1)
         return args, {**inputs, "position_embeddings": (one, torch.zeros_like(one))}
 
     # `turn` needs the keys, which are projected second. So the module gets an empty tensor for
     # its queries, and that is filled before it is first read.
-    def hold_queries(_: nn.Module, args: Any, queries: Tensor) -> Tensor:
+    def hold_queries(_: nn.Module, args: Arguments, queries: Tensor) -> Tensor:
         now["queries"] = split(queries)
         now["slot"] = queries.new_empty(*queries.shape[:2], query_copies * queries.shape[2])
         return now["slot"]
 
-    def turn_both(_: nn.Module, args: Any, keys: Tensor) -> Tensor:
+    def turn_both(_: nn.Module, args: Arguments, keys: Tensor) -> Tensor:
         queries, keys = turn(now.pop("queries"), split(keys), now.pop("inputs"))
         now.pop("slot").copy_(queries.flatten(2))
         return keys.flatten(2)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 from torch import nn
+from transformers import PreTrainedModel
 
 from posbias.errors import InputError
 from posbias.rope.families import check_family
@@ -38,12 +39,12 @@ class RopePatch:
         self.remove()
 
 
-def is_patched(model: Any) -> bool:
+def is_patched(model: PreTrainedModel) -> bool:
     return model.get_decoder() in _patched
 
 
 @contextmanager
-def patching(model: Any, demands: Demands) -> Iterator[ExitStack]:
+def patching(model: PreTrainedModel, demands: Demands) -> Iterator[ExitStack]:
     """Collects hooks, and removes them on leaving unless `pop_all` has handed them on."""
     check_family(model.config)
     decoder = model.get_decoder()
@@ -64,5 +65,5 @@ def replace_tables(decoder: Any, tables: Callable[..., Any], undo: ExitStack) ->
     )
 
 
-def demands_of(model: Any) -> Demands:
+def demands_of(model: PreTrainedModel) -> Demands:
     return _patched.get(model.get_decoder(), Demands())

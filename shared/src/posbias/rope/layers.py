@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from posbias.errors import InputError
 from posbias.rope.angles import Tables, has_kinds, table_maker
-from posbias.rope.heads import Inputs
+from posbias.rope.heads import Arguments, Inputs
 
 # Up to here a table costs only its calls, so one call makes those of all layers. That is the
 # case in decoding. For a long prompt it would just take memory.
@@ -49,7 +49,9 @@ def scale_layers(decoder: Any, scales: Tensor, undo: ExitStack, rotary: Any = No
     # For each kind of table: the stock cos of the pass under way, and all layers' cos and sin.
     ready: dict[object, tuple[Tensor, list[Tables]]] = {}
 
-    def swap(layer: RotatedLayer, _: nn.Module, args: Any, inputs: Inputs) -> tuple[Any, Inputs]:
+    def swap(
+        layer: RotatedLayer, _: nn.Module, args: Arguments, inputs: Inputs
+    ) -> tuple[Arguments, Inputs]:
         stock, ids = inputs["position_embeddings"][0], inputs.get("position_ids")
         ids = stock.position_ids if ids is None else ids
         ids = ids[:, -stock.shape[1] :]  # Gemma 4's top layers may read only the last tokens
@@ -68,7 +70,7 @@ def scale_layers(decoder: Any, scales: Tensor, undo: ExitStack, rotary: Any = No
     undo.enter_context(decoder.rotary_emb.register_forward_hook(_note_positions, with_kwargs=True))
 
 
-def _note_positions(_: nn.Module, args: Any, inputs: Inputs, tables: Tables) -> None:
+def _note_positions(_: nn.Module, args: tuple[Tensor, ...], inputs: Inputs, tables: Tables) -> None:
     """On the table itself, since some families hand their layers nothing else."""
     ids = inputs["position_ids"] if "position_ids" in inputs else args[1]
     if ids.ndim == 3 and (ids != ids[:1]).any():  # Qwen's time, height and width

@@ -8,7 +8,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModel, AutoModelForCausalLM
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    AutoModel,
+    AutoModelForCausalLM,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 
 from posbias.errors import InputError
 
@@ -23,17 +29,20 @@ SIZES = {
 MOST_PARAMETERS = 3e8
 TOKENS = torch.arange(2, 8)[None]
 
+Trial = Callable[[PreTrainedModel], None]  # raises `Unsupported`
+Check = Callable[[PreTrainedConfig], None]  # raises `InputError`
+
 
 class Unsupported(Exception):
     """Its text follows the name of the model's family."""
 
 
-def miniature(config: Any) -> Any:
+def miniature(config: PreTrainedConfig) -> PreTrainedModel:
     """Of a text model's config. Its weights are large enough for positions to matter."""
     small = copy.deepcopy(config)
     heads = config.num_attention_heads
 
-    def shrunk(name: str, value: Any) -> Any:
+    def shrunk(name: str, value: object) -> object:
         if name.endswith("_token_id"):
             return None
         if type(value) is not int or not value:
@@ -61,7 +70,7 @@ def miniature(config: Any) -> Any:
     return kind.from_config(small, **options).eval()
 
 
-def outputs(model: Any, positions: Tensor | None = None) -> Tensor:
+def outputs(model: PreTrainedModel, positions: Tensor | None = None) -> Tensor:
     """With a mask, ids that skip or start late are not taken for packed sequences."""
     positions = torch.arange(TOKENS.numel()) if positions is None else positions
     inputs = {"attention_mask": torch.ones_like(TOKENS), "position_ids": positions[None]}
@@ -74,14 +83,14 @@ def is_close(found: Tensor, expected: Tensor, control: Tensor) -> bool:
     return bool(gap > 1e-4 * expected.norm() and (found - expected).norm() < 0.01 * gap)
 
 
-def tried_on_a_miniature(method: str) -> Callable[[Callable[[Any], None]], Callable[[Any], None]]:
+def tried_on_a_miniature(method: str) -> Callable[[Trial], Check]:
     """Turns a trial of a model into a check of a config, which is made once for each config."""
 
-    def decorate(trial: Callable[[Any], None]) -> Callable[[Any], None]:
+    def decorate(trial: Trial) -> Check:
         causes: dict[str, str | None] = {}
 
         @wraps(trial)
-        def check(config: Any) -> None:
+        def check(config: PreTrainedConfig) -> None:
             config = config.get_text_config()
             if (key := config.to_json_string(use_diff=False)) not in causes:
                 causes[key] = _cause_of_failure(trial, config)
@@ -93,7 +102,7 @@ def tried_on_a_miniature(method: str) -> Callable[[Callable[[Any], None]], Calla
     return decorate
 
 
-def _cause_of_failure(trial: Callable[[Any], None], config: Any) -> str | None:
+def _cause_of_failure(trial: Trial, config: PreTrainedConfig) -> str | None:
     if not (getattr(config, "rope_parameters", None) or getattr(config, "rotary_dim", None)):
         return "has no rotary position embedding"
     try:

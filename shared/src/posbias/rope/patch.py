@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from posbias.errors import InputError
 from posbias.rope.angles import with_base
@@ -21,7 +22,9 @@ from posbias.rope.layers import scale_layers
 Scales = Tensor | Sequence[float] | Sequence[Sequence[float]]
 
 
-def patch_rope(model: Any, *, scales: Scales | None = None, base: float | None = None) -> RopePatch:
+def patch_rope(
+    model: PreTrainedModel, *, scales: Scales | None = None, base: float | None = None
+) -> RopePatch:
     """Apply `scales`, of shape [layers] or [layers, query heads], and a new `base`.
 
     Gradients reach scales given as a tensor. A cache filled before the change is of no use
@@ -47,7 +50,7 @@ def patch_rope(model: Any, *, scales: Scales | None = None, base: float | None =
         return RopePatch(undo.pop_all())
 
 
-def check_patchable(config: Any, scales: Tensor | None) -> None:
+def check_patchable(config: PreTrainedConfig, scales: Tensor | None) -> None:
     check_family(config)
     if scales is None:
         return
