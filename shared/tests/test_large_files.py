@@ -54,12 +54,14 @@ def test_a_short_record_and_the_note_on_shared_gold_need_only_the_head(tmp_path,
     rows = [logged(n, 2 if n == 1 else PASSAGES) for n in range(1000)]
     sweep = Sweep(model="m", data=str(save(tmp_path / "log.jsonl", rows)), limit=5)
     task = open_task(sweep)
+    assert [question.items for question in task.questions_in("test", 0)] == [4, 2, 4, 4, 4]
+    task = task.changed(items=PASSAGES)
     assert [question.items for question in task.questions_in("test", 0)] == [PASSAGES] * 5
     assert any("BM25" in note for note in task.notes())
 
     held_out = task.changed(test_split_only=True)
     assert len(list(held_out.questions_in("test", 0))) == 5 and held_out.notes()
-    assert max(parsed) == SAMPLED_RECORDS  # which tell the usual number of passages
+    assert max(parsed) == SAMPLED_RECORDS  # which tell the most passages
 
 
 def test_tasks_share_a_file_until_it_changes(tmp_path, parsed):
@@ -101,4 +103,4 @@ def test_an_index_that_does_not_fit_ends_in_a_message(monkeypatch):
 
     monkeypatch.setattr(record_file, "BM25", exhausted)
     with pytest.raises(InputError, match="does not fit in memory"):
-        list(QuestionFile([logged(0), logged(1), logged(2, 2)]))
+        list(QuestionFile([logged(0), logged(1), logged(2, 2)], PASSAGES))

@@ -198,7 +198,7 @@ def test_records_where_no_passage_or_several_hold_the_answer_are_counted():
         "2 several passages that hold the answer; all count as gold.",
         "2 no passage that is marked as gold or holds the answer, and were skipped.",
         "1 no gold marked, and one passage that holds the answer.",
-        "1 gold in all 4 places and were skipped.",
+        "1 gold in every place and were skipped.",
     ]
 
 
@@ -233,7 +233,7 @@ def test_hops_keep_the_order_of_the_reasoning():
     ],
 )
 def test_a_systems_own_reply_is_no_reference(row):
-    with pytest.raises(InputError, match=r"record 1: has no reference answer.*--column answers="):
+    with pytest.raises(InputError, match=r"had no reference answer.*--column answers="):
         QuestionFile([row])
 
 

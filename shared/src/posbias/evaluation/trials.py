@@ -61,6 +61,9 @@ class Trials:
                 f"{self.task.name}: none of its questions{short} is in the {self._split} split"
             )
         self.notes = self.task.notes()
+        if repeats := self.task.repeats:
+            repeated = f"{repeats} questions repeated an earlier one and its gold, and count once."
+            self.notes = [*self.notes, repeated]
         if sweep.data and count == sweep.limit:
             self.notes = [*self.notes, f"Reading stopped at the limit of {count} questions."]
 

@@ -7,12 +7,12 @@ from posbias.tasks.answers import contains_answer, normalise, substring_match
 from posbias.tasks.questions import Document
 from posbias.tasks.reading.fields import Row, as_text, first_given, is_true, tidy
 from posbias.tasks.reading.literals import opened
-from posbias.tasks.words import fold
 
 TEXT_KEYS = ("text", "page_content", "pagecontent", "content", "contents")
 # LlamaIndex's node and its text, and LangChain's serialised form
 WRAPPERS = ("node", "text_resource", "kwargs")
 
+_HOP = re.compile(r"\A\s*<\d+-hop>\s*(?=\S)")  # RAGAS labels the contexts of a multi-hop question
 _PRINTED = re.compile(r"page_content=['\"](.*?)['\"] metadata=\{.*", re.DOTALL)  # str(Document)
 
 
@@ -51,11 +51,12 @@ def as_document(value: object, name: str) -> Document:
     if isinstance(value, list) and len(value) == 2 and isinstance(value[0], dict):
         value = value[0]  # with its score
     if not isinstance(value, dict):
-        text = as_text(value, f"passage in {name!r}")
+        text = _HOP.sub("", as_text(value, f"passage in {name!r}"))
         return Document(found[1] if (found := _PRINTED.fullmatch(text)) else text)
     fields = _unwrapped(value)
     key = first_given(fields, *TEXT_KEYS) or "text"
-    text, title = as_text(fields.get(key), f"{key!r} in {name!r}"), fields.get("title")
+    text = as_text(fields.get(key), f"{key!r} in {name!r}")
+    title = fields.get("title")
     if not title and isinstance(metadata := fields.get("metadata"), dict):
         title = metadata.get("title")
     if key == "contents" and "\n" in text.strip():  # FlashRAG's first line is the title
@@ -74,11 +75,6 @@ def flagged(items: list[object], *flags: str) -> list[int]:
         for number, item in enumerate(items)
         if isinstance(item, dict) and any(map(is_true, map(tidy(item).get, flags)))
     ]
-
-
-def gist(text: str) -> str:
-    """Equal for texts that differ only in case, spacing, or the mark at their end."""
-    return " ".join(fold(text).split()).rstrip(".?!。 ") or text
 
 
 def is_within(part: str, whole: str) -> bool:

@@ -28,7 +28,10 @@ class QuestionsFromFile(Task):
             passage_words=settings.passage_words,
             test_questions=settings.test_questions,
         )
-        self.kind, self.items, self.is_log = self._file.kind, self._file.items, self._file.is_log
+        self.kind = self._file.kind
+        self.items = self._file.items
+        self.is_log = self._file.is_log
+        self.has_relative_positions = self._file.keeps_lengths
         super().__init__(settings)
 
     def questions_in(self, split: Split, seed: int) -> Iterator[Question]:

@@ -1,9 +1,12 @@
 """A question, the documents that answer it, and the documents that do not."""
 
 import hashlib
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+from posbias.tasks.words import fold
 
 Kind = Literal["kv", "qa"]
 Split = Literal["train", "search", "test"]
@@ -44,7 +47,8 @@ class Question:
         to the very end. If `apart`, the first stands at `position`, and the others follow at even
         distances, going on from the start once they pass the end.
         """
-        items, golds = self.items, len(self.golds)
+        items = self.items
+        golds = len(self.golds)
         if not 1 <= position <= items:
             raise ValueError(f"no position {position} among {items} items")
         if apart:
@@ -59,7 +63,8 @@ class Question:
         return None if self.ranks is None else self._with_gold_at(self.ranks)
 
     def _with_gold_at(self, positions: Sequence[int]) -> list[Document]:
-        placed, others = dict(zip(positions, self.golds, strict=True)), iter(self.distractors)
+        placed = dict(zip(positions, self.golds, strict=True))
+        others = iter(self.distractors)
         return [placed.get(n) or next(others) for n in range(1, self.items + 1)]
 
 
@@ -67,7 +72,7 @@ def split_of(question: str) -> Split:
     """Half of all questions train, a fifth search, and the rest test.
 
     The words alone decide. So a question cannot be in two splits, whichever file it comes from,
-    and however its case, spacing or punctuation differ.
+    and however its case, spacing, punctuation or stored accents differ.
     """
     tenth = int.from_bytes(hashlib.sha256(letters_of(question).encode()).digest()[:8]) % 10
     return "train" if tenth < 5 else "search" if tenth < 7 else "test"
@@ -75,4 +80,9 @@ def split_of(question: str) -> Split:
 
 def letters_of(question: str) -> str:
     """Two questions with the same letters and digits count as one when they are split."""
-    return "".join(filter(str.isalnum, question.casefold()))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFC", question).casefold()))
+
+
+def gist(text: str) -> str:
+    """Equal for texts that differ only in case, spacing, or the mark at their end."""
+    return " ".join(fold(text).split()).rstrip(".?!。 ") or text

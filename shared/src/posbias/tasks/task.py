@@ -1,7 +1,7 @@
 """What is asked, and how an answer is judged."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -9,11 +9,14 @@ from random import Random
 from typing import Self, SupportsFloat
 
 from posbias.errors import InputError
+from posbias.files import digest
 from posbias.plugins import Registry
 from posbias.tasks.prompts import BUILT_IN, Prompt, read_template
-from posbias.tasks.questions import Kind, Question, Split, split_of
+from posbias.tasks.questions import Kind, Question, Split, gist, split_of
 from posbias.tasks.scorers import PASS, SCORERS
 from posbias.tasks.settings import DEFAULT_PASSAGES, RETRIEVED, TaskSettings, choose_positions
+
+MOST_REPEATS = 10_000  # in a row, after which an endless task is taken to have nothing new
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,15 @@ class Task:
     kind: Kind = "qa"
     items: int = DEFAULT_PASSAGES  # in a prompt, unless the settings give another number
     is_log: bool = False  # its questions keep the order in which a retriever gave their passages
+    # Its questions may have any number of documents, and position `items` is the last of each.
+    has_relative_positions: bool = False
+    repeats: int = 0  # questions that the last reading left out, since they had come before
     template: str = ""  # empty: the built-in one of its kind
     is_right: Callable[[Trial, str], bool] | None = None  # as a method, of the response's answer
 
     def __init__(self, settings: TaskSettings) -> None:
-        self.settings, self.name = settings, settings.data or type(self).__name__
+        self.settings = settings
+        self.name = settings.data or type(self).__name__
         self.items = settings.items or self.items
         self.positions = choose_positions(settings.positions, self.items)
         if settings.as_retrieved and not settings.positions:
@@ -74,11 +81,27 @@ class Task:
     def questions_in(self, split: Split, seed: int) -> Iterator[Question]:
         """Where no cure is fitted, nothing needs holding out, and the test takes all."""
         everything = split == "test" and not self.settings.test_split_only
-        found = (q for q in self.questions(seed) if everything or split_of(q.text) == split)
+        found = (q for q in self._distinct(seed) if everything or split_of(q.text) == split)
         return islice(found, self.settings.limit)
 
+    def _distinct(self, seed: int) -> Iterator[Question]:
+        """As in a file, a question that comes again with its gold passage counts once."""
+        seen: set[int] = set()
+        in_a_row = self.repeats = 0
+        for question in self.questions(seed):
+            key = hash((gist(question.text), gist(question.gold.text)))
+            if key not in seen:
+                seen.add(key)
+                in_a_row = 0
+                yield question
+                continue
+            self.repeats += 1
+            in_a_row += 1
+            if in_a_row == MOST_REPEATS:
+                return
+
     def trial(self, question: Question, position: int) -> Trial:
-        if question.items != self.items:
+        if question.items != self.items and not self.has_relative_positions:
             count = f"has {question.items} documents, and the task asks for {self.items}"
             raise InputError(f"{self.name}, question {question.id}: {count}")
         if position == RETRIEVED:
@@ -89,7 +112,8 @@ class Task:
                     question.distractors, len(question.distractors)
                 )
                 question = replace(question, distractors=tuple(order))
-            items = question.documents(position, self.settings.gold_apart)
+            place = 1 + round((position - 1) * (question.items - 1) / max(1, self.items - 1))
+            items = question.documents(place, self.settings.gold_apart)
         parts = Prompt(question.text, tuple(items), self.kind, self.template, position == RETRIEVED)
         return Trial(question.id, position, parts, question.answers, self.is_right)
 
@@ -107,3 +131,10 @@ TASKS = Registry("task", Task)
 def open_task(settings: TaskSettings) -> Task:
     """A task learns nothing of the model, even where `settings` name one."""
     return TASKS.load(settings.task_name)(TaskSettings.part_of(settings))
+
+
+def questions_digest(settings: TaskSettings) -> str:
+    """Changes with what a task asks, wherever it takes that from, as from a file of its own."""
+    task = open_task(settings)
+    splits: tuple[Split, ...] = ("train", "search", "test")
+    return digest([digest(astuple(q)) for split in splits for q in task.questions_in(split, 0)])

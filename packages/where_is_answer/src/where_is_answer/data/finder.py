@@ -7,7 +7,7 @@ from itertools import islice
 
 from posbias.tasks.answers import contains_answer
 from posbias.tasks.bm25 import BM25
-from posbias.tasks.passages import gist
+from posbias.tasks.questions import gist
 from posbias.tasks.words import words
 from where_is_answer.data.corpus import Article
 from where_is_answer.data.readers import Asked

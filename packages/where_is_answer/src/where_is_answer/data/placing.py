@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from posbias.errors import InputError
 from posbias.files import digest
-from posbias.tasks.passages import gist
+from posbias.tasks.questions import gist
 from where_is_answer.data.corpus import Article, Corpus, PlacedQuestion, Split
 from where_is_answer.data.finder import Finder, Unplaced
 from where_is_answer.data.readers import Asked

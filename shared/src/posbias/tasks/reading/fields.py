@@ -1,6 +1,7 @@
 """The fields that a reader expects, the user's names for them, and their values as text."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, Self
@@ -94,8 +95,13 @@ def is_unanswerable(row: Row) -> bool:
 def answers_of(row: Row, names: tuple[str, ...] = ("answers", "answer")) -> tuple[str, ...]:
     given = required(row, *names)
     name = first_given(row, *names) or ""
-    if name != "answer":  # which is one text, whatever it looks like
+    if name.endswith("s"):
         given = opened(given, name)
+    elif name != "answer":  # which is one text, whatever it looks like
+        with suppress(InputError):  # a reference may be JSON, and is then that text
+            listed = opened(given, name)
+            if isinstance(listed, list) and all(isinstance(item, str) for item in listed):
+                given = listed
     if isinstance(given, str) and "|" in given.strip("| "):
         if name.endswith("s"):
             say_once(f"{name!r} has values such as a|b, each of which is read as several answers")

@@ -6,36 +6,42 @@ from posbias.tasks.passages import (
     as_document,
     documents_of,
     flagged,
-    gist,
     has_blank_text,
     holds_answer,
     is_within,
     items_of,
 )
-from posbias.tasks.questions import Document
+from posbias.tasks.questions import Document, gist
 from posbias.tasks.reading.fields import (
     Row,
     first_given,
 )
 from posbias.tasks.reading.literals import opened
 from posbias.tasks.reading.record import Record, remarked, without_copies
+from posbias.tasks.reading.support import best_support, is_sentence
 
 # Each tool's name for the same thing. The first that a record has counts.
 QUESTIONS = ("question", "user_input", "query", "input", "query_str")
 REFERENCES = (
     *("golden_answers", "ground_truths", "possible_answers"),
     *("reference", "reference_answer", "ground_truth", "expected_output", "expectedoutput"),
+    "gt_answer",
 )
 DEEPEVALS = ("retrieval_context", "retrievalcontext")
 RETRIEVED = (
     *("ctxs", "retrieved_contexts", "contexts", "source_nodes", "source_documents"),
-    *("retrieval_result", *DEEPEVALS, "passages", "documents", "docs"),
+    *("retrieval_result", *DEEPEVALS, "retrieved_context", "passages", "documents", "docs"),
 )
 GOLDS = ("gold", "reference_contexts", "positive_ctxs")
 VERDICTS = {"yes", "no", "true", "false"}  # a passage need not hold these to support them
 ANSWER_MAY_BE_A_REPLY = (
     "were scored against 'answer'; if that is your system's own reply, name the reference with "
     "--column answers=NAME"
+)
+NO_REFERENCE = "had no reference answer (name yours with --column answers=NAME)"
+FOUND_BY_SUPPORT = (
+    "had a sentence for a reference, and no gold marked; the gold is the passage that holds "
+    "clearly the most of its words, leaving out the question's"
 )
 
 
@@ -73,6 +79,8 @@ def from_log(record: Record, row: Row, name: str) -> Record:
     # The lost-in-the-middle benchmark and HELMET have already moved the gold passage.
     is_moved = "positive_ctxs" in row or bool(flagged(items, "isgold"))
     record = replace(record, passages=passages, retrieved=not is_moved)
+    if not record.answers:
+        return replace(record, remarks=(NO_REFERENCE,))
     if name != "ctxs" and not first_given(row, "answers", "gold", *REFERENCES):
         record = remarked(record, ANSWER_MAY_BE_A_REPLY)
 
@@ -98,10 +106,19 @@ def from_log(record: Record, row: Row, name: str) -> Record:
         number for number, passage in enumerate(passages) if holds_answer(passage, answers)
     ]
     if not holders:
-        return replace(
-            record, remarks=("had no passage that is marked as gold or holds the answer,",)
-        )
+        # DPR's answers are spans of a passage, however long.
+        return _by_support(record, [a for a in answers if name != "ctxs" and is_sentence(a)])
     record = without_copies(replace(record, gold=holders, any_gold_will_do=True))
     if len(record.gold) > 1:
         return remarked(record, "had several passages that hold the answer; all count as gold")
     return remarked(record, "had no gold marked, and one passage that holds the answer")
+
+
+def _by_support(record: Record, sentences: list[str]) -> Record:
+    distinct = list({gist(p.text): p for p in reversed(record.passages)}.values())
+    for sentence in sentences:
+        if (best := best_support(record.text, sentence, distinct)) is not None:
+            gold = [record.passages.index(distinct[best])]
+            return remarked(replace(record, gold=gold), FOUND_BY_SUPPORT)
+    lacking = "clearly supports the reference" if sentences else "holds the answer"
+    return replace(record, remarks=(f"had no passage that is marked as gold or {lacking},",))

@@ -1,25 +1,28 @@
-"""A file of questions, each cut or filled to one number of items."""
+"""A file of questions, each cut or filled to one number of items, or a log as it is."""
 
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from statistics import multimode
 
 from posbias.errors import InputError
 from posbias.tasks.bm25 import BM25
-from posbias.tasks.passages import gist, holds_answer, is_within, may_reveal
-from posbias.tasks.questions import Document, FileEnd, Question, Split, letters_of
+from posbias.tasks.passages import holds_answer, is_within, may_reveal
+from posbias.tasks.questions import Document, FileEnd, Question, Split, gist, letters_of
 from posbias.tasks.reading.fields import Columns
 from posbias.tasks.reading.record import Record
 from posbias.tasks.reading.record_file import RecordFile, is_short
 from posbias.tasks.reading.rows import Records
 
 DEFAULT_PASSAGES = 10
-SAMPLED_RECORDS = 100  # of a log, to tell its usual number of passages
+SAMPLED_RECORDS = 100  # of a log, to tell how many passages its longest have
 STRICT_CANDIDATES = 4096  # by BM25, among which distractors with no trace of an answer are sought
 POOLED_PER_ITEM = 20  # the fewest passages to choose each distractor from, if the file has them
 SHARED = "are test questions that share a gold passage with a training or search question"
+
+
+class NothingToScore(InputError):
+    """No record has both a reference and a gold passage. A log may still have questions."""
 
 
 class QuestionFile:
@@ -35,8 +38,8 @@ class QuestionFile:
     ) -> None:
         """`records` is a file's path, a list of the same records as dictionaries, or either opened.
 
-        `items` defaults to the first record's own number, or ten if it has none. In a log, where a
-        retriever may have found fewer for some questions, it defaults to the most common number.
+        `items` defaults to the first record's own number, or ten if it has none. Without it, a
+        log's records keep their own passages, and `items` is the number that the longest have.
 
         `test_questions` take the place of the test split, and are left out of the other two.
         """
@@ -48,20 +51,24 @@ class QuestionFile:
         # Of the last reading of the test split: the gold of each question, and of those between.
         self._tested_gold: list[set[int]] = []
         self._other_gold: set[int] = set()
+        self._lengths: set[int] = set()  # of the questions last read
         first = next(self._file.read(self._changes), None)
         if first is None:
             cause = " ".join(["holds no question with a gold passage.", *self.notes()])
-            raise InputError(f"{self.name}: {cause}")
-        self.kind, self.is_log = first.kind, first.retrieved
+            raise NothingToScore(f"{self.name}: {cause}")
+        self.kind = first.kind
+        self.is_log = first.retrieved
+        longest = 0
         if self.is_log and not items:
-            early = list(islice(self._file.read(), SAMPLED_RECORDS))
-            usual = max(multimode(len(record.passages) + record.copies for record in early))
-            first = next(r for r in early if len(r.passages) + r.copies == usual)
+            early = islice(self._file.read(), SAMPLED_RECORDS)
+            longest = max(len(record.passages) for record in early)
+        self.keeps_lengths = longest > 1  # with one passage to a record, no order exists
+        self.items = items or (longest if self.keeps_lengths else DEFAULT_PASSAGES)
         listed = len(first.passages)
-        has_own = not first.candidates and (listed > len(first.gold) or first.retrieved)
-        self.items = items or (listed if has_own and listed > 1 else DEFAULT_PASSAGES)
-        if first.copies and not items and has_own and listed > 1:  # if others can take their place
-            self.items = listed + len(self._fillers(first, first.passages, first.copies))
+        if not items and not self.is_log and not first.candidates and listed > len(first.gold):
+            self.items = listed
+            if first.copies:  # others take their place, if there are any
+                self.items += len(self._fillers(first, first.passages, first.copies))
         self._changes.clear()
 
     def __iter__(self) -> Iterator[Question]:
@@ -72,6 +79,7 @@ class QuestionFile:
         self._changes.clear()
         self._tested_gold.clear()
         self._other_gold.clear()
+        self._lengths.clear()
         records = self._file.read(self._changes)
         if split == "test" and self._test_questions:
             records = self._file.at_end(self._test_questions, self._changes)
@@ -83,18 +91,22 @@ class QuestionFile:
                     self._other_gold |= record.gold_keys
                 continue
             gold = record.gold
-            if record.any_gold_will_do:  # as if the retriever had returned only so many
-                gold = [number for number in gold if number < self.items] or gold[:1]
+            items = self.items
+            if self.keeps_lengths:
+                items = sum(map(self._is_short, record.passages))
+            elif record.any_gold_will_do:  # as if the retriever had returned only so many
+                gold = [number for number in gold if number < items] or gold[:1]
             if self.is_log and not record.retrieved:
                 self._changes["had no gold among the retrieved passages and were skipped"] += 1
             elif not all(self._is_short(record.passages[number]) for number in gold):
                 self._changes[f"had over {self._passage_words} words of gold and were skipped"] += 1
-            elif len(gold) >= max(2, self.items):
-                self._changes[f"had gold in all {self.items} places and were skipped"] += 1
+            elif len(gold) >= items:
+                self._changes["had gold in every place and were skipped"] += 1
             else:
                 if split == "test":
                     self._tested_gold.append(record.gold_keys)
-                yield self._question(record, gold)
+                self._lengths.add(items)
+                yield self._question(record, gold, items)
 
     def notes(self) -> list[str]:
         """What the last reading had to change, or found."""
@@ -103,10 +115,18 @@ class QuestionFile:
             for gold in self._tested_gold
         )
         counts = self._changes + Counter({SHARED: shared})
-        return [f"{count} of the records read {what}." for what, count in counts.items()]
+        notes = [f"{count} of the records read {what}." for what, count in counts.items()]
+        if any(length != self.items for length in self._lengths):
+            notes.append(
+                f"Each record keeps its own passages, from {min(self._lengths)} to "
+                f"{max(self._lengths)}. Positions are relative: 1 is a record's first place, "
+                f"and {self.items} its last."
+            )
+        return notes
 
-    def _question(self, record: Record, gold: list[int]) -> Question:
-        passages, wanted = record.passages, self.items - len(gold)
+    def _question(self, record: Record, gold: list[int], items: int) -> Question:
+        passages = record.passages
+        wanted = items - len(gold)
         own = [n for n, p in enumerate(passages) if n not in record.gold and self._is_short(p)]
         if len(own) > wanted:
             self._changes[f"had more than {self.items} items; the first were used"] += 1
@@ -124,7 +144,7 @@ class QuestionFile:
             )
         if len(gold) > 1 and not record.any_gold_will_do:
             self._changes["had several gold passages"] += 1
-        if self.is_log and max(gold) >= self.items:
+        if self.is_log and not self.keeps_lengths and max(gold) >= items:
             moved = f"had gold below rank {self.items}, which flatters the retriever's order: it"
             self._changes[f"{moved} was moved up into the first {self.items}"] += 1
         first, *more = (passages[number] for number in gold)
@@ -141,7 +161,8 @@ class QuestionFile:
         """Nearly every passage has an answer such as `S` inside a word. Then only words count."""
         passages, index = self._pool
         golds = [gist(record.passages[number].text) for number in record.gold]
-        taken, fillers = {document.text for document in own}, []
+        taken = {document.text for document in own}
+        fillers = []
         for reveals, most in ((may_reveal, STRICT_CANDIDATES), (holds_answer, None)):
             for number, _ in islice(index.ranking(record.text), most):
                 passage = passages[number]

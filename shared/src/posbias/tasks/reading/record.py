@@ -3,11 +3,8 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from posbias.tasks.passages import (
-    gist,
-    is_within,
-)
-from posbias.tasks.questions import Document, Kind, Split, split_of
+from posbias.tasks.passages import is_within
+from posbias.tasks.questions import Document, Kind, Split, gist, split_of
 
 
 @dataclass(frozen=True)

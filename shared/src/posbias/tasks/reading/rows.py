@@ -43,13 +43,25 @@ def read_rows(records: Records, fields: Fields | None = None) -> Iterator[tuple[
                 try:
                     row = arranged(row, fields) if fields else row
                     if fields and kind == "table":
-                        row |= {f: opened(row[f], f) for f in fields.structured if f in row}
+                        _open_cells(row, fields)
                 except InputError as error:
                     raise InputError(f"{where}: {error}") from None
                 for field, column in fields.columns if fields and not number else ():
                     if row[field] is None:
                         say_once(f"{where}: has no {column!r}, which --column names")
                 yield where, row
+
+
+def _open_cells(row: Row, fields: Fields) -> None:
+    for field in fields.structured:
+        try:
+            if field in row:
+                row[field] = opened(row[field], field)
+        except InputError:
+            # Beside a reference, `answer` is a system's reply, which may look like anything.
+            synonyms = next((names for names in fields.synonyms if field in names), ())
+            if len(row.keys() & synonyms) < 2:
+                raise
 
 
 def format_of(path: Path) -> str:

@@ -8,11 +8,10 @@ from difflib import get_close_matches
 from posbias.errors import InputError
 from posbias.tasks.passages import (
     documents_of,
-    gist,
     items_of,
     may_reveal,
 )
-from posbias.tasks.questions import Document
+from posbias.tasks.questions import Document, gist
 from posbias.tasks.reading.fields import (
     Columns,
     Fields,
@@ -25,6 +24,7 @@ from posbias.tasks.reading.fields import (
 )
 from posbias.tasks.reading.literals import opened
 from posbias.tasks.reading.logs import (
+    NO_REFERENCE,
     QUESTIONS,
     REFERENCES,
     RETRIEVED,
@@ -49,27 +49,49 @@ FIELDS = Fields(
     ),
     synonyms=(QUESTIONS, ("answers", "answer", *REFERENCES), RETRIEVED),
 )
+# A record with one of these is of a curated set, in which a mistake is to be mended, not skipped.
+CURATED = {
+    *("gold", "distractors", "ordered_kv_records"),
+    *("positive_ctxs", "paragraphs", "supporting_facts"),
+}
+_BLANK = ("", "[]")
+LOGGED = {*QUESTIONS[1:], *REFERENCES, *RETRIEVED, "reference_contexts", "context", "output"}
 
 
 def read_questions(records: Records, columns: Columns, counts: Counter[str]) -> Iterator[Record]:
-    """Those that can be asked, with their rows' numbers as ids. `counts` takes what was changed."""
-    seen: set[int] = set()
-    for number, (where, row) in enumerate(read_rows(records, FIELDS.mapped(columns)), 1):
-        try:
-            record = without_copies(_record(str(number), row))
-        except InputError as error:
-            raise InputError(f"{where}: {error}") from None
-        keys = {hash((gist(record.text), gist(record.passages[n].text))) for n in record.gold}
-        if keys & seen:
-            counts["repeated an earlier question and its gold passage, and were skipped"] += 1
-            continue
-        seen |= keys
+    """Those that can be scored, with their rows' numbers as ids. `counts` takes what changed."""
+    for record in read_records(records, columns, counts):
         if not record.gold:
             counts[f"{' '.join(record.remarks) or 'had no gold passage'} and were skipped"] += 1
             continue
         if record.copies:
             counts["had the gold passage among the distractors too; it appears once"] += 1
         counts.update(record.remarks)
+        yield record
+
+
+def read_records(records: Records, columns: Columns, counts: Counter[str]) -> Iterator[Record]:
+    """With gold or without. `counts` takes the repeats, and a log's records that make no sense."""
+    seen: set[int] = set()
+    first_places: dict[str, str] = {}  # by what was wrong there
+    for number, (where, row) in enumerate(read_rows(records, FIELDS.mapped(columns)), 1):
+        try:
+            record = without_copies(_record(str(number), row))
+        except InputError as error:
+            if row.keys() & CURATED or not row.keys() & LOGGED:
+                raise InputError(f"{where}: {error}") from None
+            place = first_places.setdefault(str(error), where.rpartition(", ")[2])
+            counts[f"could not be read and were skipped, first {place}: {error}"] += 1
+            continue
+        texts = [gist(record.passages[n].text) for n in record.gold]
+        if record.retrieved and not texts:
+            texts = ["\n".join(passage.text for passage in record.passages)]
+        keys = {hash((gist(record.text), text)) for text in texts}
+        if keys & seen:
+            own = "gold passage" if record.gold else "passages"
+            counts[f"repeated an earlier question and its {own}, and were skipped"] += 1
+            continue
+        seen |= keys
         yield record
 
 
@@ -85,7 +107,9 @@ def _record(number: str, row: Row) -> Record:
         record = Record(number, "qa", text, _answers(row), *passages_and_hops(row))
         is_hotpot = not {"evidences", "paragraphs"} & set(row)
         return replace(record, group=str(row.get("type") or "") if is_hotpot else "")
-    may_be_logged = "context" in row and not first_given(row, "gold")
+    may_be_logged = bool(row.keys() & {"context", "reference_contexts"}) and not first_given(
+        row, "gold"
+    )
     row = with_usual_names(row)
     listed = first_given(row, *RETRIEVED)
     if listed and listed != "ctxs" and first_given(row, "gold"):  # then it may be none of ours
@@ -94,11 +118,14 @@ def _record(number: str, row: Row) -> Record:
     if listed:
         return from_log(Record(number, "qa", text, _answers(row, is_log=True)), row, listed)
 
-    answers, golds = _answers(row, may_be_logged), golds_of(row)
+    answers = _answers(row, may_be_logged)
+    golds = golds_of(row)
     if not golds and not first_given(row, "gold"):
         near = get_close_matches("gold", set(row) - {"gold"}, 1)
         advice = f"is it {near[0]!r}?" if near else "name yours with --column contexts=NAME"
         raise InputError(f"'gold' is missing, and so is a list of retrieved passages; {advice}")
+    if not answers:
+        return Record(number, "qa", text, (), remarks=(NO_REFERENCE,))
     if "distractors" not in row and (near := get_close_matches("distractors", row, 1, 0.85)):
         raise InputError(f"unknown field {near[0]!r}; did you mean 'distractors'?")
     for name in row:
@@ -114,11 +141,10 @@ def _answers(row: Row, is_log: bool = False) -> tuple[str, ...]:
     names = (
         ("answers", *references) if is_log and references else ("answers", "answer", *references)
     )
-    if is_log and not first_given(row, *names):
-        raise InputError(
-            f"has no reference answer, so nothing could be scored; add {names[-1]!r}, "
-            "or name your own field with --column answers=NAME"
-        )
+    if is_log:
+        names = tuple(name for name in names if str(row.get(name)).strip() not in _BLANK)
+        if not first_given(row, *names):
+            return ()
     aliases = (as_text(alias, "alias") for alias in items_of(row, "answer_aliases", joined=True))
     return tuple(dict.fromkeys((*answers_of(row, names), *aliases)))
 
