@@ -2,12 +2,12 @@
 
 from functools import partial
 from statistics import median, quantiles
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import torch
 import typer
-from transformers import AutoModelForCausalLM, LlamaConfig
+from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedModel
 
 from lpes.analysis.timing import time_methods
 from posbias.cures.buckets_hooks import attention_buckets
@@ -22,7 +22,7 @@ from posbias.rope.patch import patch_rope
 RANDOM_7B = "random-7b"
 
 
-def _model(name: str, device: torch.device) -> Any:
+def _model(name: str, device: torch.device) -> PreTrainedModel:
     dtype = choose_dtype("auto", device)
     if name != RANDOM_7B:
         return load_model(name, None, device, dtype)

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 from statistics import median
-from typing import Any
 
 import numpy as np
 import torch
 import typer
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from posbias.experiments.runs.provenance import hardware
 from posbias.models.cpu import computing_on
@@ -31,18 +31,18 @@ def wiki_like(count: int, vocabulary: int) -> list[Example]:
     return samples + [sample(round(n), 5) for n in np.linspace(18, 32, count - documents)]
 
 
-def _packed_nats(model: Any, samples: list[Example]) -> Tensor:
+def _packed_nats(model: PreTrainedModel, samples: list[Example]) -> Tensor:
     head, objective = model.get_output_embeddings(), Objective[Example]()
     forward = partial(response_logits, model, head, packed_for=model.config)
     return objective.losses(forward, samples).sum()
 
 
-def _in_bfloat16(model: Any, samples: list[Example]) -> Tensor:
+def _in_bfloat16(model: PreTrainedModel, samples: list[Example]) -> Tensor:
     with torch.autocast(model.device.type, torch.bfloat16):
         return _packed_nats(model, samples)
 
 
-def _padded_nats(model: Any, samples: list[Example]) -> Tensor:
+def _padded_nats(model: PreTrainedModel, samples: list[Example]) -> Tensor:
     ids = torch.zeros(len(samples), PADDED_TO, dtype=torch.long, device=model.device)
     labels = torch.full_like(ids, NO_LOSS)
     for row, sample in enumerate(samples):
@@ -54,7 +54,10 @@ def _padded_nats(model: Any, samples: list[Example]) -> Tensor:
 
 
 def _step(
-    model: Any, nats: Callable[[Any, list[Example]], Tensor], samples: list[Example], size: int
+    model: PreTrainedModel,
+    nats: Callable[[PreTrainedModel, list[Example]], Tensor],
+    samples: list[Example],
+    size: int,
 ) -> tuple[float, float, float]:
     """Seconds, loss and the gradient's norm. The rate is 0, so all steps see one model."""
     adam = torch.optim.AdamW(model.parameters(), lr=0, fused=True)

@@ -11,12 +11,13 @@ from pathlib import Path
 from shutil import rmtree
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import typer
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from pos2distill.r1.loss import Distillation, Prompted, token_divergences
 from pos2distill.r1.prepare import prepare_r1, store_logits
@@ -41,7 +42,7 @@ class Trained(NamedTuple):
     losses: list[float]
 
 
-def _everywhere(model: Any, examples: list[Prompted]) -> list[Tensor]:
+def _everywhere(model: PreTrainedModel, examples: list[Prompted]) -> list[Tensor]:
     ids, mask = padded([e.prompt + e.response for e in examples], "right", model.device)
     rows = zip(examples, model(ids, attention_mask=mask, use_cache=False).logits, strict=True)
     return [row[len(e.prompt) - 1 :][: len(e.response)] for e, row in rows]

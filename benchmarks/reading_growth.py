@@ -11,7 +11,6 @@ from itertools import islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,7 @@ MOST = 15  # times as long, at ten times the size
 Job = Callable[[], object]
 
 
-def records(count: int) -> list[dict[str, Any]]:
+def records(count: int) -> list[dict[str, str]]:
     """Passages of five sentences of 16 words, which follow Zipf's law as English words do."""
     random = np.random.default_rng(0)
     chances = 1 / np.arange(1, 200_001)

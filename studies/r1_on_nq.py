@@ -3,10 +3,11 @@
 from collections import Counter
 from pathlib import Path
 from statistics import mean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 import typer
+from transformers import PreTrainedModel
 
 from pos2distill.r1.loss import Distillation, token_divergences
 from pos2distill.r1.prepare import prepare_r1
@@ -17,6 +18,7 @@ from posbias.evaluation.marks import Marks, contrast
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
+from posbias.experiments.runs.run import Result
 from posbias.files import read_json, write_json
 from posbias.journal import Journal
 from posbias.models.remembered import generate_once
@@ -119,7 +121,7 @@ def divergences(task: Sweep, student: Subject, teacher: Path) -> dict[int, float
     trials = Trials(task, 0, "search")
     answers = right_answers(task, "search", DIVERGENCE_QUESTIONS, teacher)
 
-    def logits(model: Any, answer: Answer, position: int) -> torch.Tensor:
+    def logits(model: PreTrainedModel, answer: Answer, position: int) -> torch.Tensor:
         prompt = trials.encoder.encode(trials.trial(answer.question, position).prompt)
         head = model.get_output_embeddings()
         return response_logits(model, head, [Example(prompt, answer.ids)])[0]
@@ -136,7 +138,7 @@ def divergences(task: Sweep, student: Subject, teacher: Path) -> dict[int, float
         }
 
 
-def measure(task: Sweep, name: str, out: Path) -> dict[str, Any]:
+def measure(task: Sweep, name: str, out: Path) -> Result:
     folder, teacher = out / name, out / "teacher"
     if not (folder / "result.json").exists():
         subject = Subject(task) if name == "base" else train(task, ARMS[name], folder, teacher)

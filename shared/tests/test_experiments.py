@@ -205,8 +205,8 @@ def test_a_published_run_still_counts_after_its_settings_gain_a_field(calls, com
 def test_a_record_from_a_later_release_is_refused(calls, command):
     reproduce("one")
     [path] = Path("results/runs").glob("*/record.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
-    assert "record.json: has format version 3" in command(main, "diff", *SCALE)[1]
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+    assert "record.json: has format version 99" in command(main, "diff", *SCALE)[1]
 
 
 @pytest.mark.parametrize(

@@ -67,14 +67,21 @@ def test_the_most_values_that_differ_by_chance(compared):
     assert most_by_chance(compared) == stats.binom.ppf(0.95, compared, 0.02)
 
 
+def outlook_of(percent, paper_n, n, seeds=1):
+    variance = percent * (100 - percent)
+    noise = Noise(variance / n, variance / paper_n, None, 1, 10, one_test_set=True)
+    planned = Cell("r", "c", "m", Estimate(0), n, 1, noise)
+    return outlook(planned, PaperValue(Decimal(str(percent)), "printed"), seeds)
+
+
 def test_the_outlook_of_a_value_that_has_not_run():
-    assert outlook(50.0, 500, 500).can_be_decided
-    assert outlook(50.0, 500, 500).tolerance == pytest.approx(1.96 * 10**0.5 + 0.05, abs=1e-3)
-    few = outlook(50.0, 500, 100, seeds=3)
+    assert outlook_of(50.0, 500, 500).can_be_decided
+    assert outlook_of(50.0, 500, 500).tolerance == pytest.approx(1.96 * 10**0.5 + 0.05, abs=1e-3)
+    few = outlook_of(50.0, 500, 100, seeds=3)
     assert (few.can_be_decided, few.seeds, few.remedy) == (False, None, "150 questions")
-    assert outlook(50.0, 500, few.questions, seeds=3).can_be_decided
-    assert outlook(2.0, 500, 100).can_be_decided
-    hopeless = outlook(50.0, 40, 500)  # the paper's own sample is too small
+    assert outlook_of(50.0, 500, few.questions, seeds=3).can_be_decided
+    assert outlook_of(2.0, 500, 100).can_be_decided
+    hopeless = outlook_of(50.0, 40, 500)  # the paper's own sample is too small
     assert (hopeless.can_be_decided, hopeless.remedy) == (False, "")
 
 

@@ -13,7 +13,7 @@ from posbias.evaluation.intervals import Estimate, over_questions
 from posbias.evaluation.marks import Marks, contrast
 from posbias.evaluation.scores import Scores
 from posbias.experiments.runs.run import Record
-from posbias.experiments.tables.pairing import same_inputs
+from posbias.experiments.tables.evidence import same_inputs
 from posbias.reports.cell_text import interval
 from position_bias.methods import BASE, Method
 

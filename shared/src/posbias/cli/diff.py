@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +13,7 @@ from posbias.errors import InputError
 from posbias.output_folder import check_output, owning
 
 if TYPE_CHECKING:
-    from posbias.experiments.tables.comparison import AssessedCell, Comparison
+    from posbias.experiments.tables.comparison import CellsByPackage, Comparison
 
 COMMAND = "posbias diff"
 PAPERS_SCALE = "paper"  # its tables are those that a file of values may name
@@ -73,14 +74,13 @@ def _own_runs_against_papers(
 ) -> list[str]:
     """Those that today's code and inputs have finished, as the graph counts them."""
     from posbias.experiments.runs.store import RunStore
-    from posbias.experiments.tables.comparison import compare
+    from posbias.experiments.tables.comparison import compare_all
     from posbias.experiments.tables.scales import load_scale
     from posbias.reports.against_published import compare_with_published
     from posbias.reports.overview import write_overview
 
     loaded = load_scale(scale, data)
-    store = RunStore(results)
-    comparisons = [compare(loaded, package, store.lookup) for package in loaded.papers]
+    comparisons = compare_all(loaded, RunStore(results).lookup)
     folder = out or results / loaded.name
     with owning(out, COMMAND) if out else nullcontext():
         print(write_overview(folder, loaded, comparisons))
@@ -128,12 +128,11 @@ def _against_each_other(a: Path, b: Path, out: Path, scale: str, data: Path | No
     with owning(out, COMMAND):
         print(write_two_results(out, str(a), str(b), by_package))
     print(f"Report: {out / 'report.html'}")
-    cells = [(package, cell) for package, own in by_package.items() for cell in own]
-    return _faults_of_values(cells, has_claims=False)
+    return _faults_of_values(by_package, has_claims=False)
 
 
 def _faults_against_papers(comparisons: Sequence["Comparison"]) -> list[str]:
-    cells = [(c.paper.package, cell) for c in comparisons for cell in c.cells]
+    cells = {comparison.paper.package: comparison.cells for comparison in comparisons}
     faults = _faults_of_values(cells, has_claims=any(c.tested for c in comparisons))
     for comparison in comparisons:
         for assessed in comparison.claims:
@@ -143,10 +142,11 @@ def _faults_against_papers(comparisons: Sequence["Comparison"]) -> list[str]:
     return faults
 
 
-def _faults_of_values(cells: Sequence[tuple[str, "AssessedCell"]], has_claims: bool) -> list[str]:
+def _faults_of_values(by_package: "CellsByPackage", has_claims: bool) -> list[str]:
     from posbias.experiments.tables.agreement import beyond_chance
     from posbias.experiments.tables.verdicts import COMPARED
 
-    if not has_claims and not any(cell.verdict in COMPARED for _, cell in cells):
+    cells = chain.from_iterable(by_package.values())
+    if not has_claims and not any(cell.verdict in COMPARED for cell in cells):
         return ["nothing was compared"]
-    return beyond_chance(cells)
+    return beyond_chance(by_package)

@@ -93,8 +93,7 @@ def graph_salvage(scale: str = "quick", data: Path | None = None) -> None:
     shutil.rmtree(partial, ignore_errors=True)
     for package, plan in loaded.plans.items():
         for output in plan.outputs.values():
-            runs = [run for row in output.rows.values() for run in row]
-            if 0 < len(store.lookup(runs)) < len(runs):
+            if 0 < len(store.lookup(output.runs)) < len(output.runs):
                 write_output(partial, loaded.papers[package], output, gather(output, store.lookup))
     diff(scale=scale, data=data)
     if partial.exists():

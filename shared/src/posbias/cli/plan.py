@@ -47,6 +47,7 @@ def plan(
     from posbias.reports.cost_plan import cost_plan, order_of_rows
     from posbias.reports.decidable import decidable
     from posbias.reports.one_gpu import OneGpu
+    from posbias.reports.text_tables import plural
 
     if download and not check:
         raise InputError("--download is part of the check, so it does not go with --no-check")
@@ -65,7 +66,7 @@ def plan(
     runs: dict[tuple[str, int], Run] = {}
     jobs = defaultdict(list)
     for name, own in chosen.items():
-        new = {(r.setup, r.seed): r for r in own.runs if (r.setup, r.seed) not in runs}
+        new = {r.identity: r for r in own.runs if r.identity not in runs}
         runs |= new
         for run in unfinished(list(new.values())):
             jobs[loaded.job_of(run, name)].append(run)
@@ -100,6 +101,6 @@ def plan(
     if not check:
         return
     if problems := find_problems(left, backend, download):
-        lines = (f"- {cause} ({n} run{'s' * (n > 1)})" for cause, n in problems.items())
+        lines = (f"- {cause} ({plural(n, 'run')})" for cause, n in problems.items())
         raise InputError("\n".join(["these must be mended first:", *lines]))
     print("\nAll models, data sets, extras and context lengths are in order.")

@@ -21,14 +21,16 @@ def publish(
 ) -> None:
     """Merge the scale's finished runs into results/published/, and redraw its files."""
     from posbias.experiments.runs.store import RunStore
-    from posbias.experiments.tables.comparison import compare
+    from posbias.experiments.tables.comparison import compare_all
     from posbias.experiments.tables.published import Published
     from posbias.experiments.tables.scales import load_scale, scale_names
     from posbias.reports.best_evidence import write_best_evidence
     from posbias.reports.outputs import write_measured
     from posbias.reports.overview import write_overview
 
-    asked, store, root = load_scale(scale), RunStore(source or results), results / "published"
+    asked = load_scale(scale)
+    store = RunStore(source or results)
+    root = results / "published"
     if source and redraw:
         raise InputError("--redraw adds no runs, so it takes no --from")
     if source and not store.root.is_dir():
@@ -36,9 +38,10 @@ def publish(
     others = [name for name in scale_names() if name != asked.name and (root / name).is_dir()]
     assessed = []
     for loaded in (asked, *map(load_scale, others)):
-        published, is_merged = Published(results, loaded), loaded is asked and not redraw
+        published = Published(results, loaded)
+        is_merged = loaded is asked and not redraw
         added = published.merge(store.records()) if is_merged else []
-        comparisons = [compare(loaded, package, published.lookup) for package in loaded.papers]
+        comparisons = compare_all(loaded, published.lookup)
         if not any(comparison.records for comparison in comparisons):
             if is_merged:
                 raise InputError(f"{store.root}: holds no finished run of the {loaded.name} scale")

@@ -38,7 +38,9 @@ def effective_length(by_length: Mapping[int, Marks], unit: str) -> tuple[int | N
     if not passing:
         words = f"The effective length is below {min(by_length):,} {unit}: at no length {rule}."
     else:
-        found = f"{'at least ' * (max(passing) == max(by_length))}{max(passing):,} {unit}"
+        found = f"{max(passing):,} {unit}"
+        if max(passing) == max(by_length):
+            found = f"at least {found}"
         words = f"The effective length is {found}: the longest at which {rule}."
         if dips := [f"{n:,}" for n in worst if n < max(passing) and n not in passing]:
             words += f" It falls short of that at {', '.join(dips)}."

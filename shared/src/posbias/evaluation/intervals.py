@@ -76,6 +76,13 @@ class _Computed(Estimate):
         return repr(Estimate(*self))
 
 
+def within(estimate: Estimate, least: float, most: float) -> Estimate:
+    """With its interval cut to the possible range. Sampling can put the value itself beyond."""
+    least = min(least, estimate.value)
+    most = max(most, estimate.value)
+    return estimate.mapped(lambda end: min(max(end, least), most))
+
+
 def proportion(right: float, total: int) -> Estimate:
     """Percent right, with Wilson's interval."""
     z, share = _normal_quantile(RISK), right / total

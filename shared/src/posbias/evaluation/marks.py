@@ -14,22 +14,23 @@ from posbias.evaluation.intervals import (
     over_groups,
     over_seeds,
     proportion,
+    within,
 )
 
 # A weighted sum over positions: [position, question] to [question]. `itemgetter(0)` is one.
 Reading = Callable[[np.ndarray], np.ndarray]
+Positions = list[int] | slice  # by index
 
 
 def mean(scores: np.ndarray) -> np.ndarray:
     return scores.mean(axis=0)
 
 
-def mean_of(positions: Any) -> Reading:
-    """`positions` is a list of indices, or a slice."""
+def mean_of(positions: Positions) -> Reading:
     return lambda scores: mean(scores[positions])
 
 
-def gap(higher: Any, lower: Any) -> Reading:
+def gap(higher: Positions, lower: Positions) -> Reading:
     """The mean of some positions less that of others."""
     return lambda scores: mean(scores[higher]) - mean(scores[lower])
 
@@ -110,7 +111,7 @@ class Marks:
         estimate = over_groups(scores, [1.0] * len(scores), limits)
         estimate = estimate.covering(over_seeds(self.by_seed(reading)))
         least, most = np.sum(limits, axis=0) if self.limits else (-np.inf, np.inf)
-        return estimate.mapped(lambda end: min(max(end, least), most))  # few seeds overshoot
+        return within(estimate, least, most)  # few seeds overshoot
 
     def __sub__(self, other: "Marks") -> "Marks":
         a, b = paired(self, other)

@@ -11,7 +11,7 @@ from posbias.evaluation.intervals import Estimate
 from posbias.experiments.tables.comparison import Comparison
 from posbias.experiments.tables.scales import SCALES, Scale
 from posbias.experiments.tables.value_files import ADDRESS
-from posbias.reports.text_tables import write_csv
+from posbias.reports.text_tables import counts_in_words, write_csv
 
 TIMES = ("time", "relative_time", "ratio")  # these measure the machine
 _WITH_THE_CODE = (SCALES.with_name("published_cells"), SCALES.parents[1] / "results" / "published")
@@ -21,12 +21,14 @@ def compare_with_published(
     results: Path, scale: Scale, comparisons: Sequence[Comparison], out: Path
 ) -> str:
     """Returns a line for the terminal."""
-    folders = (results / "published", *_WITH_THE_CODE * (scale.file.parent == SCALES))
+    with_the_code = _WITH_THE_CODE if scale.file.parent == SCALES else ()
+    folders = (results / "published", *with_the_code)
     files = (folder / scale.name / "cells.csv" for folder in folders)
-    published, rows = _read(next(filter(Path.is_file, files), None)), []
+    published = _read(next(filter(Path.is_file, files), None))
+    rows = []
     for comparison in comparisons:
         for cell in comparison.cells:
-            address = comparison.paper.package, cell.table, cell.row, cell.column, cell.metric
+            address = comparison.paper.package, *cell.address
             if cell.ours and address in published and cell.metric not in TIMES:
                 ours, theirs = cell.ours.estimate, published[address]
                 values = ours.value, theirs.value, _agreement(ours, theirs)
@@ -35,7 +37,7 @@ def compare_with_published(
     write_csv(out / "published.csv", [dict(zip(columns, r, strict=True)) for r in rows], columns)
     if not rows:
         return "None of these values has been published at this scale."
-    counts = ", ".join(f"{name} {n}" for name, n in Counter(row[-1] for row in rows).most_common())
+    counts = counts_in_words(Counter(row[-1] for row in rows))
     return f"Against the published run: {counts}; see {out / 'published.csv'}"
 
 

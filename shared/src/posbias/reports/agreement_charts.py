@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from posbias.evaluation.intervals import Estimate
 from posbias.experiments.tables.agreement import Agreement
-from posbias.reports.charts import PAPER
+from posbias.reports.charts import draw_diamonds, legend_handles
 
 # As the pages' tags, but with a darker yellow, which a small mark needs.
 VERDICT_COLOURS = {
@@ -63,11 +63,10 @@ def draw_effects(figure: Figure, effects: Sequence[Effect], axis_label: str, tit
             if low is not None and high is not None:
                 axes.hlines(line, low, high, color=colour, linewidth=2)
         if effect.theirs is not None:
-            axes.plot(effect.theirs, line, label="the paper's", **PAPER)
+            draw_diamonds(axes, effect.theirs, line, "the paper's")
     axes.axvline(0, color="black", linewidth=0.6)
     axes.set_yticks(range(len(effects)), [fill(effect.label, 62) for effect in effects])
     axes.set(title=title, xlabel=axis_label, ylim=(len(effects) - 0.4, -0.6))
     axes.grid(axis="x", alpha=0.25)
-    handles, labels = axes.get_legend_handles_labels()
-    unique = dict(zip(labels, handles, strict=True))
+    unique = legend_handles(figure)
     figure.legend(unique.values(), unique, loc="outside lower right", ncols=len(unique))

@@ -4,13 +4,13 @@ The best evidence is that nearest to the paper's own protocol. No verdict has a 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from posbias.experiments.tables.agreement import Agreement, agreements
+from posbias.experiments.tables.agreement import Agreement, agreements, agreements_by_table
 from posbias.experiments.tables.claim_verdicts import TESTED
 from posbias.experiments.tables.comparison import AssessedCell, AssessedClaim, Comparison
 from posbias.experiments.tables.declarations import Claim, Paper
@@ -18,11 +18,13 @@ from posbias.experiments.tables.scales import Scale
 from posbias.experiments.tables.verdicts import CELL_VERDICTS, COMPARED
 from posbias.files import write_text
 from posbias.reports.agreement_charts import Effect, draw_effects
-from posbias.reports.agreement_text import agreement_words, signed
+from posbias.reports.agreement_text import agreement_words
 from posbias.reports.canvas import Drawing, inline
+from posbias.reports.cell_text import signed
 from posbias.reports.outputs import write_images
 from posbias.reports.pages import write_page
 from posbias.reports.sections import agreement_image, table_section
+from posbias.reports.text_tables import counts_in_words
 
 NEARNESS = {"paper": 3, "headline": 2, "small": 1, "quick": -1}  # a scale of one's own has 0
 MOST_TESTS_NAMED = 4  # in a paper's leading sentence
@@ -93,12 +95,7 @@ class BestEvidence:
 
     @property
     def agreements_by_table(self) -> list[tuple[str, Agreement]]:
-        tables = dict.fromkeys(cell.table for cell in self.cells)
-        return [
-            (table, found)
-            for table in tables
-            for found in agreements(cell for cell in self.cells if cell.table == table)
-        ]
+        return list(agreements_by_table(self.cells))
 
     @property
     def not_compared(self) -> Counter[str]:
@@ -210,13 +207,9 @@ def _tally(papers: Sequence[BestEvidence]) -> list[str]:
     tests = f"{verdicts.total()} tests, each on one model and data set"
     return [
         f"{len(claims)} claims, {sum(map(bool, claims))} of them tested. "
-        f"{tests}: {_counts(verdicts, reversed(TESTED)) or 'none'}.",
+        f"{tests}: {counts_in_words(verdicts, reversed(TESTED)) or 'none'}.",
         f"{values.total():,} reported values: compared under the paper's protocol {compared:,}"
-        + (f" ({_counts(values, COMPARED)})" if compared else "")
+        + (f" ({counts_in_words(values, COMPARED)})" if compared else "")
         + "".join(f", {verdict} {values[verdict]:,}" for verdict in CELL_VERDICTS[3:])
         + ".",
     ]
-
-
-def _counts(counts: Counter[str], verdicts: Iterable[str]) -> str:
-    return ", ".join(f"{verdict} {counts[verdict]:,}" for verdict in verdicts if counts[verdict])

@@ -1,18 +1,16 @@
 """Assessed cells as rows and as words."""
 
-from collections.abc import Iterable
 from math import sqrt
-from typing import Any
 
 from posbias.evaluation.intervals import Estimate
-from posbias.experiments.tables.comparison import AssessedCell
+from posbias.experiments.tables.comparison import AssessedCell, CellsByPackage
 from posbias.reports.text_tables import to_csv
 
 
-def cells_csv(cells: Iterable[tuple[str, AssessedCell]], other: str = "paper_value") -> str:
-    """From (package, cell) pairs. `other` names the column of the values compared with."""
+def cells_csv(by_package: CellsByPackage, other: str = "paper_value") -> str:
+    """`other` names the column of the values compared with."""
 
-    def row(package: str, cell: AssessedCell) -> dict[str, Any]:
+    def row(package: str, cell: AssessedCell) -> dict[str, object]:
         fields = {"package": package, **vars(cell), other: cell.paper and cell.paper.value}
         if cell.ours:
             fields |= {**cell.ours.estimate._asdict(), "n": cell.ours.n, "seeds": cell.ours.seeds}
@@ -22,11 +20,16 @@ def cells_csv(cells: Iterable[tuple[str, AssessedCell]], other: str = "paper_val
 
     ours = ("package", "table", "row", "column", "metric", "value", "low", "high", "n", "seeds")
     columns = (*ours, other, "verdict", "sd", "tolerance", "note")
-    return to_csv(columns, (row(*pair) for pair in cells))
+    return to_csv(columns, (row(name, cell) for name, own in by_package.items() for cell in own))
 
 
 def number(value: float, places: int) -> str:
     return f"{value:z.{places}f}".replace("-", "−")
+
+
+def signed(value: float, places: int) -> str:
+    text = number(value, places)
+    return text if text.startswith("−") else f"+{text}"
 
 
 def interval(estimate: Estimate, places: int) -> str:

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from posbias.experiments.tables.comparison import AssessedClaim, Comparison
-from posbias.reports.agreement_text import signed
-from posbias.reports.cell_text import interval
+from posbias.reports.cell_text import interval, signed
+from posbias.reports.text_tables import counts_in_words
 
 MOST_TESTS_SHOWN = 2
 
@@ -25,7 +25,7 @@ def _of_paper(comparison: Comparison) -> Iterator[str]:
     yield ""
     yield f"{comparison.paper.package}: {claim.text}"
     for assessed in tested[:MOST_TESTS_SHOWN]:
-        yield f"  ours     {effect_words(assessed)}, {assessed.subject}"
+        yield f"  ours     {_effect_words(assessed)}, {assessed.subject}"
         if assessed.paper_effect is not None and comparison.follows_protocol(assessed):
             effect = signed(assessed.paper_effect, claim.decimals)
             yield f"  paper    {effect} {claim.unit}, by the same protocol"
@@ -36,15 +36,14 @@ def _of_paper(comparison: Comparison) -> Iterator[str]:
             yield f"  paper    {paper}"
         yield f"  verdict  {assessed.verdict}{' (one seed)' if assessed.one_seed else ''}"
     if further := Counter(assessed.verdict for assessed in tested[MOST_TESTS_SHOWN:]):
-        counts = ", ".join(f"{verdict} {count}" for verdict, count in further.items())
-        yield f"  on further models or data sets: {counts}"
+        yield f"  on further models or data sets: {counts_in_words(further)}"
     if not tested:
         is_unassessed = any(assessed.verdict == "not judged" for assessed in own)
         yield f"  paper    {paper}"
         yield f"  verdict  {'not judged' if is_unassessed else 'not run'}"
 
 
-def effect_words(assessed: AssessedClaim) -> str:
+def _effect_words(assessed: AssessedClaim) -> str:
     if not (assessed.weakest and assessed.effect):
         return ""
     places = assessed.claim.decimals

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from math import ceil
-from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from posbias.evaluation.intervals import Estimate
 from posbias.experiments.tables.comparison import AssessedCell
@@ -15,7 +17,6 @@ from posbias.reports.canvas import COLOURS
 
 MOST_PANELS_ACROSS = 3
 LETTERS_ACROSS = 100
-PAPER: dict[str, Any] = {"marker": "D", "color": "black", "markersize": 3.5, "linestyle": "none"}
 
 
 def draw_table(figure: Figure, chart: Chart, cells: Sequence[AssessedCell]) -> None:
@@ -26,12 +27,19 @@ def draw_table(figure: Figure, chart: Chart, cells: Sequence[AssessedCell]) -> N
         return
     (_bars if chart.kind == "bars" else _curves)(figure, chart, cells)
     figure.axes[0].set_ylabel(chart.y_label)
-    handles = {}
-    for axes in figure.axes:
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
-            handles[label] = handle
-    if len(handles) > 1:
+    if len(handles := legend_handles(figure)) > 1:
         figure.legend(handles.values(), handles, loc="outside upper center", ncols=4)
+
+
+def legend_handles(figure: Figure) -> dict[str, Artist]:
+    """One for each label, from all panels."""
+    pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
+    return {label: handle for handle, label in chain.from_iterable(pairs)}
+
+
+def draw_diamonds(axes: Axes, x: ArrayLike, y: ArrayLike, label: str = "paper") -> None:
+    """The paper's values."""
+    axes.plot(x, y, label=label, marker="D", color="black", markersize=3.5, linestyle="none")
 
 
 def draw_curve(
@@ -95,7 +103,7 @@ def _draw_points(
     if ours := {x: cell.ours.estimate for x, cell in points.items() if cell.ours}:
         draw_curve(axes, ours, name, colour)
     if paper := {x: float(cell.paper.value) for x, cell in points.items() if cell.paper}:
-        axes.plot(list(paper), list(paper.values()), label="paper", **PAPER)
+        draw_diamonds(axes, list(paper), list(paper.values()))
         if mark_paper:  # says whose each diamond is
             axes.plot(list(paper), list(paper.values()), ".", color=colour, markersize=3)
 
@@ -115,7 +123,7 @@ def _bars(figure: Figure, chart: Chart, cells: Sequence[AssessedCell]) -> None:
             if low is not None and high is not None:
                 axes.vlines(x, low, high, color="#333333", linewidth=0.9)
         if cell.paper:
-            axes.plot(x, float(cell.paper.value), label="paper", **PAPER)
+            draw_diamonds(axes, x, float(cell.paper.value))
 
     run = {cell.row for cell in cells if cell.ours}
     labels = [row.replace(", ", "\n") + ("" if row in run else "\n(not run)") for row in rows]

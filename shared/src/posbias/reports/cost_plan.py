@@ -17,8 +17,8 @@ from posbias.experiments.runs.costs import (
 )
 from posbias.experiments.runs.run import Run
 from posbias.experiments.runs.shapes import MADE_ON_THE_SPOT, weights_of
-from posbias.experiments.tables.ordering import Row
-from posbias.reports.text_tables import to_columns
+from posbias.experiments.tables.ordering import RowName
+from posbias.reports.text_tables import plural, to_columns
 
 Jobs = Mapping[tuple[str, str], Sequence[Run]]  # by package and name
 HEADER = ["jobs", "runs", "GPUs", "memory", "read", "generated", "trained", "GPU-hours"]
@@ -55,7 +55,7 @@ def cost_plan(jobs: Jobs, hardware: Hardware, each_job: bool) -> str:
     return "\n".join(lines + [f"- {line}" for line in (machine, *assumptions(hardware.speed))])
 
 
-def order_of_rows(rows: Mapping[Row, float]) -> str:
+def order_of_rows(rows: Mapping[RowName, float]) -> str:
     grid = [["table", "row", "GPU-hours until it is done"]]
     for (package, table, row), hours in zip(rows, accumulate(rows.values()), strict=True):
         grid.append([f"{package} {table}", row, f"{hours:,.1f}"])
@@ -94,10 +94,9 @@ def _beyond_one_gpu(runs: Sequence[Run], hardware: Hardware) -> Iterator[str]:
         return
     yield f"These runs do not fit one GPU of {hardware.gpu_gb:g} GB:"
     for (model, trains, gpus), count in sorted(large.items()):
-        what = f"{count} {'training' if trains else 'other run'}{'s' * (count > 1)}"
+        line = f"- {plural(count, 'training' if trains else 'other run')} of {model}: {gpus} GPUs"
         least = disk(OFFLOADED_BYTES * weights_of(model))
-        host = f", or offloading to {least} of host memory or more"
-        yield f"- {what} of {model}: {gpus} GPUs{host * trains}"
+        yield f"{line}, or offloading to {least} of host memory or more" if trains else line
     if offloading := sum(offloads(run.work, hardware) for run in runs):
         yield f"On this hardware {offloading} of them offload, which the hours and memory include."
     yield ""

@@ -1,7 +1,7 @@
 """Accuracy by length and position, as rows and as a picture."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from posbias.evaluation.marks import Marks
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from posbias.experiments.tables.declarations import Points
 
-def grid_rows(by_length: Mapping[int, Marks]) -> list[dict[str, Any]]:
+
+def grid_rows(by_length: Mapping[int, Marks]) -> "Points":
     return [
         {"length": length, "position": position, "n": marks.questions, "accuracy": value}
         | {"low": low, "high": high}
@@ -20,12 +22,14 @@ def grid_rows(by_length: Mapping[int, Marks]) -> list[dict[str, Any]]:
     ]
 
 
-def draw_heat_map(figure: "Figure", rows: Sequence[Mapping[str, Any]], unit: str) -> None:
+def draw_heat_map(figure: "Figure", rows: "Points", unit: str) -> None:
     """A column for each length. Its positions share the column's height, from the top."""
-    axes, lengths = figure.subplots(), list(dict.fromkeys(row["length"] for row in rows))
+    axes = figure.subplots()
+    lengths = list(dict.fromkeys(row["length"] for row in rows))
     for x, length in enumerate(lengths):
         own = [row for row in rows if row["length"] == length]
-        edges, values = np.linspace(0, 1, len(own) + 1), [[row["accuracy"]] for row in own]
+        edges = np.linspace(0, 1, len(own) + 1)
+        values = [[row["accuracy"]] for row in own]
         mesh = axes.pcolormesh([x, x + 1], edges, values, vmin=0, vmax=100, cmap="cividis", ec="w")
         for row, y in zip(own, (edges[1:] + edges[:-1]) / 2, strict=True):
             label = f"{row['accuracy']:.0f}% at {row['position']}"

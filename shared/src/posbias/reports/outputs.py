@@ -19,7 +19,7 @@ def write_output(folder: Path, paper: Paper, output: Table | Figure, evidence: E
     stem = folder / paper.package / output.name
     if isinstance(output, Table):
         cells = assess_table(output, evidence, read_reference(paper.reference))
-        write_text(stem.with_suffix(".csv"), cells_csv((paper.package, cell) for cell in cells))
+        write_text(stem.with_suffix(".csv"), cells_csv({paper.package: cells}))
         layout = Layout(output, cells)
         write_text(stem.with_suffix(".md"), layout.markdown())
         write_text(stem.with_suffix(".tex"), layout.latex())

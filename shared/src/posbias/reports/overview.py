@@ -1,9 +1,9 @@
 """A scale as a whole: its cells, claims, agreement and gains, `summary.txt` and `report.html`."""
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from posbias.experiments.tables.agreement import agreements, gains
 from posbias.experiments.tables.claim_verdicts import TESTED
@@ -16,7 +16,7 @@ from posbias.reports.cell_text import cells_csv
 from posbias.reports.central_claims import central_lines
 from posbias.reports.pages import write_page
 from posbias.reports.sections import agreement_image, sections
-from posbias.reports.text_tables import to_csv
+from posbias.reports.text_tables import counts_in_words, to_csv
 
 FORMAT = 2  # of all these files. Version 1 numbered the claims otherwise, and had fewer columns
 CLAIM_COLUMNS = (
@@ -35,10 +35,9 @@ def write_overview(
 ) -> str:
     """Returns the summary's text. `source` is the file that gave the values, if no runs did."""
     by_package = {c.paper.package: c.cells for c in comparisons}
-    cells = ((package, cell) for package, own in by_package.items() for cell in own)
-    write_text(folder / "cells.csv", cells_csv(cells))
+    write_text(folder / "cells.csv", cells_csv(by_package))
     write_text(folder / "claims.csv", to_csv(CLAIM_COLUMNS, _claim_rows(comparisons)))
-    write_text(folder / "agreement.csv", agreement_csv(by_package.items()))
+    write_text(folder / "agreement.csv", agreement_csv(by_package))
     write_text(folder / "gains.csv", to_csv(GAIN_COLUMNS, _gain_rows(comparisons)))
     origins = {c.paper.package: _origins(c) for c in comparisons}
     write_json(folder / "provenance.json", {"format": FORMAT, "scale": scale.name, "runs": origins})
@@ -83,17 +82,21 @@ def _gain_rows(comparisons: Sequence[Comparison]) -> Iterator[dict[str, object]]
                 yield dict(zip(GAIN_COLUMNS, row, strict=True))
 
 
-def _origins(comparison: Comparison) -> list[dict[str, Any]]:
+def _origins(comparison: Comparison) -> list[dict[str, object]]:
     """The runs, grouped by commit and machine."""
-    groups: dict[str, dict[str, Any]] = {}
+    groups = defaultdict(list)
     for record in sorted(comparison.records, key=lambda record: record.provenance.finished):
-        origin = record.provenance.model_dump(exclude={"finished", "seconds"})
-        group = groups.setdefault(str(origin), {**origin, "runs": 0, "seconds": 0, "seeds": []})
-        group["runs"] += 1
-        group["seconds"] += round(record.provenance.seconds)
-        group["seeds"] = sorted({*group["seeds"], record.seed})
-        group["finished"] = record.provenance.finished
-    return list(groups.values())
+        groups[record.provenance.model_dump_json(exclude={"finished", "seconds"})].append(record)
+    return [
+        {
+            **json.loads(origin),
+            "runs": len(records),
+            "seconds": sum(round(record.provenance.seconds) for record in records),
+            "seeds": sorted({record.seed for record in records}),
+            "finished": records[-1].provenance.finished,
+        }
+        for origin, records in groups.items()
+    ]
 
 
 def _summary(comparison: Comparison) -> Iterator[str]:
@@ -102,11 +105,10 @@ def _summary(comparison: Comparison) -> Iterator[str]:
     yield f"{comparison.paper.package}: {scope}{runs}"
     if tests := Counter(assessed.verdict for assessed in comparison.tested):
         numbers = {assessed.number for assessed in comparison.tested}
-        counts = ", ".join(f"{v} {tests[v]}" for v in reversed(TESTED) if tests[v])
         claims = f"{len(numbers)} of {len(comparison.paper.claims)} claims"
+        counts = counts_in_words(tests, reversed(TESTED))
         yield f"  {claims} tested, by model and data set: {counts}"
     if values := comparison.coverage:
-        counts = ", ".join(f"{v} {values[v]}" for v in CELL_VERDICTS if values[v])
-        yield f"  the paper's {values.total()} values: {counts}"
+        yield f"  the paper's {values.total():,} values: {counts_in_words(values, CELL_VERDICTS)}"
     for found in agreements(comparison.cells):
         yield f"  {agreement_words(found)}"

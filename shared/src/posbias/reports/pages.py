@@ -1,20 +1,21 @@
 """Self-contained HTML pages: no script, no outside file, and all text escaped."""
 
 from pathlib import Path
-from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from posbias.files import write_text
-from posbias.reports.agreement_text import agreement_words, signed
-from posbias.reports.cell_text import interval, number
+from posbias.reports.agreement_text import agreement_words
+from posbias.reports.cell_text import interval, number, signed
 
 
-def write_page(path: Path, template: str, package: str = "posbias.reports", **content: Any) -> None:
+def write_page(
+    path: Path, template: str, package: str = "posbias.reports", **content: object
+) -> None:
     write_text(path, render_page(template, package, **content))
 
 
-def render_page(template: str, package: str = "posbias.reports", **content: Any) -> str:
+def render_page(template: str, package: str = "posbias.reports", **content: object) -> str:
     """`template` lies in `package`'s folder `templates`, and may extend base.html."""
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package), PackageLoader("posbias.reports")]),

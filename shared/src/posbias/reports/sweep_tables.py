@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from pydantic import Field, PositiveInt
 
@@ -21,6 +20,7 @@ from posbias.experiments.tables.declarations import (
     Paper,
     Part,
     Plan,
+    Points,
     Table,
     Tables,
 )
@@ -72,7 +72,7 @@ def _grid_figure(name: str, grid: Grid, data: Path | None) -> Figure:
     )
 
 
-def _grid_data(evidence: Evidence) -> list[dict[str, Any]]:
+def _grid_data(evidence: Evidence) -> Points:
     found = (Scores.model_validate(records[0].result) for records in evidence.values())
     return grid_rows(on_shared_questions({scores.items: scores for scores in found}))
 

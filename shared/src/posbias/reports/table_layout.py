@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from posbias.experiments.tables.agreement import Agreement, agreements, gains
+from posbias.experiments.tables.agreement import Agreement, Gain, agreements, gains
 from posbias.experiments.tables.comparison import AssessedCell
 from posbias.experiments.tables.declarations import Table
-from posbias.reports.agreement_text import agreement_words, gain_grid
-from posbias.reports.cell_text import interval, number
+from posbias.reports.agreement_text import agreement_words
+from posbias.reports.cell_text import interval, number, signed
 from posbias.reports.text_tables import Grid, to_latex, to_markdown
 
 # What can still be read across a page: of our values alone, and with the paper's beside them.
@@ -80,7 +80,7 @@ class Layout:
     @property
     def gains(self) -> Grid:
         """Ours over the base row beside the paper's; empty if the table has no base row."""
-        return gain_grid(list(gains(self.table, self.cells)), self.table.decimals)
+        return _gain_grid(list(gains(self.table, self.cells)), self.table.decimals)
 
     def markdown(self) -> str:
         text = to_markdown(self.table.title, self._value_grids(), self._notes())
@@ -140,3 +140,20 @@ def _are_nested(columns: list[str], line: Line) -> bool:
 
 def _span(counts: list[int]) -> str:
     return " to ".join(map(str, sorted({min(counts), max(counts)})))
+
+
+def _gain_grid(gains: Sequence[Gain], places: int) -> Grid:
+    """Of the gains that the paper has too; of all of ours if it has none."""
+    gains = [gain for gain in gains if gain.theirs is not None] or gains
+    has_metrics = len({gain.metric for gain in gains}) > 1
+    lines: dict[str, dict[str, str]] = {}
+    for gain in gains:
+        text = signed(gain.ours, places)
+        if gain.theirs is not None:
+            mark = "" if gain.is_comparable else ", not comparable"
+            text += f" (paper {signed(gain.theirs, places)}{mark})"
+        column = f"{gain.column}, {gain.metric}" if has_metrics else gain.column
+        lines.setdefault(gain.row, {})[column] = text
+    columns = list(dict.fromkeys(column for line in lines.values() for column in line))
+    body = [[row, *(line.get(column, "") for column in columns)] for row, line in lines.items()]
+    return [["gain over the base row", *columns], *body] if body else []

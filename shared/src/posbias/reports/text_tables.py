@@ -3,10 +3,10 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 from posbias.files import write_text
 
@@ -21,7 +21,17 @@ _LATEX = str.maketrans(
 )
 
 
-def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+def plural(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def counts_in_words(counts: Counter[str], order: Iterable[str] = ()) -> str:
+    """As in "holds 2, fails 1". With no `order`, the most common come first."""
+    names = order or dict(counts.most_common())
+    return ", ".join(f"{name} {counts[name]:,}" for name in names if counts[name])
+
+
+def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns)
@@ -29,7 +39,9 @@ def to_csv(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
     return text.getvalue()
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
+def write_csv(
+    path: Path, rows: Sequence[Mapping[str, object]], columns: Sequence[str] = ()
+) -> None:
     """By default the first row names the columns."""
     write_text(path, to_csv(columns or list(rows[0]), rows))
 
@@ -73,12 +85,13 @@ def to_latex(title: str, grids: Sequence[Grid], notes: Sequence[str] = ()) -> st
     return "\n".join([*lines, r"\end{table}"]) + "\n"
 
 
-def _csv_field(value: Any) -> str:
+def _csv_field(value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, float):
         return f"{value + 0.0:.6g}"
     if isinstance(value, int | Decimal):
         return str(value)
+    text = str(value)
     # A spreadsheet would run these as formulas.
-    return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text

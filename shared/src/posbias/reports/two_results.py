@@ -1,11 +1,11 @@
 """Two sets of results against each other: `cells.csv`, `agreement.csv` and `report.html`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from posbias.experiments.tables.agreement import agreements
-from posbias.experiments.tables.comparison import AssessedCell
+from posbias.experiments.tables.comparison import AssessedCell, CellsByPackage
 from posbias.experiments.tables.declarations import Chart, Table
 from posbias.files import write_text
 from posbias.reports.agreement_text import agreement_csv, agreement_words
@@ -14,29 +14,27 @@ from posbias.reports.overview import AGAINST_PAPERS_ONLY
 from posbias.reports.pages import write_page
 from posbias.reports.sections import Section, agreement_image
 from posbias.reports.table_layout import Layout
+from posbias.reports.text_tables import counts_in_words
 
 
-def write_two_results(
-    folder: Path, a: str, b: str, by_package: Mapping[str, Sequence[AssessedCell]]
-) -> str:
+def write_two_results(folder: Path, a: str, b: str, by_package: CellsByPackage) -> str:
     """Returns the summary's text."""
     for name in AGAINST_PAPERS_ONLY:  # of an earlier diff into this folder
         (folder / name).unlink(missing_ok=True)
-    cells = ((package, cell) for package, own in by_package.items() for cell in own)
-    write_text(folder / "cells.csv", cells_csv(cells, other="b_value"))
-    write_text(folder / "agreement.csv", agreement_csv(by_package.items()))
+    write_text(folder / "cells.csv", cells_csv(by_package, other="b_value"))
+    write_text(folder / "agreement.csv", agreement_csv(by_package))
+    tallies = {p: Counter(cell.verdict for cell in own) for p, own in by_package.items()}
     write_page(
         folder / "report.html",
         "two_results.html",
         a=a,
         b=b,
-        tallies={p: Counter(cell.verdict for cell in own) for p, own in by_package.items()},
+        tallies=tallies,
         sections={package: list(_sections(own)) for package, own in by_package.items()},
     )
     lines = [f"A: {a}", f"B: {b}", ""]
     for package, own in by_package.items():
-        counts = Counter(cell.verdict for cell in own).most_common()
-        lines.append(f"{package}: {', '.join(f'{verdict} {n:,}' for verdict, n in counts)}")
+        lines.append(f"{package}: {counts_in_words(tallies[package])}")
         lines += [f"  {agreement_words(found)}" for found in agreements(own)]
     write_text(folder / "summary.txt", summary := "\n".join(lines) + "\n")
     return summary

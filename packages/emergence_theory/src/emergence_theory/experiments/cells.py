@@ -9,9 +9,8 @@ import numpy as np
 from emergence_theory.masks import make_mask
 from emergence_theory.network.setup import GAPS, LABELS, TOKENS, Setup
 from emergence_theory.sinks import sinks_by_row, sinks_by_sequence, uniform_maps
-from posbias.evaluation.intervals import RISK, Estimate, over_seeds
+from posbias.evaluation.intervals import RISK, Estimate, over_seeds, within
 from posbias.experiments.runs.run import Record
-from posbias.experiments.tables.contrasts import within
 from posbias.experiments.tables.declarations import Address, Cell, Evidence, Noise
 
 PROTOCOL = Setup()

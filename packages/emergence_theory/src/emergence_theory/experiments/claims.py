@@ -18,8 +18,8 @@ from emergence_theory.experiments.cells import (
 )
 from emergence_theory.masks import center_nodes, make_mask
 from emergence_theory.network.setup import LABELS, TOKENS, Answers, Encoding, Setup, Vocabulary
-from posbias.evaluation.intervals import Estimate
-from posbias.experiments.tables.contrasts import bound_of, within
+from posbias.evaluation.intervals import Estimate, within
+from posbias.experiments.tables.contrasts import bound_of
 from posbias.experiments.tables.declarations import Bound, Central, Part, Row, Tables, Values, claim
 
 # Each pair of figures is on Gaussian data, and on the fixed vocabulary.

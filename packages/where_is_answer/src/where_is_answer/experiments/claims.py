@@ -12,8 +12,9 @@ from itertools import product
 from math import inf, log
 from pathlib import PurePath
 
+from posbias.evaluation.intervals import within
 from posbias.evaluation.marks import gap
-from posbias.experiments.tables.contrasts import Contrasts, difference, mean_difference, within
+from posbias.experiments.tables.contrasts import Contrasts, difference, mean_difference
 from posbias.experiments.tables.declarations import Central, Part, Row, Tables, Values, claim
 from posbias.models.interface import Source
 from where_is_answer.experiments.cells import at, average, by_position, log_perplexity

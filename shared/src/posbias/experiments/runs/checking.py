@@ -1,15 +1,18 @@
 """Whether a run can be made, found without its weights and without tokenising every prompt."""
 
+from collections.abc import Sequence
 from functools import cache
 from heapq import nlargest
 from pathlib import Path
-from typing import Any
 
+from posbias.cures.registry import Treatment
 from posbias.errors import raise_together
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.experiments.runs.run import Compute
+from posbias.experiments.runs.sweeps import CuredSweep
 from posbias.experiments.runs.workers import plain_subject
+from posbias.settings import Settings
 from posbias.tasks.questions import Split
 from posbias.tasks.settings import choose_positions
 from posbias.tasks.sources import with_files
@@ -17,13 +20,13 @@ from posbias.tasks.sources import with_files
 LONGEST = 20  # prompts, by their characters
 
 
-def check_test(settings: Any, data: Path | None) -> None:
-    sweep = getattr(settings, "task", settings)
+def check_test(settings: Settings, data: Path | None) -> None:
+    sweep = settings if isinstance(settings, Sweep) else dict(settings)["task"]
     _check_cures(sweep, getattr(settings, "cures", ()))
     check_sweep(sweep, data)
 
 
-def check_fit(settings: Any, data: Path | None) -> None:
+def check_fit(settings: CuredSweep, data: Path | None) -> None:
     _check_cures(settings.task, settings.cures)
     settings.cures[-1].cure.check(settings.task, data)
 
@@ -33,7 +36,7 @@ def check_sweep(sweep: Sweep, data: Path | None, split: Split = "test") -> None:
     choose_positions(sweep.positions, _items_that_fit(plain, data, split))
 
 
-def _check_cures(sweep: Sweep, cures: Any) -> None:
+def _check_cures(sweep: Sweep, cures: Sequence[Treatment]) -> None:
     subject = plain_subject(sweep, Compute())
     raise_together(filter(None, (treatment.cure.obstacle(subject) for treatment in cures)))
 

@@ -9,7 +9,7 @@ from pydantic import PositiveFloat, PositiveInt
 
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.run import Run
-from posbias.experiments.runs.shapes import UNKNOWN_WEIGHTS, cache_shape, weights_of
+from posbias.experiments.runs.shapes import UNKNOWN_WEIGHTS, cache_bytes, weights_of
 from posbias.files import read_stored, write_json
 from posbias.settings import Settings, validate
 
@@ -23,7 +23,6 @@ OFFLOADED_BYTES = 18  # those, and a gradient in 16 bits; DeepSpeed adds buffers
 CHECKPOINT_BYTES = 14  # a float32 copy, Adam's two moments, and the weight in 16 bits
 USABLE = 0.7  # of a GPU's memory; activations and prompts longer than assumed need the rest
 OFFLOAD_FROM = 0.85  # of that memory, for a training's state, as `fine_tune` decides
-SHARED_PREFIX_COPIES = 3
 DISK_BYTES_A_SECOND = 1e9
 BUS_BYTES_A_SECOND = 12e9  # between the host and a GPU
 HOST_WEIGHTS_A_SECOND = 0.7e9  # torch's Adam on the host's cores
@@ -119,17 +118,6 @@ class Needs:
         return 20 + ceil(TIME_MARGIN * 60 * self.gpu_hours / (self.nodes * self.gpus))
 
 
-def cache_bytes(work: Work) -> float:
-    """The keys and values of the longest prompt, in 16 bits. A batch shrinks to that one prompt.
-
-    Ms-PoE gives each query head a key of its own, and a shared prefix is held several times.
-    """
-    shape = cache_shape(work.model)
-    copies = max(work.cache_copies, SHARED_PREFIX_COPIES)
-    width = max(shape.width, copies * shape.key_width)
-    return 2 * 2 * shape.layers * width * min(work.longest, shape.context)
-
-
 def gpus_to_fit(work: Work, hardware: Hardware) -> float:
     """How many GPUs the weights fill, with the cache or else the optimiser's state."""
     weights = weights_of(work.model)
@@ -145,7 +133,8 @@ def gpus_of(work: Work, hardware: Hardware) -> int:
     if work.recipe and not split:
         return 1
     to_fit = gpus_to_fit(work, hardware)
-    wanted = max(to_fit, work.gpus, min(TRAINING_GPUS, hardware.gpus_per_node) * split)
+    ranks = min(TRAINING_GPUS, hardware.gpus_per_node) if split else 1
+    wanted = max(to_fit, work.gpus, ranks)
     gpus = 2 ** ceil(log2(wanted))
     if work.recipe:  # each rank needs a pass of its own
         gpus = min(gpus, work.recipe.batch_size // (work.recipe.micro_batch or 1))

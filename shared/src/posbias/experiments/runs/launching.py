@@ -7,13 +7,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
 
 import torch
 
 from posbias.console import run_command
 from posbias.errors import InputError
-from posbias.experiments.runs.run import Finished, PendingRun
+from posbias.experiments.runs.run import Finished, PendingRun, Result
 from posbias.files import read_json, write_json
 from posbias.models.loading import choose_device
 from posbias.training import ranks
@@ -25,7 +24,7 @@ ORDER = "order.json"  # tells the ranks their run
 Learn = Callable[[PendingRun, torch.device], None]
 
 
-def trained(run: PendingRun, recipe: Recipe, learn: Learn) -> dict[str, Any]:
+def trained(run: PendingRun, recipe: Recipe, learn: Learn) -> Result:
     """Have `learn`, a module's function, make the run's model; give the training's notes."""
     if training_notes(run.folder / MODEL) is None:
         if recipe.zero:
@@ -54,7 +53,7 @@ def torchrun(nodes: int = 1) -> list[str]:
 
 
 def _write_order(run: PendingRun, recipe: Recipe, learn: Learn) -> None:
-    def name(thing: Any) -> str:
+    def name(thing: Learn | type) -> str:
         return f"{thing.__module__}:{thing.__name__}"
 
     order = {

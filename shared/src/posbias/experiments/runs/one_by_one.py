@@ -3,16 +3,16 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from posbias.errors import InputError, raise_together
-from posbias.experiments.runs.run import Outcome, PendingRun, Worker
+from posbias.experiments.runs.run import Outcome, PendingRun, Result, Worker
 
 OUT_OF_MEMORY = "the GPU ran out of memory; a training needs less with LoRA (--lora-rank) or ZeRO"
 
 
 class Done(NamedTuple):
-    result: dict[str, Any]
+    result: Result
     backend: str = "transformers"
     seconds: float | None = None  # None: those of this attempt
 

@@ -62,4 +62,6 @@ def hardware() -> str:
     cpu_info = Path("/proc/cpuinfo")
     named = cpu_info.exists() and re.search(r"model name\s*: (.+)", cpu_info.read_text())
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return f"{named[1] if named else platform.machine()}, {cores} core{'s' * (cores != 1)}"
+    return (
+        f"{named[1] if named else platform.machine()}, {cores} {'core' if cores == 1 else 'cores'}"
+    )

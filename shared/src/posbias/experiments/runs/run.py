@@ -1,10 +1,10 @@
 """A run is one training or one sweep; a record is what it leaves behind."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 
@@ -17,24 +17,27 @@ from posbias.settings import Settings
 
 RECORD_FORMAT = 3
 
+S = TypeVar("S", bound=Settings)
+Result = dict[str, Any]  # what a run found, as JSON. Each procedure has fields of its own
+
 
 @dataclass(frozen=True)
-class Procedure:
+class Procedure(Generic[S]):
     """A kind of run. Declaring one imports neither torch nor JAX."""
 
     name: str  # stored in records, so it never changes
     function: str  # "module:name" of a `Worker`
-    settings: type[Settings]
+    settings: type[S]
     # Fingerprints of what the settings only point to: weights and data files.
-    inputs: Callable[[Any, Path | None], dict[str, str]] = lambda settings, data: {}
-    work: Callable[[Any], Work] = lambda settings: Work()
+    inputs: Callable[[S, Path | None], dict[str, str]] = lambda settings, data: {}
+    work: Callable[[S], Work] = lambda settings: Work()
     # "module:name" of a function of the settings and the data folder. It loads no weights, and
     # raises `InputError` if the run would fail on its data, its context length or its method.
     check: str | None = None
     # Modules or files that the settings choose, such as a cure's. The key hashes their code too.
-    code: Callable[[Any], Sequence[str]] = lambda settings: ()
+    code: Callable[[S], Sequence[str]] = lambda settings: ()
     # A made-up result of the planned size, from which `plan` tells what the run could decide.
-    rehearsal: Callable[[Any], dict[str, Any]] | None = None
+    rehearsal: Callable[[S], Result] | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,11 @@ class Run:
         """Names what is measured, whatever the seed, the commit or the machine."""
         return digest([self.procedure.name, self.settings.model_dump(mode="json")])
 
+    @property
+    def identity(self) -> tuple[str, int]:
+        """The same for two declarations of one run."""
+        return self.setup, self.seed
+
     @cached_property
     def inputs(self) -> dict[str, str]:
         return self.procedure.inputs(self.settings, self.data)
@@ -90,9 +98,16 @@ class Run:
             return None
 
 
+def with_needs(runs: Iterable[Run]) -> Iterator[Run]:
+    """Each run after those that it needs. One that several need comes several times."""
+    for run in runs:
+        yield from with_needs(run.needs)
+        yield run
+
+
 class Finished(NamedTuple):
     folder: Path
-    result: dict[str, Any]
+    result: Result
 
 
 @dataclass(frozen=True)
@@ -120,7 +135,7 @@ class PendingRun:
 @dataclass(frozen=True)
 class Outcome:
     run: PendingRun
-    result: dict[str, Any]  # small, but enough to assess the claims again
+    result: Result  # small, but enough to assess the claims again
     seconds: float  # of all attempts together
     device: str
     backend: str | None = None
@@ -138,4 +153,4 @@ class Record(BaseModel):
     key: str
     inputs: dict[str, str]
     provenance: Provenance
-    result: dict[str, Any]
+    result: Result

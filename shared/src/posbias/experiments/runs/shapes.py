@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from posbias.evaluation.work import Work
 from posbias.files import read_json
 from posbias.models.identity import TINY
 
@@ -15,6 +16,7 @@ UNKNOWN_WEIGHTS = 8e9
 UNKNOWN_CONTEXT = 32_768
 MADE_ON_THE_SPOT = 1e6
 WIDTH_A_LAYER = 128  # as in Llama 2
+SHARED_PREFIX_COPIES = 3
 
 
 class CacheShape(NamedTuple):
@@ -81,3 +83,14 @@ def _from_config(path: Path) -> CacheShape | None:
         )
     except (OSError, ValueError, ArithmeticError, AttributeError, KeyError, TypeError):
         return None
+
+
+def cache_bytes(work: Work) -> float:
+    """The keys and values of the longest prompt, in 16 bits. A batch shrinks to that one prompt.
+
+    Ms-PoE gives each query head a key of its own, and a shared prefix is held several times.
+    """
+    shape = cache_shape(work.model)
+    copies = max(work.cache_copies, SHARED_PREFIX_COPIES)
+    width = max(shape.width, copies * shape.key_width)
+    return 2 * 2 * shape.layers * width * min(work.longest, shape.context)

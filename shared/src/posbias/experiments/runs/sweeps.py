@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
-from typing import Any
 
 from posbias.cures.registry import CURES, Treatment
 from posbias.evaluation import costs
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.coin_flips import coin_flips
-from posbias.experiments.runs.run import Procedure, Run
+from posbias.experiments.runs.run import Procedure, Result, Run, S
 from posbias.files import digest
 from posbias.models.identity import model_fingerprint
 from posbias.settings import Settings
@@ -44,21 +43,21 @@ class CuredTest(CuredSweep):
 def procedure(
     name: str,
     function: str,
-    settings: type[Settings],
-    work: Callable[[Any], Work],
+    settings: type[S],
+    work: Callable[[S], Work],
     check: str | None = "posbias.experiments.runs.checking:check_test",
-    rehearsal: Callable[[Any], dict[str, Any]] | None = None,
-) -> Procedure:
+    rehearsal: Callable[[S], Result] | None = None,
+) -> Procedure[S]:
     """Of a run on one model. Its inputs are the model and the data sets that its `work` names."""
 
-    def inputs(given: Any, data: Path | None) -> dict[str, str]:
+    def inputs(given: S, data: Path | None) -> dict[str, str]:
         named = work(given)
         files = {name: fingerprint(name, data) for name in named.data_sets}
         if getattr(getattr(given, "task", given), "answered_by", None):
             return files
         return {"model": model_fingerprint(str(named.model), named.revision), **files}
 
-    def cured_work(given: Settings) -> Work:
+    def cured_work(given: S) -> Work:
         copies = (costs.CACHE_COPIES.get(treatment.name, 1) for treatment in _treatments(given))
         return replace(work(given), cache_copies=max(copies, default=1))
 
@@ -85,7 +84,7 @@ def _fit_work(settings: CuredSweep) -> Work:
     return replace(work, data_sets=tuple(dict.fromkeys([*work.data_sets, *data_sets(cure)])))
 
 
-def _rehearse_test(settings: Sweep | CuredSweep) -> dict[str, Any]:
+def _rehearse_test(settings: Sweep | CuredSweep) -> Result:
     sweep = settings if isinstance(settings, Sweep) else settings.task
     positions = sweep.positions or choose_positions(None, costs.item_count(sweep))
     return {"correct": coin_flips(settings, sorted(positions), costs.question_count(sweep))}

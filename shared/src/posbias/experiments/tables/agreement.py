@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from posbias.evaluation.intervals import RISK
-from posbias.experiments.tables.comparison import AssessedCell
+from posbias.experiments.tables.comparison import AssessedCell, CellsByPackage
 from posbias.experiments.tables.declarations import Role, Table
 from posbias.experiments.tables.verdicts import COMPARED, most_by_chance
 
@@ -79,6 +79,12 @@ def agreements(cells: Iterable[AssessedCell]) -> list[Agreement]:
     return found
 
 
+def agreements_by_table(cells: Sequence[AssessedCell]) -> Iterator[tuple[str, Agreement]]:
+    for table in dict.fromkeys(cell.table for cell in cells):
+        for found in agreements(cell for cell in cells if cell.table == table):
+            yield table, found
+
+
 def gains(table: Table, cells: Iterable[AssessedCell]) -> Iterator[Gain]:
     """In the average, or in each column where the paper's row has no average."""
     lines: dict[tuple[str, str], dict[str, AssessedCell]] = defaultdict(dict)
@@ -107,16 +113,17 @@ def _gain(cell: AssessedCell, base: AssessedCell) -> Gain:
     return Gain(cell.row, base.row, cell.column, cell.metric, ours, theirs, is_comparable)
 
 
-def beyond_chance(cells: Iterable[tuple[str, AssessedCell]]) -> list[str]:
-    """Of (package, cell) pairs: where more values differ than chance explains, in words.
+def beyond_chance(by_package: CellsByPackage) -> list[str]:
+    """Where more values differ than chance explains, in words.
 
     The total would hide one small table that is all wrong, so each table is tested too, and the
     tables share a risk of 5%.
     """
     by_table = defaultdict(list)
-    for package, cell in cells:
-        if cell.verdict in COMPARED:
-            by_table[f"{package} {cell.table}"].append(cell.verdict)
+    for package, cells in by_package.items():
+        for cell in cells:
+            if cell.verdict in COMPARED:
+                by_table[f"{package} {cell.table}"].append(cell.verdict)
     groups = [(name, verdicts, RISK / len(by_table)) for name, verdicts in by_table.items()]
     if len(groups) > 1:
         groups.insert(0, ("all tables", [v for own in by_table.values() for v in own], RISK))

@@ -14,7 +14,7 @@ TESTED = ("fails", "inconclusive", "at floor", "at ceiling", "holds")
 def corrected(parts: Sequence[Part]) -> list[Part]:
     """With each end of an interval corrected for the chances that its verdict has.
 
-    Any one contrast of a way can make it fail, and any one way can make the claim hold.
+    A single contrast of a way can make it fail, and a single way can make the claim hold.
     """
     tested = Counter(part.way for part in parts if part.effect and part.effect.low is not None)
 

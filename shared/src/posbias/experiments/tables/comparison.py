@@ -13,7 +13,7 @@ from posbias.experiments.tables.declarations import (
     Cell,
     Claim,
     Evidence,
-    Figure,
+    Output,
     Paper,
     Part,
     Plan,
@@ -44,6 +44,9 @@ class AssessedCell:
     @property
     def address(self) -> Address:
         return self.table, self.row, self.column, self.metric
+
+
+CellsByPackage = Mapping[str, Sequence[AssessedCell]]
 
 
 @dataclass(frozen=True)
@@ -133,6 +136,10 @@ class Comparison:
         return f"{words}, and {further} with other seeds" if further > 0 else words
 
 
+def compare_all(scale: Scale, lookup: Lookup) -> list[Comparison]:
+    return [compare(scale, package, lookup) for package in scale.plans]
+
+
 def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
     paper, plan = scale.papers[package], scale.plan(package)
     evidence = {name: gather(output, lookup) for name, output in plan.outputs.items()}
@@ -178,7 +185,7 @@ def _values_of(reference: Mapping[Address, PaperValue]) -> Values:
     return Values({address: float(paper.value) for address, paper in reference.items()}, reference)
 
 
-def gather(output: Table | Figure, lookup: Lookup) -> Evidence:
+def gather(output: Output, lookup: Lookup) -> Evidence:
     return {row: records for row, runs in output.rows.items() if (records := lookup(runs))}
 
 

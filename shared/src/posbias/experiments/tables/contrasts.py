@@ -5,23 +5,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from posbias.evaluation.intervals import PERCENT, Estimate, Limits
-from posbias.evaluation.marks import Marks, Reading, contrast, gap, mean, mean_of, spread_contrast
+from posbias.evaluation.intervals import PERCENT, Limits, within
+from posbias.evaluation.marks import (
+    Marks,
+    Positions,
+    Reading,
+    contrast,
+    gap,
+    mean,
+    mean_of,
+    spread_contrast,
+)
 from posbias.experiments.runs.run import Record
 from posbias.experiments.tables.declarations import Bound, Formula, Part, Row, Values
 from posbias.experiments.tables.evidence import Read, matched
 
 NEAR_AN_END = 5.0  # points of accuracy: half of the widest tolerance
 LARGEST_SPREAD = 50.0  # the standard deviation of accuracies cannot pass this
-
-Positions = list[int] | slice  # by index
-
-
-def within(estimate: Estimate, least: float, most: float) -> Estimate:
-    """With its interval cut to the possible range. Sampling can put the value itself beyond."""
-    least = min(least, estimate.value)
-    most = max(most, estimate.value)
-    return estimate.mapped(lambda end: min(max(end, least), most))
 
 
 def bound_of(*levels: float, limits: Limits = PERCENT, near: float = NEAR_AN_END) -> Bound:

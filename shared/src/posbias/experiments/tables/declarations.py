@@ -9,7 +9,7 @@ import numpy as np
 
 from posbias.errors import InputError, unknown
 from posbias.evaluation.intervals import PERCENT, Estimate, Limits
-from posbias.experiments.runs.run import Record, Run
+from posbias.experiments.runs.run import Record, Run, with_needs
 from posbias.settings import Settings
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # A table's finished runs by row, in the order of their seeds. Rows with none are left out.
 Evidence = Mapping[str, Sequence[Record]]
 Address = tuple[str, str, str, str]  # table, row, column, metric
+Points = list[dict[str, Any]]  # a figure's data, as the rows of its CSV
 
 ONE_PANEL = "(?P<panel>)(?P<curve>.*)"  # for `Chart.rows`
 
@@ -72,31 +73,37 @@ class Role(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
-    """A pure function from runs to cells. Its name is that of the reference values."""
+class Output:
+    """A table or a figure."""
 
     name: str
     title: str
     rows: Mapping[str, Sequence[Run]]
+    note: str = ""
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for runs in self.rows.values() for run in runs]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Output):
+    """A pure function from runs to cells. Its name is that of the reference values."""
+
     cells: Callable[[Evidence], Iterable[Cell]]
     chart: Chart
     decimals: int = 1
-    note: str = ""
     roles: Mapping[str, Role] = field(default_factory=dict)  # by row
     base: str = "base"  # the method that a subject's other rows gain over
     on_top_page: bool = False  # shown in full beside the papers' results
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figure:
+class Figure(Output):
     """A picture with no values to compare. `draw` sees only what `data` puts in the CSV."""
 
-    name: str
-    title: str
-    rows: Mapping[str, Sequence[Run]]
-    data: Callable[[Evidence], list[dict[str, Any]]]
-    draw: Callable[["matplotlib.figure.Figure", list[dict[str, Any]]], None]
-    note: str = ""
+    data: Callable[[Evidence], Points]
+    draw: Callable[["matplotlib.figure.Figure", Points], None]
     needs_all_rows: bool = True  # False: it is drawn as soon as one row has a finished run
 
     def can_be_drawn(self, evidence: Evidence) -> bool:
@@ -293,26 +300,25 @@ class Plan:
     def runs(self) -> list[Run]:
         """Each run once, however many tables or other runs use it."""
         unique: dict[tuple[str, int], Run] = {}
-
-        def add(runs: Sequence[Run]) -> None:
-            for run in runs:
-                add(run.needs)
-                unique.setdefault((run.setup, run.seed), run)
-
         for output in self.outputs.values():
-            for runs in output.rows.values():
-                add(runs)
+            for run in with_needs(output.runs):
+                unique.setdefault(run.identity, run)
         return list(unique.values())
 
 
 PERCENT_METRICS = ("accuracy", "exact_match", "f1", "score")
 
 
+def variance_of_percent(value: float, n: int) -> float:
+    """Of one question's score. At 0 or 100, one of `n` questions might still differ."""
+    return max(value * (100 - value), 100**2 / n)
+
+
 def noise_of_percent(address: Address, value: float, n: int) -> Noise | None:
     """Of a share of `n` questions, as many as the paper's. A mean of such shares varies less."""
     if address[3] not in PERCENT_METRICS:
         return None
-    sampling = max(value * (100 - value), 100**2 / n) / n
+    sampling = variance_of_percent(value, n) / n
     return Noise(sampling, sampling, None, paper_seeds=1, widest=10.0, one_test_set=True)
 
 

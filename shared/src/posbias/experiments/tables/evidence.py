@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from posbias.evaluation.intervals import PERCENT, Estimate, Limits, over_seeds, proportion
+from posbias.evaluation.intervals import PERCENT, Estimate, Limits, over_seeds, proportion, within
 from posbias.evaluation.marks import Marks, Reading, mean, paired
-from posbias.experiments.runs.run import Record
+from posbias.experiments.runs.run import Record, Result
 from posbias.experiments.tables.declarations import Cell, Noise
-from posbias.experiments.tables.pairing import same_inputs
 
 Records = Sequence[Record]
 Read = Callable[[Records], Marks]  # from one record a seed
@@ -51,7 +50,7 @@ def tests_of(records: Records) -> list[Records]:
 
 
 def numbers(
-    records: Records, read: Callable[[dict[str, Any]], ArrayLike], limits: Limits | None = None
+    records: Records, read: Callable[[Result], ArrayLike], limits: Limits | None = None
 ) -> Marks:
     """One number a question, from each record's result."""
     values = np.array([[read(record.result)] for record in records], float)
@@ -100,7 +99,7 @@ def cell(
     is_right_or_wrong = marks.limits == PERCENT and not np.nan_to_num(marks.values % 100).any()
     if is_one_position and is_right_or_wrong:
         estimate = proportion(n * estimate.value / 100, n).covering(over_seeds(by_seed))
-        estimate = estimate.mapped(lambda end: np.clip(end, *PERCENT))
+        estimate = within(estimate, *PERCENT)
     # Equal scores do not show that there is no noise: the next question may differ.
     sampling = sum(
         max(scores.var(), np.ptp(limits or 0) ** 2 / len(scores)) / len(scores)
@@ -122,3 +121,9 @@ def cell(
             one_test_set=True,
         )
     return Cell(row, column, metric, estimate, n, len(by_seed), noise)
+
+
+def same_inputs(*sides: Sequence[Record]) -> bool:
+    """All sides have runs, and one name never stands for other weights or another file."""
+    inputs = {pair for side in sides for record in side for pair in record.inputs.items()}
+    return all(sides) and len(dict(inputs)) == len(inputs)

@@ -1,14 +1,21 @@
 """Which of a paper's values a table's runs could decide, told before they are made."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from posbias.experiments.runs.run import Record, Run
-from posbias.experiments.tables.declarations import Cell, Table
-from posbias.experiments.tables.reference import Address, PaperValue
+from posbias.experiments.tables.declarations import (
+    PERCENT_METRICS,
+    Address,
+    Cell,
+    Table,
+    variance_of_percent,
+)
+from posbias.experiments.tables.reference import PaperValue
 from posbias.experiments.tables.verdicts import Outlook, outlook
 
-PERCENTAGES = ("accuracy", "exact_match", "f1", "score", "sink_percent")
+PERCENTAGES = (*PERCENT_METRICS, "sink_percent")
 DIFFERENCES = ("accuracy_gain", "gap")  # of two shares of right answers, as is the column "Gap"
 
 
@@ -23,7 +30,7 @@ def foresee(table: Table, reference: dict[Address, PaperValue]) -> Iterator[Fore
     printed = [address for address in reference if address[0] == table.name]
     if not printed:
         return
-    if not all(run.procedure.rehearsal for runs in table.rows.values() for run in runs):
+    if not all(run.procedure.rehearsal for run in table.runs):
         yield from (Foreseen(address, True) for address in printed if address[1] in table.rows)
         return
     evidence = {row: _one_seed(runs) for row, runs in table.rows.items()}
@@ -56,16 +63,9 @@ def _outlook(cell: Cell, paper: PaperValue, seeds: int) -> Outlook | None:
     is_difference = cell.metric in DIFFERENCES or cell.column == "Gap"
     if (noise := cell.noise) is None or not (is_difference or cell.metric in PERCENTAGES):
         return None
+    if not is_difference:
+        sampling = variance_of_percent(float(paper.value), cell.n) / cell.n
+        size_ratio = noise.paper_sampling / noise.sampling
+        noise = replace(noise, sampling=sampling, paper_sampling=sampling * size_ratio)
     is_trained = noise.over_seeds is None
-    return outlook(
-        paper,
-        paper_n=round(cell.n * noise.sampling / noise.paper_sampling),
-        n=cell.n,
-        seeds=seeds if is_trained else 1,
-        is_trained=is_trained,
-        widest=noise.widest,
-        plot_error=noise.plot_error,
-        paper_seeds=noise.paper_seeds,
-        one_test_set=noise.one_test_set,
-        variance=cell.n * noise.sampling if is_difference else None,
-    )
+    return outlook(replace(cell, noise=noise), paper, seeds if is_trained else 1)

@@ -1,9 +1,9 @@
 """What the Snakefile asks: which files a scale makes, from which jobs, and what should rerun."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.runs.code_digest import code_digest
@@ -19,12 +19,20 @@ class _Options(Placement):
     data: Path | None = None
 
 
-class Graph:
-    """Methods that take `at` get Snakemake's wildcards: scale, package, and name or job."""
+class Wildcards(Protocol):
+    """Snakemake's. Each rule has only those of its own output."""
 
-    def __init__(self, config: dict[str, Any]) -> None:
+    scale: str
+    package: str
+    name: str
+    job: str
+
+
+class Graph:
+    def __init__(self, config: Mapping[str, object]) -> None:
         options = validate(_Options, config, lambda keys: "--config")
-        self._data, self._placement = options.data, options
+        self._data = options.data
+        self._placement = options
         self.local_gpus = options.local_gpus
         self.check_machine = options.check_machine
         self.scale = load_scale(options.scale, options.data)
@@ -41,54 +49,53 @@ class Graph:
         names = {f"(?<=/{name}/){o.name}" for name, plan in plans for o in getattr(plan, kind)}
         return "|".join(sorted(names)) or "$^"
 
-    def options(self, at: Any = None) -> list[str]:
+    def options(self, at: Wildcards | None = None) -> list[str]:
         scale = self.scales[at.scale] if at else self.scale
         built_in = scale.file.parent == SCALES
         data = ["--data", str(self._data)] if self._data else []
         return ["--scale", scale.name if built_in else str(scale.file), *data]
 
-    def threads(self, at: Any, cores: int) -> int:
+    def threads(self, at: Wildcards, cores: int) -> int:
         if self.local_gpus and (gpus := self.resource("gpu")(at, 1)):
-            return max(1, cores * gpus // self.local_gpus)
+            return max(1, cores * int(gpus) // self.local_gpus)
         return max(1, cores // len(set(self.scales[at.scale].jobs.values())))
 
-    def resource(self, name: str) -> Callable[[Any, int], Any]:
+    def resource(self, name: str) -> Callable[[Wildcards, int], int | str | None]:
         """Snakemake leaves out a resource that is None."""
         return lambda at, attempt: self._placement.resources(self._runs(at), attempt).get(name)
 
-    def priority(self, at: Any) -> int:
+    def priority(self, at: Wildcards) -> int:
         """Tests go before further trainings, so that few models lie on the disk at once."""
         is_test = any(run.needs for run in self._runs(at))
         return self.scales[at.scale].priorities.get((at.package, at.job), int(is_test))
 
-    def job_keys(self, at: Any) -> str:
+    def job_keys(self, at: Wildcards) -> str:
         """A training's job also runs again for a new test, since its model may be gone."""
         scale, runs = self.scales[at.scale], self._runs(at)
         users = [user for run in runs if run.work.recipe for user in scale.users(run)]
         return digest([run.key_if_known for run in runs + users])
 
-    def _runs(self, at: Any) -> list[Run]:
+    def _runs(self, at: Wildcards) -> list[Run]:
         return self.scales[at.scale].runs_of_job(at.package, at.job)
 
-    def jobs_of_output(self, at: Any) -> list[str]:
+    def jobs_of_output(self, at: Wildcards) -> list[str]:
         plan = self.scales[at.scale].plan(at.package)
         if at.name not in plan.outputs:
             raise InputError(unknown(f"table of {at.package} at {at.scale}", at.name, plan.outputs))
-        rows = plan.outputs[at.name].rows.values()
-        return sorted(self._job_files(at, [run for runs in rows for run in runs]))
+        return sorted(self._job_files(at, plan.outputs[at.name].runs))
 
-    def jobs_before(self, at: Any) -> list[str]:
+    def jobs_before(self, at: Wildcards) -> list[str]:
         """Those of the runs that this job's runs need."""
         own = self._runs(at)
         needs = [need for run in own for need in run.needs]
         return sorted(self._job_files(at, needs) - self._job_files(at, own))
 
-    def _job_files(self, at: Any, runs: list[Run]) -> set[str]:
+    def _job_files(self, at: Wildcards, runs: list[Run]) -> set[str]:
         jobs = self.scales[at.scale].jobs
-        found = (jobs[run.setup, run.seed] for run in runs)
+        found = (jobs[run.identity] for run in runs)
         return {f"results/{at.scale}/{package}/jobs/{job}.txt" for package, job in found}
 
-    def output_recipe(self, at: Any) -> str:
+    def output_recipe(self, at: Wildcards) -> str:
         """Changes with the output's runs, the paper's values, or the code that tabulates."""
         scale = self.scales[at.scale]
         rows = scale.plan(at.package).outputs[at.name].rows
@@ -97,12 +104,12 @@ class Graph:
             [keys, _paper_digest(scale, at.package), code_digest("posbias.reports.outputs")]
         )
 
-    def outputs(self, at: Any = None) -> list[str]:
+    def outputs(self, at: Wildcards | None = None) -> list[str]:
         scale = self.scales[at.scale] if at else self.scale
         plans = scale.plans.items()
         return [f"results/{scale.name}/{p}/{n}.csv" for p, plan in plans for n in plan.outputs]
 
-    def report_recipe(self, at: Any) -> str:
+    def report_recipe(self, at: Wildcards) -> str:
         scale = self.scales[at.scale]
         pages = Path(str(files("posbias.reports") / "templates"))
         return digest(

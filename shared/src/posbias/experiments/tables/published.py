@@ -23,10 +23,10 @@ class BySettings:
         self._declared = {run.setup: (name, run) for name, plan in plans for run in plan.runs}
         self._procedures = {run.procedure.name: run.procedure for _, run in self._declared.values()}
         self._runs: dict[str, dict[int, tuple[Path, Record]]] = defaultdict(dict)
-        found = [(path, self._brought_up_to_date(read_record(path))) for path in sorted(paths)]
+        found = [(path, read_record(path)) for path in sorted(paths)]
         for path, record in sorted(found, key=lambda pair: pair[1].provenance.finished):
-            if setup := self._setup(record):
-                self._runs[setup][record.seed] = path, record
+            if run := self._run_of(record):
+                self._keep(run, path, record)
 
     @property
     def count(self) -> int:
@@ -40,15 +40,13 @@ class BySettings:
     def holds(self, run: Run) -> bool:
         return run.seed in self._runs[run.setup]
 
-    def _brought_up_to_date(self, record: Record) -> Record:
+    def _keep(self, run: Run, path: Path, record: Record) -> None:
         """With the fields that its settings have gained since, so that it pairs with new runs."""
-        if not self._setup(record):
-            return record
-        settings = self._procedures[record.procedure].settings.model_validate(record.settings)
-        return record.model_copy(update={"settings": settings.model_dump(mode="json")})
+        today = record.model_copy(update={"settings": run.settings.model_dump(mode="json")})
+        self._runs[run.setup][run.seed] = path, today
 
-    def _setup(self, record: Record) -> str | None:
-        """Read through today's settings class, which fills in fields added since."""
+    def _run_of(self, record: Record) -> Run | None:
+        """None unless the scale declares it. Today's settings class fills in fields added since."""
         procedure = self._procedures.get(record.procedure)
         if procedure is None:
             return None
@@ -56,8 +54,8 @@ class BySettings:
             settings = procedure.settings.model_validate(record.settings)
         except ValidationError:
             return None
-        setup = Run(procedure, settings, record.seed, job="").setup
-        return setup if setup in self._declared else None
+        run = Run(procedure, settings, record.seed, job="")
+        return run if run.setup in self._declared else None
 
 
 class Published(BySettings):
@@ -69,15 +67,15 @@ class Published(BySettings):
         """Add those that the scale declares. Only a newer run of the same seed replaces one."""
         added = {}
         for record in sorted(records, key=lambda record: record.provenance.finished):
-            if not (setup := self._setup(record)):
+            if not (run := self._run_of(record)):
                 continue
-            package, _ = self._declared[setup]
-            path = self.folder / "runs" / package / f"{setup}-seed{record.seed}.json"
-            if record.seed in self._runs[setup]:
-                path, standing = self._runs[setup][record.seed]
+            package, _ = self._declared[run.setup]
+            path = self.folder / "runs" / package / f"{run.setup}-seed{record.seed}.json"
+            if self.holds(run):
+                path, standing = self._runs[run.setup][run.seed]
                 if standing.provenance.finished >= record.provenance.finished:
                     continue
             write_record(path, record)
-            self._runs[setup][record.seed] = path, self._brought_up_to_date(record)
+            self._keep(run, path, record)
             added[path] = record
         return list(added.values())

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from posbias.errors import InputError
-from posbias.experiments.tables.comparison import Comparison, compare
+from posbias.experiments.tables.comparison import Comparison, compare_all
 from posbias.experiments.tables.published import BySettings
 from posbias.experiments.tables.scales import Scale, load_scale, scale_names
 
@@ -35,7 +35,7 @@ def open_results(path: Path, scale: str, data: Path | None) -> AssessedRuns | Pa
         records = _records_in(path.resolve().parent)
     runs = BySettings(loaded, records)
     if runs.count:
-        return AssessedRuns(loaded, [compare(loaded, p, runs.lookup) for p in loaded.papers])
+        return AssessedRuns(loaded, compare_all(loaded, runs.lookup))
     if (path / "cells.csv").is_file():
         return path / "cells.csv"
     if not records:

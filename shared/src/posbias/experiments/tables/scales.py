@@ -85,20 +85,20 @@ class Scale:
 
     def job_of(self, run: Run, package: str) -> tuple[str, str]:
         """A seed that this scale does not declare gets a job of its own."""
-        return self.jobs.get((run.setup, run.seed), (package, f"{run.job}-seed{run.seed}"))
+        return self.jobs.get(run.identity, (package, f"{run.job}-seed{run.seed}"))
 
     @cached_property
     def jobs(self) -> dict[tuple[str, int], tuple[str, str]]:
         """A run's setup and seed → its package and job. Of two that declare it, the first."""
         plans = reversed(self.plans.items())
-        return {(r.setup, r.seed): (package, r.job) for package, plan in plans for r in plan.runs}
+        return {r.identity: (package, r.job) for package, plan in plans for r in plan.runs}
 
     @cached_property
     def runs_by_job(self) -> dict[tuple[str, str], list[Run]]:
         found = defaultdict(list)
         for package, plan in self.plans.items():
             for run in plan.runs:
-                if self.jobs[run.setup, run.seed] == (package, run.job):
+                if self.jobs[run.identity] == (package, run.job):
                     found[package, run.job].append(run)
         return dict(found)
 
@@ -107,7 +107,7 @@ class Scale:
         """Of the jobs, if the cheapest rows are to come first. A higher one starts earlier."""
         rows = cheapest_first(self.plans).values() if self.cheapest_first else ()
         runs = reversed(list(chain.from_iterable(rows)))
-        return {self.jobs[run.setup, run.seed]: number for number, run in enumerate(runs, 2)}
+        return {self.jobs[run.identity]: number for number, run in enumerate(runs, 2)}
 
     def runs_of_job(self, package: str, job: str) -> list[Run]:
         if (package, job) not in self.runs_by_job:
@@ -116,14 +116,14 @@ class Scale:
 
     def users(self, run: Run) -> list[Run]:
         """The runs of any package that need this one."""
-        return self._users.get((run.setup, run.seed), [])
+        return self._users.get(run.identity, [])
 
     @cached_property
     def _users(self) -> dict[tuple[str, int], list[Run]]:
         found = defaultdict(list)
         for run in chain.from_iterable(self.runs_by_job.values()):
             for need in run.needs:
-                found[need.setup, need.seed].append(run)
+                found[need.identity].append(run)
         return found
 
 

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.runs.run import Run
-from posbias.experiments.tables.declarations import Figure, Plan, Table
+from posbias.experiments.tables.declarations import Output, Plan
 
-Output = TypeVar("Output", Table, Figure)
+Kind = TypeVar("Kind", bound=Output)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Selection:
             for package, plan in plans.items()
         }
 
-    def _narrowed(self, output: Output) -> Output:
+    def _narrowed(self, output: Kind) -> Kind:
         rows = {
             label: self._seeded(runs)
             for label, runs in output.rows.items()

@@ -8,7 +8,7 @@ from math import sqrt
 import numpy as np
 from scipy.special import stdtrit
 
-from posbias.evaluation.intervals import PERCENT, RISK, Estimate
+from posbias.evaluation.intervals import PERCENT, RISK, Estimate, within
 from posbias.experiments.tables.comparison import (
     AssessedCell,
     AssessedClaim,
@@ -17,7 +17,7 @@ from posbias.experiments.tables.comparison import (
     assess_claim,
     effect_in,
 )
-from posbias.experiments.tables.contrasts import bound_of, within
+from posbias.experiments.tables.contrasts import bound_of
 from posbias.experiments.tables.declarations import (
     Address,
     Cell,

@@ -1,7 +1,6 @@
 """The rule that assesses one of our values against the paper's. docs/verdicts.md explains it."""
 
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from math import ceil, inf, sqrt
 
 from scipy.special import bdtr, stdtrit
@@ -87,39 +86,12 @@ def most_by_chance(compared: int, risk: float = 0.05) -> int:
     )
 
 
-def outlook(
-    paper: PaperValue | float,
-    paper_n: int,
-    n: int,
-    seeds: int = 1,
-    *,
-    is_trained: bool = True,
-    widest: float = 10.0,
-    plot_error: float = 0.0,
-    paper_seeds: int = 1,
-    one_test_set: bool = True,
-    variance: float | None = None,
-) -> Outlook:
-    """Whether `seeds` runs on `n` questions can decide a value that has not run, and what would.
+def outlook(cell: Cell, paper: PaperValue, seeds: int) -> Outlook:
+    """Whether `seeds` runs can decide a value that has not run, and what would.
 
-    The defaults are those of an accuracy in percent. For another kind of value, `variance` is
-    that of one question's score. The other options are the fields of `Noise`.
+    `cell` gives the size and the noise of one run. Its value is taken to be the paper's.
     """
-    if not isinstance(paper, PaperValue):
-        paper = PaperValue(Decimal(str(paper)), "printed")
-    value = float(paper.value)
-    if variance is None:
-        variance = max(value * (100 - value), 100**2 / n)
-    noise = Noise(
-        sampling=variance / n,
-        paper_sampling=variance / paper_n,
-        over_seeds=None if is_trained else 0.0,
-        paper_seeds=paper_seeds,
-        widest=widest,
-        plot_error=plot_error,
-        one_test_set=one_test_set,
-    )
-    cell = _with_seeds(Cell("", "", "", Estimate(value), n, 1, noise), seeds)
+    cell = _with_seeds(replace(cell, estimate=Estimate(float(paper.value))), seeds)
     if _verdict(cell, paper)[0] == "matches":
         return Outlook(True, tolerance(cell, paper))
     needed = _what_would_decide(cell, paper)

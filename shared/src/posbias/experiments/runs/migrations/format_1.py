@@ -66,7 +66,7 @@ def _take_cures(settings: Fields) -> list[Fields]:
     return cures
 
 
-def _cure(name: str, fitted_on: Fields, **options: Any) -> Fields:
+def _cure(name: str, fitted_on: Fields, **options: Fields) -> Fields:
     return {"name": name, "options": options, "fitted_on": fitted_on}
 
 

@@ -4,8 +4,9 @@ That key hashed all the code that a run could import. These are the hashes of th
 A run with code from elsewhere has no such key here, since that code may have been edited.
 """
 
-from typing import Any
+from pydantic import JsonValue
 
+from posbias.experiments.runs.migrations.format_1 import Fields
 from posbias.experiments.runs.migrations.format_2 import BY_SEED, REMOVED_FIELDS, is_sweep
 from posbias.experiments.runs.run import Run
 from posbias.files import digest
@@ -67,20 +68,22 @@ def released_key(run: Run) -> str | None:
     return digest([setup, run.seed, run.inputs, *code, *needs])
 
 
-def _as_released(fields: Any) -> Any:
-    if isinstance(fields, list):
-        return [_as_released(item) for item in fields]
-    if not isinstance(fields, dict):
-        return fields
+def _as_released(fields: Fields) -> Fields:
     removed = dict.fromkeys(REMOVED_FIELDS if is_sweep(fields) else ())
     return removed | {
-        name: _as_released(value)
+        name: _value_as_released(value)
         for name, value in fields.items()
         if (name, value) not in ADDED_FIELDS.items()
     }
 
 
-def _chosen_code(settings: dict[str, Any]) -> list[str | None]:
+def _value_as_released(value: JsonValue) -> JsonValue:
+    if isinstance(value, list):
+        return [_value_as_released(item) for item in value]
+    return _as_released(value) if isinstance(value, dict) else value
+
+
+def _chosen_code(settings: Fields) -> list[str | None]:
     cures = [cure["name"] for cure in (*settings.get("cures", ()), *settings.get("rivals", ()))]
     code = [CURES.get(name) for name in cures]
     if ROPE_CURES.keys() & cures:
