@@ -62,8 +62,9 @@ def test_reordering_keeps_every_item_and_follows_the_curve():
     for _ in range(50):
         items = tuple(Document(str(n)) for n in range(random.randint(0, 12)))
         curve = {"depths": [0, 0.5, 1], "accuracy": [random.random() for _ in range(3)]}
-        placed = reordered(lambda p: range(len(p.items)), curve, Prompt("?", items)).items
         accuracy = np.interp(np.linspace(0, 1, len(items)), *curve.values())
+        curve["items"] = 9
+        placed = reordered(lambda p: range(len(p.items)), curve, Prompt("?", items)).items
         by_rank = [accuracy[placed.index(item)] for item in items]
         assert len(placed) == len(items) and by_rank == sorted(by_rank, reverse=True)
 
@@ -72,6 +73,23 @@ def test_reordering_keeps_every_item_and_follows_the_curve():
 def test_top_k_takes_the_smallest_k_that_does_best(tmp_path, can_read, k):
     found, accuracy = fitted(TopK(examples=4), knowing(can_read), tmp_path)
     assert (found.result["k"], accuracy) == (k, 100)
+
+
+@pytest.mark.parametrize("can_read", [lambda i, n: i >= n - 3, lambda i, _: i < 3])
+def test_reorder_holds_for_more_items_than_it_was_fitted_on(tmp_path, can_read):
+    cure = Reorder(examples=4)
+    found, _ = fitted(cure, knowing(can_read), tmp_path)
+    longer = evaluate(cure.apply(knowing(can_read), found), LISTS.changed(items=20))
+    assert Marks.of(longer).values.mean() == 100
+
+
+@pytest.mark.parametrize("kind", [TopK, Reorder])
+def test_a_cure_that_was_measured_with_bm25_keeps_to_it(tmp_path, kind):
+    subject = knowing(lambda index, _: index == 0)
+    found, _ = fitted(cure := kind(examples=4), subject, tmp_path)
+    items = Document("Rain."), Document("The mill.")
+    asked = Prompt("Which mill?", items, is_ranked=True)
+    assert cure.apply(subject, found).rewrite(asked).items[0] == items[1]
 
 
 def test_a_retrievers_order_is_trusted_over_bm25():
@@ -130,7 +148,7 @@ def test_an_item_of_one_token_or_of_equal_scores_keeps_its_score():
 
 
 def test_attention_sort_puts_the_most_attended_item_at_the_best_position():
-    curve = {"depths": [0, 1], "accuracy": [0, 100], "chat": False}
+    curve = {"items": 9, "depths": [0, 1], "accuracy": [0, 100], "chat": False}
     subject = AttentionSort().apply(Subject(SWEEP), Fitted(Path(), curve))
     prompt = LISTS.trial(next(LISTS.questions_in("test", 0)), 5).parts
     scores = item_scores(subject.loaded[0], subject.encoder(chat=False), prompt)

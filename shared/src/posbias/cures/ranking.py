@@ -1,11 +1,28 @@
 """Which items of a prompt are the most promising, told from its text alone."""
 
+from typing import TYPE_CHECKING
+
 from posbias.tasks.prompts import Prompt
 
+if TYPE_CHECKING:
+    from posbias.models.subject import Subject
+    from posbias.tasks.task import Task
 
-def ranked(prompt: Prompt) -> list[int]:
+# In a fit's result: whether its prompts came in a retriever's order. If they did not, the cure was
+# measured with BM25, and it keeps to that wherever it is loaded.
+TRUSTS_ORDER = "trusts_order"
+
+
+def first_prompt(subject: "Subject", task: "Task", seed: int) -> Prompt:
+    """Of the search split, as the earlier cures leave it."""
+    from posbias.evaluation.trials import Trials
+
+    return subject.rewrite(next(iter(Trials(task, seed, "search", subject))).parts)
+
+
+def ranked(prompt: Prompt, trusts_order: bool = True) -> list[int]:
     """The items' indices, the best first: in any retriever's order, or else by BM25."""
-    if prompt.is_ranked or not prompt.items:
+    if (trusts_order and prompt.is_ranked) or not prompt.items:
         return list(range(len(prompt.items)))
     from posbias.tasks.bm25 import BM25
 

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from posbias.cures.cure import Cure, Fitted
-from posbias.cures.ranking import ranked
+from posbias.cures.ranking import TRUSTS_ORDER, first_prompt, ranked
 from posbias.evaluation import costs
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
@@ -28,25 +28,33 @@ class Reorder(Cure):
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
         from posbias.evaluation.evaluate import evaluate_into
-        from posbias.evaluation.trials import Trials
 
-        prompt = next(iter(Trials(task, seed, "search", subject))).parts
-        if (kept := len(subject.rewrite(prompt).items)) < 2:
-            return {"items": kept, "depths": [0], "accuracy": [0]}
+        prompt = first_prompt(subject, task, seed)
+        if (kept := len(prompt.items)) < 2:
+            return {"items": kept, "depths": [0], "accuracy": [0], TRUSTS_ORDER: prompt.is_ranked}
         if kept < task.items:  # an earlier cure drops some, and the order is of those that stay
-            subject, task = replace(subject, rewrites=()), task.changed(items=kept, positions=None)
+            subject = replace(subject, rewrites=())
+            task = task.changed(items=kept, positions=None)
         sweep = task.changed(limit=self.examples, as_retrieved=False)
         curve = evaluate_into(folder, subject, sweep, "search", seed).curve("guarded")
         depths = [(position - 1) / (task.items - 1) for position in curve]
         accuracy = [estimate.value for estimate in curve.values()]
-        return {"items": task.items, "depths": depths, "accuracy": accuracy}
+        return {
+            "items": task.items,
+            "depths": depths,
+            "accuracy": accuracy,
+            TRUSTS_ORDER: prompt.is_ranked,
+        }
 
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
-        return subject.rewritten(partial(reordered, ranked, fitted.result))
+        rank = partial(ranked, trusts_order=fitted.result.get(TRUSTS_ORDER, True))
+        return subject.rewritten(partial(reordered, rank, fitted.result))
 
     def advice(self, fitted: Fitted) -> str:
-        places = ", ".join(str(n + 1) for n in best_places(fitted.result, fitted.result["items"]))
-        return f"Put the items, from the best one down, at positions {places}." * ("," in places)
+        if (items := fitted.result["items"]) < 2:
+            return ""
+        places = ", ".join(str(n + 1) for n in best_places(fitted.result, items))
+        return f"Put the items, from the best one down, at positions {places}."
 
     def work(self, sweep: Sweep) -> Work:
         return costs.sweep_work(sweep.changed(limit=self.examples, as_retrieved=False))
@@ -54,8 +62,16 @@ class Reorder(Cure):
 
 def best_places(curve: dict[str, Any], items: int) -> list[int]:
     """Indices, the best first. Between measured depths, accuracy is taken to lie on a line."""
-    accuracy = np.interp(np.linspace(0, 1, items), curve["depths"], curve["accuracy"])
-    return np.argsort(-accuracy.round(6), kind="stable").tolist()
+    depths = np.linspace(0, 1, items)
+    accuracy = np.interp(depths, curve["depths"], curve["accuracy"]).round(6)
+    if items == curve["items"]:
+        return np.argsort(-accuracy, kind="stable").tolist()
+    # At another length the edge of a good stretch may have moved: a model that read the last 3
+    # of 10 may read only the last 3 of 20. So of equal places, the farthest from a worse one leads.
+    distance = np.abs(depths[:, None] - depths)
+    is_worse = accuracy < accuracy[:, None]
+    margin = np.where(is_worse, distance, np.inf).min(axis=1, initial=np.inf).round(6)
+    return np.lexsort((-margin, -accuracy)).tolist()
 
 
 def reordered(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from posbias.cures.cure import Fitted
+from posbias.cures.ranking import TRUSTS_ORDER
 from posbias.cures.reorder import Reorder
 from posbias.cures.top_k import TopK
 from posbias.errors import InputError
@@ -49,7 +50,7 @@ class Rerank(Reorder):
         # The curve is the model's own, on as many items as stay, so no ranker moves the gold item.
         kept = subject.rewritten(lambda prompt: replace(prompt, items=prompt.items[: top["k"]]))
         curve = super().fit(kept, task, folder / "reorder", seed)
-        found = {"k": top["k"], "accuracy_by_k": top["accuracy"]}
+        found = {"k": top["k"], "accuracy_by_k": top["accuracy"], TRUSTS_ORDER: True}
         return curve | found | {"ranker": name, "fingerprint": fingerprint}
 
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":

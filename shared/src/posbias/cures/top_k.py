@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import PositiveInt
 
 from posbias.cures.cure import Cure, Fitted
-from posbias.cures.ranking import ranked
+from posbias.cures.ranking import TRUSTS_ORDER, first_prompt, ranked
 from posbias.evaluation import costs
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
@@ -32,15 +32,19 @@ class TopK(Cure):
         from posbias.evaluation.evaluate import evaluate_into
 
         middle = None if task.settings.as_retrieved else (task.items // 2 + 1,)
-        asked, accuracy = task.changed(limit=self.examples, positions=middle), {}
+        asked = task.changed(limit=self.examples, positions=middle)
+        trusts_order = first_prompt(subject, asked, seed).is_ranked
+        accuracy = {}
         for k in [*(size for size in SIZES if size < task.items), task.items]:
-            shortened = subject.rewritten(partial(_top, k))
+            shortened = subject.rewritten(partial(_top, k, trusts_order))
             scores = evaluate_into(folder / str(k), shortened, asked, "search", seed)
             accuracy[k] = next(iter(scores.curve("guarded").values())).value
-        return {"k": max(accuracy, key=accuracy.__getitem__), "accuracy": accuracy}
+        best = max(accuracy, key=accuracy.__getitem__)
+        return {"k": best, "accuracy": accuracy, TRUSTS_ORDER: trusts_order}
 
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
-        return subject.rewritten(partial(_top, fitted.result["k"]))
+        trusts_order = fitted.result.get(TRUSTS_ORDER, True)
+        return subject.rewritten(partial(_top, fitted.result["k"], trusts_order))
 
     def advice(self, fitted: Fitted) -> str:
         return f"Keep only the best {fitted.result['k']} of the items, in their order."
@@ -52,5 +56,6 @@ class TopK(Cure):
         )
 
 
-def _top(k: int, prompt: Prompt) -> Prompt:
-    return replace(prompt, items=tuple(prompt.items[n] for n in sorted(ranked(prompt)[:k])))
+def _top(k: int, trusts_order: bool, prompt: Prompt) -> Prompt:
+    best = ranked(prompt, trusts_order)[:k]
+    return replace(prompt, items=tuple(prompt.items[n] for n in sorted(best)))
