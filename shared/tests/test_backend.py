@@ -168,6 +168,7 @@ ORIGINAL = "original_max_position_embeddings"
         ("yarn", {ORIGINAL: 4096}, None, 16384),
         ("yarn", {ORIGINAL: 2048}, None, 8192),
         ("llama3", {ORIGINAL: 1024, **LLAMA_3}, None, 8192),
+        ("llama3", {ORIGINAL: 4096, **LLAMA_3}, None, 8192),  # as Llama 3.2
         (
             "longrope",
             {ORIGINAL: 4096, "short_factor": [1] * 8, "long_factor": [4] * 8},

@@ -65,6 +65,17 @@ def test_an_adapter_gives_pefts_logits_and_its_fingerprint_covers_its_base(adapt
     assert model_fingerprint("adapter", None) != before
 
 
+@pytest.mark.parametrize("target", ["lm_head", "embed_tokens"])
+@pytest.mark.filterwarnings("ignore::UserWarning")  # PEFT's, of the tied weights
+def test_an_adapter_on_a_tied_layer_gives_pefts_logits(command, target):
+    tiny_model("llama", tie_word_embeddings=True).save_pretrained("base")
+    config = LoraConfig(r=2, target_modules=[target], init_lora_weights=False)
+    model = get_peft_model(load_model("base", None, None, "float32"), config)
+    model.save_pretrained("adapter", save_embedding_layers=False)
+    found = load_model("adapter", None, None, "float32")
+    assert torch.allclose(found(IDS).logits, model(IDS).logits, atol=1e-3)
+
+
 def test_an_adapter_that_cannot_be_used_is_refused(adapted):
     def refused(message):
         with pytest.raises(InputError, match=message):

@@ -4,6 +4,7 @@ import warnings
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
+from torch import nn
 from transformers import PreTrainedModel
 
 from posbias.errors import InputError
@@ -30,7 +31,19 @@ def merged(base: PreTrainedModel, folder: str) -> PreTrainedModel:
         needed = set(get_peft_model_state_dict(adapted, save_embedding_layers=False))
         if lacking := sorted(needed - adapted_names(folder)):
             raise ValueError(f"it has no {lacking[0]}")
+        _untie_if_adapted(base)
         return adapted.merge_and_unload(safe_merge=True).requires_grad_()
     except (ValueError, RuntimeError, LookupError, TypeError, AttributeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{folder}: the adapter does not fit its base: {cause}") from None
+
+
+def _untie_if_adapted(model: PreTrainedModel) -> None:
+    """Merging into a weight that the output layer and the embeddings share would change both."""
+    layers = model.get_input_embeddings(), model.get_output_embeddings()
+    embeddings, head = (getattr(layer, "base_layer", layer) for layer in layers)
+    is_adapted = any(hasattr(layer, "base_layer") for layer in layers)
+    if is_adapted and head.weight is embeddings.weight:
+        head.weight = nn.Parameter(head.weight.detach().clone())
+        model.config.tie_word_embeddings = False
+        model.config.get_text_config().tie_word_embeddings = False

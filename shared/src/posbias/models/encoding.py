@@ -46,7 +46,8 @@ def context_limit(config: "PreTrainedConfig") -> int | None:
         return None
     rope = getattr(config, "rope_parameters", None) or {}
     # A model with a table for each kind of layer, such as Gemma 3, states its whole length.
-    if rope.get("rope_type", "default") in ("default", "proportional"):
+    # So does Llama 3, whose factor stretches only the low frequencies.
+    if rope.get("rope_type", "default") in ("default", "proportional", "llama3"):
         return stated
     trained = rope.get("original_max_position_embeddings") or stated
     own = getattr(config, "max_sequence_length", None)  # Vicuna's long models give it apart
