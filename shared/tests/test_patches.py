@@ -9,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
-from transformers import PreTrainedTokenizerFast
+from transformers import DynamicCache, PreTrainedTokenizerFast
 
 from posbias.api import Document, Prompt, Subject, item_spans
 from posbias.cures.cure import NOT_FITTED
@@ -138,3 +138,26 @@ def test_under_parallel_documents_no_answer_depends_on_the_order(tokenizer, kind
     assert len(set(ids[:4])) == 1 and max(same) - min(same) < 1e-4 < abs(other - same[0])
     ids, (*same, _) = outputs(replace(cured, patches=()))
     assert len(set(ids[:4])) > 1 and max(same) - min(same) > 0.1
+
+
+@torch.no_grad()
+def test_parallel_documents_equal_separate_passes_whose_caches_are_joined():
+    model = tiny_model("llama")
+    cured = CURES.load(PARALLEL)().apply(Subject(SWEEP), NOT_FITTED)
+    prompt = cured.rewrite(Prompt("Why?", tuple(map(Document, TEXTS[:2])), template="A{text}B"))
+    with cured.open(chat=False) as backend:
+        (found,) = backend.score([(PromptText.of(prompt), "c")])
+
+    start = len(TOKENIZER.encode("A "))
+    first, second = (
+        model(torch.tensor([TOKENIZER.encode(f"A {text}")]), use_cache=True).cache
+        for text in TEXTS[:2]
+    )
+    joined = DynamicCache()
+    for number, (one, two) in enumerate(zip(first.layers, second.layers, strict=True)):
+        keys = torch.cat([one.keys, two.keys[:, :, start:]], dim=2)
+        joined.update(keys, torch.cat([one.values, two.values[:, :, start:]], dim=2), number)
+    _, *tail, wanted = TOKENIZER.encode(" Bc")
+    positions = start + len(TEXTS[0]) + torch.arange(len(tail))[None]
+    logits = model(torch.tensor([tail]), position_ids=positions, cache=joined).logits
+    assert found.log_probability == pytest.approx(logits[0, -1].log_softmax(0)[wanted], abs=1e-4)
