@@ -160,4 +160,5 @@ def test_parallel_documents_equal_separate_passes_whose_caches_are_joined():
     _, *tail, wanted = TOKENIZER.encode(" Bc")
     positions = start + len(TEXTS[0]) + torch.arange(len(tail))[None]
     logits = model(torch.tensor([tail]), position_ids=positions, cache=joined).logits
-    assert found.log_probability == pytest.approx(logits[0, -1].log_softmax(0)[wanted], abs=1e-4)
+    expected = logits[0, -1].log_softmax(0)[wanted].item()
+    assert found.log_probability == pytest.approx(expected, abs=1e-4)
