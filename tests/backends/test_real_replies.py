@@ -162,3 +162,70 @@ def test_ctrl_c_ends_a_probe_whose_requests_hang(mock, tmp_path):
         finally:
             released.set()
             probe.kill()
+
+
+def counted(body, text, model="m", characters_a_token=1.5):
+    """A reply that names its model and counts its tokens."""
+    usage = {"prompt_tokens": round(len(body["prompt"]) / characters_a_token)}
+    status, reply = ending("stop", text)
+    return status, reply | {"model": model, "usage": usage | {"completion_tokens": 3}}
+
+
+def test_another_model_behind_the_same_name_is_asked_again(mock, tmp_path):
+    served = ["good"]
+
+    def reply(_, body):
+        if not served:
+            return 500, "down"
+        return counted(body, value_asked(body) if served == ["good"] else "none", *served)
+
+    url, seen = mock(reply)
+
+    def probe(*model):
+        served[:] = model
+        seen.clear()
+        result = position_bias.probe("m", url=url, items=3, limit=5, out=tmp_path / "out")
+        return sum(sample["guarded"] for sample in result.samples), result.scores
+
+    assert probe("good")[0] == 15
+    assert probe("good")[0] == 15 and len(seen) == 2  # for the name, and the check on truncation
+    right, scores = probe("bad")
+    assert (right, scores.served_models) == (0, ["bad"])
+    assert probe("good")[0] == 15 and len(seen) == 2
+    right, scores = probe()
+    assert right == 15 and "answers of an earlier run" in scores.notes[-1]
+
+
+def test_a_model_that_changes_during_a_run_makes_the_score_doubtful(mock):
+    url, _ = mock(lambda number, body: counted(body, value_asked(body), "ab"[number > 6]))
+    result = position_bias.probe("m", url=url, items=3, limit=5, concurrency=1)
+    assert "the replies name several models (a, b)" in result.conclusion
+
+
+def test_the_scores_count_what_the_server_counted(mock):
+    def reply(number, body):
+        status, content = counted(body, value_asked(body))
+        if number % 4 == 0:
+            content["choices"][0]["finish_reason"] = "abort"
+        return status, content
+
+    url, seen = mock(reply)
+    result = position_bias.probe("m", url=url, items=3, limit=5)
+    lengths = [round(len(body["prompt"]) / 1.5) for _, body in seen]
+    assert len(seen) > 15 and dict(result.scores.usage) == {
+        "requests": len(seen),
+        "prompt_tokens": sum(lengths),
+        "completion_tokens": 3 * len(seen),
+    }
+    for sample in result.samples:
+        assert sample["usage"]["prompt_tokens"] == round(sample["prompt_characters"] / 1.5)
+
+
+@pytest.mark.parametrize("characters_a_token", [0.8, 6])
+def test_lengths_in_tokens_follow_the_servers_count(mock, characters_a_token):
+    url, _ = mock(lambda _, body: counted(body, "x", characters_a_token=characters_a_token))
+    result = position_bias.probe("m", url=url, tokens=2048, limit=2)
+    assert all(1900 < sample["usage"]["prompt_tokens"] <= 2040 for sample in result.samples)
+    assert (
+        "guessed" not in position_bias.probe("m", url=url, tokens=[512, 1024], limit=2).conclusion
+    )

@@ -23,15 +23,19 @@ def doubts(scores: Scores, whose: str = "the") -> str:
         notable = [p for p in scores.positions if counts.get(p, 0) >= NOTABLE * scores.questions]
         if notable:
             share = sum(counts[p] for p in notable) / (len(notable) * scores.questions)
-            places = f" at position{'s' * (len(notable) > 1)} {', '.join(map(str, notable))}"
+            noun = "positions" if len(notable) > 1 else "position"
+            places = f" at {noun} {', '.join(map(str, notable))}"
             where = places if len(notable) < len(scores.positions) else ""
             found.append(f"{share:.0%} of the responses{where} {CAUSES[cause]}")
+    if len(scores.served_models) > 1:
+        found.append(f"the replies name several models ({', '.join(scores.served_models)})")
     return f" But {whose} score is doubtful: {'; '.join(found)}." if found else ""
 
 
 def disagreement(scores: Scores) -> str:
     """The same, if the papers' substring metric tells another story than the guarded one."""
-    guarded, papers = scores.curve(scores.strictest), scores.curve("correct")
+    guarded = scores.curve(scores.strictest)
+    papers = scores.curve("correct")
     apart = max((papers[p].value - guarded[p].value for p in guarded), key=abs)
     theirs = describe(scores, "correct").name
     if theirs != describe(scores).name:

@@ -34,7 +34,7 @@ def evaluate_into(
 
     # In the prompts' order, so that a resumed run leaves the same file as an unbroken one.
     graded = list(map(samples.graded_anew, trials))
-    scores = Scores(items=trials.items, notes=trials.notes)
+    scores = Scores(items=trials.items, notes=[*trials.notes, *samples.notes])
     if judge := task.settings.judge:
         graded = judged(graded, trials, subject, folder)
         scores.notes.append(f"The marks are model-labelled, by {judge}.")

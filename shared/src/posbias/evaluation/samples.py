@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from posbias.console import progress, say
-from posbias.evaluation.calls import Calls
+from posbias.errors import InputError
+from posbias.evaluation.calls import CALLS, Calls
 from posbias.evaluation.grading import grade
 from posbias.evaluation.trials import Trials
 from posbias.files import digest
 from posbias.journal import Entry, Journal
+from posbias.models.http_backend import HttpBackend, Server
 from posbias.models.interface import Backend, Completion, Decoding, UntilAnswered
 from posbias.models.reasoning import REASONING_TOKENS, reasoning_end
 from posbias.models.subject import Subject
@@ -29,7 +31,11 @@ class Samples:
     """Making one refuses a prompt that does not fit, and changes nothing on disk."""
 
     def __init__(self, folder: Path, subject: Subject, trials: Trials) -> None:
-        self._subject, self._trials, sweep = subject, trials, trials.task.settings
+        self._folder = folder
+        self._subject = subject
+        self._trials = trials
+        self.notes: list[str] = []
+        sweep = trials.task.settings
         patches = [patch.identity for patch in subject.patches]
         self._context = [*subject.answerer, *(patches or [None]), trials.encoder.chat]
         self._context += [asdict(trials.decoding), *["rewritten"] * len(subject.rewrites)]
@@ -42,7 +48,8 @@ class Samples:
             Journal(folder / name, ("response", "flags")) for name in (SAMPLES, EARLIER_SAMPLES)
         )
 
-        self._decoding, self._most_tokens = trials.decoding, trials.decoding.max_new_tokens
+        self._decoding = trials.decoding
+        self._most_tokens = trials.decoding.max_new_tokens
         if sweep.scoring == "guarded":
             self._decoding = UntilAnswered(self._decoding.max_new_tokens, self._decoding.stop)
             longest = max(tokens or 0 for tokens in self._tokens.values())
@@ -50,14 +57,19 @@ class Samples:
             self._most_tokens = sweep.max_new_tokens or min(REASONING_TOKENS, room)
 
     def answer_the_rest(self, before_writing: Callable[[], None]) -> None:
-        stored = (self._earlier.entries | self.log.entries).items()
-        known = {key: e for key, e in stored if key in self._tokens and self._is_whole(e)}
+        stored = [*self._earlier.entries.values(), *self.log.entries.values()]
+        whole = [e for e in stored if e["key"] in self._tokens and self._is_whole(e)]
+        served = self._served_now(whole)
+        known = {entry["key"]: entry for entry in whole if not _is_of_another_model(entry, served)}
         with ExitStack() as stack:
             backend = None
             if len(known) < len(self._tokens):
                 backend = stack.enter_context(self._subject.open(chat=self._trials.encoder.chat))
             before_writing()
-            dropped = (entry for key, entry in self.log.entries.items() if key not in known)
+            if any(_is_of_another_model(entry, served) for entry in self.log.entries.values()):
+                say(f"The server now answers with another model, {served!r}")
+                self._forget_calls()
+            dropped = (e for key, e in self.log.entries.items() if known.get(key) is not e)
             if others := [entry for entry in dropped if not _completion(entry).refused]:
                 self._earlier.replace([*self._earlier.entries.values(), *others])
                 say(f"{len(others)} samples of other settings were moved to {EARLIER_SAMPLES}")
@@ -99,7 +111,11 @@ class Samples:
             sample |= {**size, "key": self._key(trial)}
             if isinstance(self._decoding, UntilAnswered):
                 sample["max_new_tokens"] = budget
-            rare = {"reasoning": done.reasoning, "notes": list(backend.notes)}
+            rare: Entry = {"reasoning": done.reasoning, "notes": list(backend.notes)}
+            if isinstance(backend, HttpBackend):
+                sample["spent"] = backend.take_usage().model_dump()
+                rare["served_model"] = done.served_model or backend.served_model
+                rare["usage"] = done.usage
             self.log.append(sample | {name: value for name, value in rare.items() if value})
             count(1)
 
@@ -113,6 +129,28 @@ class Samples:
             if can_grow and _ended_in_reasoning(done):
                 raise _NeedsMoreTokens
             yield done
+
+    def _served_now(self, stored: list[Entry]) -> str:
+        """The model that a server names today. Empty if unknown, or if no sample names one."""
+        is_named = any("served_model" in entry for entry in stored)
+        if not (is_named and isinstance(self._subject.backend, Server)):
+            return ""
+        answered = {entry["key"] for entry in stored}
+        trial = next(trial for trial in self._trials if self._key(trial) in answered)
+        with self._subject.open(chat=self._trials.encoder.chat) as backend:
+            assert isinstance(backend, HttpBackend)
+            try:
+                return backend.short_reply(self._subject.rewrite(trial.parts).text).served_model
+            except InputError:
+                if len(answered) < len(self._tokens):
+                    raise
+        self.notes.append("The server gave no reply, so these are the answers of an earlier run.")
+        return ""
+
+    def _forget_calls(self) -> None:
+        if self._calls:
+            (self._folder / CALLS).unlink(missing_ok=True)
+            self._calls = Calls(self._folder, self._context)
 
     def _key(self, trial: Trial) -> str:
         """Names all that the response depends on, so that none is served stale."""
@@ -138,6 +176,10 @@ class Samples:
 def _completion(stored: Entry) -> Completion:
     ran_out, refused = (flag in stored["flags"] for flag in ("ran_out_of_tokens", "refused"))
     return Completion(0, stored["response"], ran_out, refused=refused)
+
+
+def _is_of_another_model(stored: Entry, served: str) -> bool:
+    return bool(served) and stored.get("served_model", served) != served
 
 
 def _ended_in_reasoning(done: Completion) -> bool:

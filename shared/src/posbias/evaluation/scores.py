@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from posbias.evaluation.intervals import Estimate, proportion
 from posbias.journal import Entry
+from posbias.models.interface import Usage
 
 
 class Scores(BaseModel):
@@ -19,6 +20,9 @@ class Scores(BaseModel):
     flags: Counter[str] = Counter()
     doubtful: dict[str, Counter[int]] = {}  # by cause and position, as `doubts` names them
     prompt_characters: int = 0  # in all, as the model got them
+    # Of a server: what these answers took, with checks and retries, and the models that it named.
+    usage: Usage | None = None
+    served_models: list[str] = []
     notes: list[str] = []
 
     def add(self, sample: Entry) -> None:
@@ -32,6 +36,10 @@ class Scores(BaseModel):
         self.flags.update(flags := sample["flags"])
         self.notes += [note for note in sample.get("notes", ()) if note not in self.notes]
         self.prompt_characters += sample.get("prompt_characters", 0)
+        if "spent" in sample:
+            self.usage = (self.usage or Usage()) + Usage(**sample["spent"])
+        if (model := sample.get("served_model")) and model not in self.served_models:
+            self.served_models.append(model)
         causes = {
             "refused": "refused" in flags,
             "empty": "empty_response" in flags,

@@ -32,7 +32,9 @@ def grid_report(
     marks = on_shared_questions({length: report.scores for length, report in by_length.items()})
     rows = grid_rows(marks)
     effective, words = effective_length(marks, unit)
-    if unit == "tokens" and sweep.answered_by:
+    usages = (report.scores.usage for report in by_length.values())
+    is_counted = any(usage and usage.prompt_tokens for usage in usages)
+    if unit == "tokens" and sweep.answered_by and not is_counted:
         words += (
             f" Lengths are guessed, at {CHARACTERS_A_TOKEN} characters a token; digits take more."
         )
