@@ -12,6 +12,7 @@ CAUSES = {
     "empty": "are empty",
     "cut_off": "ran out of tokens before a right answer (see --max-new-tokens)",
     "copied": "count as right but repeat the context",
+    "hedged": "count as wrong, since they deny the answer or give a distractor's too",
     "judge_unclear": "got no yes or no from the judge",
 }
 

@@ -1,5 +1,7 @@
 """A response to its scores, and to flags on behaviour that makes the scores mislead."""
 
+from posbias.evaluation.scores import KEY_WORDS
+from posbias.evaluation.trials import Trials
 from posbias.journal import Entry
 from posbias.models.interface import Decoding, UntilAnswered
 from posbias.models.reasoning import answer_start, reasoning_end
@@ -12,7 +14,10 @@ from posbias.tasks.answers import (
     normalise,
     substring_match,
 )
+from posbias.tasks.clean_hits import denies, gives_a_rival, gives_answer, names_and_numbers
+from posbias.tasks.key_words import is_sentence, shared_key_words
 from posbias.tasks.task import Trial
+from posbias.tasks.words import words
 
 COPIED_WORDS = 12
 COPIED_LINE_START = 30
@@ -22,42 +27,108 @@ def grade(
     trial: Trial, response: str, ran_out: bool, decoding: Decoding, refused: bool = False
 ) -> Entry:
     """`correct` is the papers' substring metric, and `guarded` matches whole words."""
-    by_the_papers = not isinstance(decoding, UntilAnswered)
-    scored, answer = (
-        _first_line(response, decoding) if by_the_papers else _answer(response, decoding)
-    )
+    if isinstance(decoding, UntilAnswered):
+        scored, answer = _answer(response, decoding)
+        marks = _users_marks(trial, scored, answer)
+        # A model may quote its source after it has answered.
+        telling = next((n for n in scored.split("\n") if contains_answer(n, trial.answers)), scored)
+    else:
+        scored = telling = _first_line(response, decoding)
+        marks = _papers_marks(trial, scored)
     flags = {
         "starts_with_newline": response.lstrip(" ").startswith(("\n", "\r")),
-        "repeats_context": _is_copied(scored, trial.prompt),
+        "repeats_context": _is_copied(telling, trial.prompt),
         "empty_response": not (scored or refused or (ran_out and response.strip())),
         "refused": refused,
         "ran_out_of_tokens": ran_out,
         "empty_gold_answer": not all(map(normalise, trial.answers)),
     }
-    own = bool(trial.is_right(trial, answer)) if trial.is_right else None
-    equals, overlap = (exact_match, f1) if by_the_papers else (guarded_exact_match, guarded_f1)
+    if marks.get("marked_by") == KEY_WORDS:  # a sentence from the gold passage is a fair answer
+        flags["repeats_context"] = False
+    return marks | {"flags": [name for name, raised in flags.items() if raised]}
+
+
+def whole_answers(trials: Trials) -> UntilAnswered:
+    """A user's decoding, which goes on past a line's end unless the answer stands in quotes."""
+    stop = trials.decoding.stop
+    if stop == ("\n",):
+        stop = () if trials.encoder.chat else _next_example(trials.task.template)
+    return UntilAnswered(trials.decoding.max_new_tokens, stop)
+
+
+def _next_example(template: str) -> tuple[str, ...]:
+    """Without chat, a model goes on with further questions or documents in the prompt's form."""
+    label = template.partition("{question}")[0].rpartition("\n")[2].strip()
+    starts = ("Question:", "Q:", "Document [", label)
+    return tuple(f"\n{start}" for start in dict.fromkeys(starts) if start)
+
+
+def _papers_marks(trial: Trial, line: str) -> Entry:
+    own = bool(trial.is_right(trial, line)) if trial.is_right else None
     return {
-        **({} if by_the_papers else {"answer": scored}),
-        "correct": substring_match(scored, trial.answers) if own is None else own,
-        "guarded": contains_answer(scored, trial.answers) if own is None else own,
-        "exact_match": equals(answer, trial.answers),
-        "f1": round(overlap(answer, trial.answers), 4),
-        "flags": [name for name, raised in flags.items() if raised],
+        "correct": substring_match(line, trial.answers) if own is None else own,
+        "guarded": contains_answer(line, trial.answers) if own is None else own,
+        "exact_match": exact_match(line, trial.answers),
+        "f1": round(f1(line, trial.answers), 4),
     }
 
 
-def _first_line(response: str, decoding: Decoding) -> tuple[str, str]:
+def _users_marks(trial: Trial, scored: str, answer: str) -> Entry:
+    """`answer` is `scored` without the lines that announce it."""
+    is_hedged = False
+    if trial.is_right:
+        marked_by = "scorer"
+        correct = guarded = bool(trial.is_right(trial, answer))
+    else:
+        given = [a for a in trial.answers if gives_answer(scored, [a])]
+        marked_by = "answer"
+        if trial.parts.kind == "qa" and trial.answers and all(map(is_sentence, trial.answers)):
+            marked_by = KEY_WORDS
+            given = given or _key_facts(trial, scored)
+        is_hedged = bool(given) and _is_hedged(trial, scored, given)
+        guarded = bool(given) and not is_hedged
+        correct = guarded if marked_by == KEY_WORDS else substring_match(scored, trial.answers)
+    return {
+        "answer": scored,
+        "correct": correct,
+        "guarded": guarded,
+        "exact_match": guarded_exact_match(answer, trial.answers),
+        "f1": round(guarded_f1(answer, trial.answers), 4),
+        "marked_by": marked_by,
+        "hedged": is_hedged,
+    }
+
+
+def _key_facts(trial: Trial, response: str) -> list[str]:
+    """The key words that it shares with a reference: the names and numbers, if there are any."""
+    for reference in trial.answers:
+        if shared := shared_key_words(trial.parts.question, response, reference):
+            facts = words(" ".join(names_and_numbers(reference)))
+            return [word for word in shared if word in facts] or [" ".join(shared)]
+    return []
+
+
+def _is_hedged(trial: Trial, response: str, given: list[str]) -> bool:
+    """It denies what it has `given`, or offers a distractor's answer too."""
+    if denies(response, given, trial.parts):
+        return not any(denies(reference, given, trial.parts) for reference in trial.answers)
+    return gives_a_rival(response, [*given, *trial.answers], trial.parts)
+
+
+def _first_line(response: str, decoding: Decoding) -> str:
     """Where decoding stops at a newline, only the first line that holds text is scored."""
-    line = response.strip().partition("\n")[0] if "\n" in decoding.stop else response.strip()
-    return line, line
+    return response.strip().partition("\n")[0] if "\n" in decoding.stop else response.strip()
 
 
 def _answer(response: str, decoding: Decoding) -> tuple[str, str]:
     """What follows any reasoning: with the lines that announce the answer, and without them."""
     if (start := reasoning_end(response)) is None:
         return "", ""
-    end = decoding.end_of(response)
-    return response[start:end].strip(), response[answer_start(response) or start : end].strip()
+    kept = response[: decoding.end_of(response)]
+    for stop in decoding.stop:
+        if stop.startswith("\n"):  # the next example's first words
+            kept = kept.removesuffix(stop)
+    return kept[start:].strip(), kept[answer_start(response) or start :].strip()
 
 
 def _is_copied(answer: str, prompt: str) -> bool:

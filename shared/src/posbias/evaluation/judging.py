@@ -23,10 +23,8 @@ DECODING = UntilAnswered(512, ("\n", "."))
 
 def judge_of(settings: TaskSettings, subject: Subject) -> Subject:
     """It runs as the subject does, on its device or its server, unless it has an address."""
-    source, backend = (
-        Source(model=settings.judge or "", dtype=subject.source.dtype),
-        subject.backend,
-    )
+    source = Source(model=settings.judge or "", dtype=subject.source.dtype)
+    backend = subject.backend
     if settings.judge_url:
         backend = Server(settings.judge_url, key_variable="JUDGE_API_KEY")
     return Subject(source, "transformers" if callable(backend) else backend, subject.devices)
@@ -45,7 +43,8 @@ def judged(samples: list[Entry], trials: Trials, subject: Subject, folder: Path)
             quoted = {name: json.dumps(part, ensure_ascii=False) for name, part in parts.items()}
             prompts[number] = ASKING.format(**quoted)
 
-    judge, distinct = judge_of(trials.task.settings, subject), list(dict.fromkeys(prompts.values()))
+    judge = judge_of(trials.task.settings, subject)
+    distinct = list(dict.fromkeys(prompts.values()))
     journal = Journal(folder / "judgements.jsonl")
     with judge.open_on_demand(
         chat=not judge.has_weights or bool(judge.tokenizer.chat_template)
@@ -57,7 +56,8 @@ def judged(samples: list[Entry], trials: Trials, subject: Subject, folder: Path)
     for number, sample in enumerate(samples):
         word = said[prompts[number]] if number in prompts else "no"
         flags = sample["flags"] + ([] if word else ["judge_unclear"])
-        marked.append(sample | {"correct": word == "yes", "guarded": word == "yes", "flags": flags})
+        marks = {"correct": word == "yes", "guarded": word == "yes", "hedged": False}
+        marked.append(sample | marks | {"marked_by": "judge", "flags": flags})
     return marked
 
 

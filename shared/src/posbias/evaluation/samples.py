@@ -9,7 +9,7 @@ from pathlib import Path
 from posbias.console import progress, say
 from posbias.errors import InputError
 from posbias.evaluation.calls import CALLS, Calls
-from posbias.evaluation.grading import grade
+from posbias.evaluation.grading import grade, whole_answers
 from posbias.evaluation.trials import Trials
 from posbias.files import digest
 from posbias.journal import Entry, Journal
@@ -51,7 +51,7 @@ class Samples:
         self._decoding = trials.decoding
         self._most_tokens = trials.decoding.max_new_tokens
         if sweep.scoring == "guarded":
-            self._decoding = UntilAnswered(self._decoding.max_new_tokens, self._decoding.stop)
+            self._decoding = whole_answers(trials)
             longest = max(tokens or 0 for tokens in self._tokens.values())
             room = trials.encoder.limit - longest if trials.encoder.limit else REASONING_TOKENS
             self._most_tokens = sweep.max_new_tokens or min(REASONING_TOKENS, room)
@@ -111,6 +111,7 @@ class Samples:
             sample |= {**size, "key": self._key(trial)}
             if isinstance(self._decoding, UntilAnswered):
                 sample["max_new_tokens"] = budget
+                sample["stop"] = self._decoding.stop
             rare: Entry = {"reasoning": done.reasoning, "notes": list(backend.notes)}
             if isinstance(backend, HttpBackend):
                 sample["spent"] = backend.take_usage().model_dump()
@@ -169,8 +170,11 @@ class Samples:
         if budget > self._most_tokens or (_ended_in_reasoning(done) and budget < self._most_tokens):
             return False
         # By the papers' rule, a response ends with its first line, even in the midst of reasoning.
-        by_the_papers_rule = "max_new_tokens" not in stored and usual.is_finished(done.text)
-        return not by_the_papers_rule or self._decoding.is_finished(done.text)
+        # Earlier releases, which stored no `stop`, ended a user's with the first line of answer.
+        asked_with = usual
+        if "max_new_tokens" in stored:
+            asked_with = UntilAnswered(budget, tuple(stored.get("stop", usual.stop)))
+        return not asked_with.is_finished(done.text) or self._decoding.is_finished(done.text)
 
 
 def _completion(stored: Entry) -> Completion:

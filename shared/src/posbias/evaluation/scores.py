@@ -8,6 +8,12 @@ from posbias.evaluation.intervals import Estimate, proportion
 from posbias.journal import Entry
 from posbias.models.interface import Usage
 
+KEY_WORDS = "key words"  # a sample's `marked_by`, where its references are sentences
+BY_KEY_WORDS = (
+    "References that are sentences were scored by their key words: those that the question lacks. "
+    "A paraphrase in other words counts as wrong; --judge MODEL or --scorer marks another way."
+)
+
 
 class Scores(BaseModel):
     items: int
@@ -34,7 +40,10 @@ class Scores(BaseModel):
             self.ids.append(sample["id"])
         self.f1_sum[position] = round(self.f1_sum.get(position, 0) + sample["f1"], 4)
         self.flags.update(flags := sample["flags"])
-        self.notes += [note for note in sample.get("notes", ()) if note not in self.notes]
+        notes = list(sample.get("notes", ()))
+        if sample.get("marked_by") == KEY_WORDS:
+            notes.append(BY_KEY_WORDS)
+        self.notes += [note for note in notes if note not in self.notes]
         self.prompt_characters += sample.get("prompt_characters", 0)
         if "spent" in sample:
             self.usage = (self.usage or Usage()) + Usage(**sample["spent"])
@@ -45,6 +54,7 @@ class Scores(BaseModel):
             "empty": "empty_response" in flags,
             "cut_off": "ran_out_of_tokens" in flags and not sample["guarded"],
             "copied": "repeats_context" in flags and sample["guarded"],
+            "hedged": sample.get("hedged", False),
             "judge_unclear": "judge_unclear" in flags,
         }
         for cause in filter(causes.get, causes):

@@ -52,7 +52,7 @@ def contains_answer(text: str, answers: Iterable[str]) -> bool:
     if not (answers := spelt_in(text, answers)):
         return False
     if not any(map(_CITATION.search, answers)):
-        text = _CITATION.sub(" ", text)
+        text = without_citations(text)
     for answer in answers:
         if not words(answer):
             if _ends_with(text, answer):
@@ -62,6 +62,10 @@ def contains_answer(text: str, answers: Iterable[str]) -> bool:
         if any(f" {' '.join(g)} " in f" {' '.join(s)} " for s, g in _spellings(own, [answer])):
             return True
     return False
+
+
+def without_citations(text: str) -> str:
+    return _CITATION.sub(" ", text)
 
 
 def guarded_exact_match(response: str, answers: Iterable[str]) -> bool:

@@ -12,6 +12,16 @@ UNSPACED = (
     r"&&\p{L}]"
 )
 ARTICLES = ("a", "an", "the")
+# They carry no content. "Yes", "no" and "not" do.
+FUNCTION_WORDS = frozenset(
+    regex.findall(
+        r"\w+",
+        """a an the and or but if as than so because of in on at to for from by with into about
+        is are was were be been has have had do does did can could may might will would should
+        i you he she it we they his her its their this that these those there here which who what
+        when where how also however according based answer document documents 的 是 了 在 和 为""",
+    )
+)
 
 _WORD = regex.compile(
     rf"""(?V1x)

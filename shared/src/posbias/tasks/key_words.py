@@ -1,0 +1,58 @@
+"""Marking a response against a reference that is a sentence, which no model repeats exactly."""
+
+import regex
+
+from posbias.tasks.answers import guarded_f1, without_citations
+from posbias.tasks.clean_hits import names_and_numbers, without_list_numbers
+from posbias.tasks.scorers import PASS
+from posbias.tasks.words import FUNCTION_WORDS, UNSPACED, words
+
+_SENTENCE_END = regex.compile(r"[.?!](?!\S)|[\n。？！]")
+_CLAUSE_END = regex.compile(r"[.?!,;:](?!\S)|[\n。？！，；：]")
+_UNSPACED = regex.compile(UNSPACED, flags=regex.V1)
+_ENDING = regex.compile(r"(?<=^\p{L}{3,})(?:ing|ed|es|s|e)$")
+
+
+def is_sentence(reference: str) -> bool:
+    """Eight words or more, or four and a full stop. A name or a title, in capitals, is none."""
+    characters = len(_UNSPACED.findall(reference))
+    spaced = _UNSPACED.sub(" ", reference).split()
+    fewest = 4 if _SENTENCE_END.match(reference.rstrip()[-1:]) else 8
+    small = [word for word in spaced if word.islower() and word not in ("of", "the", "and")]
+    return len(spaced) + characters // 2 >= fewest and bool(small or characters)
+
+
+def shared_key_words(question: str, response: str, reference: str) -> list[str]:
+    """Those of the reference that the response gives, or none if they are too few.
+
+    A text's key words are its content words that the question lacks. The response, or a clause of
+    it, must share over half of its own or of the reference's, so that a short and a long answer
+    can both be right. If it has names or numbers, and the reference has too, one must agree.
+    """
+    wanted = _key_words(reference, question)
+    if not wanted:
+        return [reference] if guarded_f1(response, [reference]) >= PASS else []
+    text = without_list_numbers(without_citations(response))
+    said = _key_words(text, question)
+    for theirs, ours in zip(_facts(reference, question), _facts(text, question), strict=True):
+        if theirs and ours - wanted.keys() and not theirs & said.keys():
+            return []
+    for part in (text, *_CLAUSE_END.split(text)):
+        own = _key_words(part, question).keys()
+        if len(own & wanted) > min(len(own), len(wanted)) / 2:
+            return [said[stem] for stem in said if stem in wanted]
+    return []
+
+
+def _facts(text: str, question: str) -> tuple[set[str], set[str]]:
+    """The stems of its numbers, and of its names."""
+    numbers = {stem for stem in _key_words(text, question) if any(map(str.isdigit, stem))}
+    names = _key_words(" ".join(names_and_numbers(text)), question).keys()
+    return numbers, names - numbers
+
+
+def _key_words(text: str, question: str) -> dict[str, str]:
+    """By their stems."""
+    asked = {_ENDING.sub("", word) for word in words(question)}
+    found = {_ENDING.sub("", word): word for word in words(text) if word not in FUNCTION_WORDS}
+    return {stem: word for stem, word in found.items() if stem not in asked}
