@@ -96,6 +96,7 @@ def test_more_words_around_the_answer_do_no_harm(response):
     ("passages", "answer", "hedged"),
     [
         (["Ann's door is red.", "Bo's door is blue."], "red", "It is red. Or it is blue."),
+        (["It is in Tulsa, Okla.", "Rain fell."], "Tulsa, Okla", "Oslo, not Tulsa, Okla."),
         (["Gate A has code 4821.", "Gate B has code 7730."], "4821", "4821, 7730"),
         (["甲国的首都是北京。", "乙国的首都是上海。"], "北京", "北京、上海"),
         (["甲国的首都是北京。", "乙国的首都是上海。"], "北京", "是南京，不是北京"),

@@ -38,6 +38,7 @@ _DENIAL_AFTER = (
     r" (?:(?:is|was) (?:wrong|incorrect)|(?:is not|isnt|was not) (?:answer|correct|right))\b"
 )
 
+_CLAUSE_END = regex.compile(r"[\n;,。]|[.?!](?!\S)")
 _BETWEEN_CANDIDATES = regex.compile(r"(?i)\b(?:or|and)\b|[\n;/|、，；。或和]|[,.:?!](?!\S)")
 _ALTERNATIVE = regex.compile(r"(?i)\bor\b|或")
 _NAME_OR_NUMBER = r"[\p{Lu}\d](?:[\w'’-]|[.,](?=\d))*"
@@ -61,11 +62,14 @@ def without_list_numbers(response: str) -> str:
 
 def denies(response: str, answers: Sequence[str], prompt: Prompt) -> bool:
     """It says "not ANSWER" or "ANSWER is wrong", and not in words that it quotes from a passage."""
-    for answer in filter(None, (regex.escape(_spaced(a).strip()) for a in answers)):
-        denial = regex.compile(rf"{_DENIAL_BEFORE}{answer}(?= )|(?<= ){answer}{_DENIAL_AFTER}")
-        for clause in regex.split(r"[\n;,，。]|[.?!](?!\S)", response):
+    for answer in filter(words, answers):
+        plain = _spaced(answer).strip()
+        pattern = regex.escape(plain)
+        denial = regex.compile(rf"{_DENIAL_BEFORE}{pattern}(?= )|(?<= ){pattern}{_DENIAL_AFTER}")
+        text = fold(response).replace(fold(answer), plain)  # its own commas end no clause
+        for clause in _CLAUSE_END.split(text):
             if denial.search(_spaced(clause)) and not _is_in(
-                clause, [item.text for item in prompt.items]
+                clause, [d.text for d in prompt.items]
             ):
                 return True
     return False

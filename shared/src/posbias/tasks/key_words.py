@@ -8,7 +8,6 @@ from posbias.tasks.scorers import PASS
 from posbias.tasks.words import FUNCTION_WORDS, UNSPACED, words
 
 _SENTENCE_END = regex.compile(r"[.?!](?!\S)|[\n。？！]")
-_CLAUSE_END = regex.compile(r"[.?!,;:](?!\S)|[\n。？！，；：]")
 _UNSPACED = regex.compile(UNSPACED, flags=regex.V1)
 _ENDING = regex.compile(r"(?<=^\p{L}{3,})(?:ing|ed|es|s|e)$")
 
@@ -25,9 +24,9 @@ def is_sentence(reference: str) -> bool:
 def shared_key_words(question: str, response: str, reference: str) -> list[str]:
     """Those of the reference that the response gives, or none if they are too few.
 
-    A text's key words are its content words that the question lacks. The response, or a clause of
-    it, must share over half of its own or of the reference's, so that a short and a long answer
-    can both be right. If it has names or numbers, and the reference has too, one must agree.
+    A text's key words are its content words that the question lacks. The response, or one of its
+    sentences, must share over half of its own or of the reference's, so that a short and a long
+    answer can both be right. If both have names, or both have numbers, one must agree.
     """
     wanted = _key_words(reference, question)
     if not wanted:
@@ -37,7 +36,7 @@ def shared_key_words(question: str, response: str, reference: str) -> list[str]:
     for theirs, ours in zip(_facts(reference, question), _facts(text, question), strict=True):
         if theirs and ours - wanted.keys() and not theirs & said.keys():
             return []
-    for part in (text, *_CLAUSE_END.split(text)):
+    for part in (text, *_SENTENCE_END.split(text)):
         own = _key_words(part, question).keys()
         if len(own & wanted) > min(len(own), len(wanted)) / 2:
             return [said[stem] for stem in said if stem in wanted]
