@@ -52,7 +52,7 @@ def attention_by_item(model: Any, trials: Trials, question: Question, position: 
     for document in question.documents(position):
         start = prompt.index(document.title or document.text, end)
         end = prompt.index(document.text, start) + len(document.text)
-        edges += [start] * (not edges) + [end]
+        edges += [end] if edges else [start, end]
     tokens = [shared_length(encoder.encode(prompt[:edge]), ids) for edge in edges]
     attention = last_attention(model, ids)
     shares = torch.stack([attention[first:stop].sum() for first, stop in pairwise(tokens)])

@@ -46,7 +46,7 @@ class _Training(Cure):
         run = PendingRun(plan, seed, folder, compute=compute)
         return trained(run, self.teaching.recipe, learn_in_run)
 
-    def _work(self, task: Any, tokens: tuple[int, int], anchor: bool, align: bool) -> Work:
+    def _work(self, task: Sweep, tokens: tuple[int, int], anchor: bool, align: bool) -> Work:
         """`tokens` are those of a prompt and of its response. Alignment reads a batch first."""
         teaching, recipe, (prompt, response) = self.teaching, self.teaching.recipe, tokens
         asked = ASKED * teaching.questions
@@ -89,28 +89,25 @@ class Pos2Distill(_Training):
 class SFT(Pos2Distill):
     """R1's prompts but for the teacher's own, with the gold answer as their target."""
 
-    complexity = 30
+    complexity: ClassVar[int | None] = 30
+    anchor: ClassVar[float] = 0
 
     teaching: R1Teaching = R1Teaching(target="gold", align=False, anchor=0)
 
     @field_validator("teaching")
     @classmethod
     def _on_gold_answers(cls, teaching: R1Teaching) -> R1Teaching:
-        return teaching.changed(target="gold", align=False, anchor=0)
+        return teaching.changed(target="gold", align=False, anchor=cls.anchor)
 
 
-class AnchoredSFT(Pos2Distill):
+class AnchoredSFT(SFT):
     """SFT that also trains at the teacher's position, and so sees every prompt that R1 does."""
 
     label = "Anchored SFT"
     complexity = None
+    anchor = 1
 
     teaching: R1Teaching = R1Teaching(target="gold", align=False)
-
-    @field_validator("teaching")
-    @classmethod
-    def _on_gold_answers(cls, teaching: R1Teaching) -> R1Teaching:
-        return teaching.changed(target="gold", align=False, anchor=1)
 
 
 class Pos2DistillR2(_Training):

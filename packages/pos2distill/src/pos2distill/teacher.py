@@ -2,12 +2,18 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from pos2distill.settings import Teaching
 from posbias.console import say
 from posbias.errors import InputError
-from posbias.models.interface import Completion
+from posbias.evaluation.grading import grade
+from posbias.evaluation.trials import Trials
+from posbias.journal import Journal
+from posbias.models.interface import Backend, Completion
+from posbias.models.remembered import generate_once
+from posbias.tasks.questions import Question
+from posbias.tasks.task import Trial
 
 MOST_TRIES = 5  # questions asked for each one wanted
 FEWEST_KEPT = 8
@@ -20,8 +26,29 @@ class Answered(NamedTuple, Generic[Q]):
     asked: int
 
     @property
-    def notes(self) -> dict[str, Any]:
+    def notes(self) -> dict[str, int]:
         return {"questions": len(self.kept), "questions_asked": self.asked}
+
+
+def teachers_answers(
+    trials: Trials,
+    at_best: Callable[[Question], Trial],
+    backend: Callable[[], Backend],
+    journal: Journal,
+    teaching: Teaching,
+) -> Answered[Question]:
+    """The training questions that the model answers right from its best position."""
+
+    def answer(questions: list[Question]) -> list[Completion]:
+        asked = list(map(at_best, questions))
+        for trial in asked:
+            trials.prompt_tokens(trial)  # refuses one that does not fit
+        return generate_once(backend, [t.prompt for t in asked], trials.decoding, journal, None)
+
+    def is_right(question: Question, done: Completion) -> bool:
+        return grade(at_best(question), done.text, done.ran_out, trials.decoding)["guarded"]
+
+    return ask_teacher(trials.questions(), answer, is_right, teaching)
 
 
 def ask_teacher(

@@ -19,19 +19,15 @@ from where_is_answer.data.corpus import PlacedQuestion
 from where_is_answer.recall import Recall
 from where_is_answer.samples import Wording
 
-PAPER_DECODING: dict[str, Any] = {
-    "temperature": 0.6,
-    "top_k": 50,
-    "top_p": 0.9,
-    "repetition_penalty": 1.2,
-}
 TOKENS_A_PASS = 1024
 ENTROPY_TOKENS = 256
+
+_as_in_the_paper = partial(Sampled, temperature=0.6, top_k=50, top_p=0.9, repetition_penalty=1.2)
 
 
 def decoding_for(wording: Wording, max_new_tokens: int, sampled: bool, seed: int) -> Decoding:
     if sampled:
-        return Sampled(max_new_tokens, wording.stop, seed=seed, **PAPER_DECODING)
+        return _as_in_the_paper(max_new_tokens, wording.stop, seed=seed)
     return Decoding(max_new_tokens, wording.stop)
 
 
@@ -86,7 +82,7 @@ def log_perplexities(model: Any, examples: Sequence[Example]) -> list[float]:
 
 
 @torch.inference_mode()
-def attention_entropy(model: Any, examples: Sequence[Example]) -> dict[str, list[Any]]:
+def attention_entropy(model: Any, examples: Sequence[Example]) -> dict[str, list[float]]:
     """Figure 7, by token, in nats: the mean over layers, heads and the examples so long."""
     totals, counts = np.zeros(ENTROPY_TOKENS), np.zeros(ENTROPY_TOKENS, int)
     with giving_attention_weights(model):

@@ -36,4 +36,4 @@ def mean_of(groups: Sequence[np.ndarray], metric: str) -> Estimate:
 
 
 def position_name(position: int, pooled_from: int | None) -> str:
-    return f"{position}{'+' * (position == pooled_from)}"
+    return f"{position}+" if position == pooled_from else str(position)

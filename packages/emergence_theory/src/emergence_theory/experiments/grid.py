@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -61,7 +61,7 @@ SINK_NOTE = (
     "with uniform are what the mask alone gives. No residuals, and the mean of both layers."
 )
 
-Rows = dict[str, dict[str, Any]]
+Rows = dict[str, dict[str, object]]
 
 
 class Config(Settings):
@@ -181,9 +181,10 @@ def _runs(config: Config, table: str, rows: Rows, vocabulary: str) -> dict[str, 
     common = config.model_dump(include={"steps", "test_sequences", "data_scale"})
     runs = {}
     for row, changes in rows.items():
-        setup = Setup(**{**common, "vocabulary": vocabulary, **changes})
+        setup = Setup.model_validate({**common, "vocabulary": vocabulary, **changes})
         if config.includes(setup):
-            job = f"depth{setup.depth}{'-residual' * setup.residual}{'-rope' * setup.shape.rope}"
+            traits = {"residual": setup.residual, "rope": setup.shape.rope}
+            job = "-".join([f"depth{setup.depth}", *filter(traits.get, traits)])
             job = job if config.steps < SHORT_RUN else f"{table}-{job}"
             runs[row] = [Run(TRAIN, setup, seed, job) for seed in dict.fromkeys(config.seeds)]
     return runs

@@ -5,6 +5,7 @@ weight is at least ε = 1 / (1 + (n − 1) e^(2s)). The theorems' C is then 1.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from math import ceil, exp
 
 import numpy as np
@@ -71,22 +72,20 @@ def _convergence(broken: bool) -> Iterator[Point]:
         slowest = min(slowest, needed.min())
 
 
+_rollout = partial(Check, x_label="layers", y_label="share in the rollout")
+
 MASK_CHECKS = (
-    Check(
+    _rollout(
         name="theorem_4_1",
         title="Under a causal mask, all but the first token fade geometrically",
         control="scores 100 times the bound",
         points=_causal,
-        x_label="layers",
-        y_label="share in the rollout",
     ),
-    Check(
+    _rollout(
         name="theorem_4_2",
         title="A sliding window has the same limit",
         control="a mask with no center node",
         points=_window,
-        x_label="layers",
-        y_label="share in the rollout",
     ),
     Check(
         name="theorem_4_2_rate",
@@ -97,12 +96,10 @@ MASK_CHECKS = (
         y_label="layers until token 1 holds 99%",
         logarithmic=False,
     ),
-    Check(
+    _rollout(
         name="theorem_4_3",
         title="Under a prefix mask, the prefix takes all and each of its tokens keeps a share",
         control="a causal prefix",
         points=_prefix,
-        x_label="layers",
-        y_label="share in the rollout",
     ),
 )

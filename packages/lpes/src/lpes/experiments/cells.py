@@ -114,10 +114,8 @@ def benchmark_cells(evidence: Evidence) -> Iterator[Cell]:
     for row, everything in evidence.items():
         for task, records in by_task(everything).items():
             suite, result = records[0].settings["suite"], records[0].result
-            column, metric = (
-                COLUMN_NAMES[suite][task],
-                "accuracy" if suite == "general" else "score",
-            )
+            column = COLUMN_NAMES[suite][task]
+            metric = "accuracy" if suite == "general" else "score"
             yield cell(row, column, metric, benchmark_marks(records), protocol(records))
             if "tokens_cut" in result:
                 cut = np.array(result["tokens_cut"])

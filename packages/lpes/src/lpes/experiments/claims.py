@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from math import exp, expm1
+from math import exp
 
 from lpes.experiments.cells import benchmark_marks, gain_row, log_time_ratios, thousandths
 from posbias.evaluation.intervals import Estimate
@@ -27,8 +27,6 @@ INTACT = 1.0  # points of general accuracy that may be lost
 
 SWEEPS = Contrasts("accuracy")
 BENCHMARKS = Contrasts("accuracy", benchmark_marks)
-
-_on_time = partial(claim, unit="of LPES's time", decimals=2)
 
 
 def _gain(ours: Row, base: Row) -> Formula:
@@ -77,41 +75,22 @@ def _beats(rival: str) -> Claim:
     return claim(f"LPES beats {rival}.")(lambda tables: _leads(tables, TASKS, "LPES", rival))
 
 
-def _speed_up(values: Values, rival: str) -> float:
-    return values.at(Row("speed", f"LPES against {rival}"), "speed-up", "ratio")
+def _takes_longer(text: str, method: str, label: str, allowance: float = 1.0) -> Claim:
+    """That `allowance` times the method's time is more than LPES's."""
 
+    def formula(values: Values) -> float:
+        speed_up = values.at(Row("speed", f"LPES against {method}"), "speed-up", "ratio")
+        return allowance * speed_up - 1
 
-@_on_time("LPES costs no time.")
-def _costs_no_time(tables: Tables) -> Iterator[Part]:
-    for row in tables.rows("speed"):
-        effect = None
-        if row.records:
-            logs = log_time_ratios(row.records, "base", "LPES").estimate()
-            effect = logs.mapped(lambda log: NO_SLOWER * exp(log) - 1)
-        yield Part(
-            f"{NO_SLOWER} × base / LPES − 1",
-            effect,
-            subject=row.name,
-            formula=lambda values: NO_SLOWER * _speed_up(values, "base") - 1,
-            records=row.records,
-        )
-
-
-def _is_slower(rival: str) -> Claim:
     def parts(tables: Tables) -> Iterator[Part]:
         for row in tables.rows("speed"):
             effect = None
             if row.records:
-                effect = log_time_ratios(row.records, rival, "LPES").estimate().mapped(expm1)
-            yield Part(
-                f"{rival} / LPES − 1",
-                effect,
-                subject=row.name,
-                formula=lambda values: _speed_up(values, rival) - 1,
-                records=row.records,
-            )
+                logs = log_time_ratios(row.records, method, "LPES").estimate()
+                effect = logs.mapped(lambda log: allowance * exp(log) - 1)
+            yield Part(label, effect, subject=row.name, formula=formula, records=row.records)
 
-    return _on_time(f"{rival} is slower than LPES.")(parts)
+    return claim(text, unit="of LPES's time", decimals=2)(parts)
 
 
 @claim("At equal budget, searching a curve does better than searching each layer.")
@@ -169,8 +148,9 @@ CLAIMS = (
     lifts,
     gains_most_in_the_middle,
     *map(_beats, ("PI", "Attention Buckets", "Ms-PoE", "MoICE")),
-    _costs_no_time,
-    *map(_is_slower, ("Ms-PoE", "MoICE")),
+    _takes_longer("LPES costs no time.", "base", f"{NO_SLOWER} × base / LPES − 1", NO_SLOWER),
+    _takes_longer("Ms-PoE is slower than LPES.", "Ms-PoE", "Ms-PoE / LPES − 1"),
+    _takes_longer("MoICE is slower than LPES.", "MoICE", "MoICE / LPES − 1"),
     _curve_beats_layers,
     _bezier_is_best,
     _smooth_changes_least,

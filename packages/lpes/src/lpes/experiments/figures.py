@@ -1,13 +1,11 @@
 """The curves found, the searches' progress, and attention before and after."""
 
 from collections.abc import Iterator
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from lpes.drawings import Data, curve_data, draw_curves, draw_fitness, fitness_data
+from lpes.drawings import Data, curve_data, draw_curves, draw_fitness, fitness_data, series
 from lpes.experiments.config import Config
 from lpes.experiments.procedures import ATTENTION
 from lpes.runs.settings import Analysis
@@ -66,8 +64,7 @@ def _attention_data(evidence: Evidence) -> Data:
 
 def _draw_attention(figure: Any, data: Data) -> None:
     axes = figure.subplots()
-    for method, rows in groupby(data, itemgetter("method")):
-        places, values = zip(*map(itemgetter("place", "attention"), rows), strict=True)
-        axes.semilogy(places, values, "o-", markersize=4, label=method)
+    for method, columns in series(data, "method", "place", "attention"):
+        axes.semilogy(*columns, "o-", markersize=4, label=method)
     axes.set(xlabel="place in the prompt (%)", ylabel="attention")
     axes.legend()

@@ -39,7 +39,7 @@ def _benchmark_work(benchmark: Benchmark) -> Work:
     return Work(
         model=benchmark.model,
         revision=benchmark.revision,
-        data_sets=(f"{benchmark.suite}-{benchmark.task}",) * own_file,
+        data_sets=(f"{benchmark.suite}-{benchmark.task}",) if own_file else (),
         read=items * min(prompt, benchmark.context or prompt),
         generated=items * response,
         longest=(benchmark.context or inf) if own_file else prompt,  # cut to the model's limit
@@ -70,11 +70,4 @@ LONG_TASK = procedure(
     _CHECK,
     _rehearse_benchmark,
 )
-GENERAL = procedure(
-    "lpes.general",
-    "lpes.runs.general:answer",
-    Benchmark,
-    _benchmark_work,
-    _CHECK,
-    _rehearse_benchmark,
-)
+GENERAL = replace(LONG_TASK, name="lpes.general", function="lpes.runs.general:answer")

@@ -1,6 +1,7 @@
 """Which runs each of the paper's tables needs."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path, PurePath
@@ -22,6 +23,7 @@ BY_POSITION = Chart("rivals", "position of the gold item", "accuracy (%)", (0, 1
 BY_VARIANT = Chart("bars", "", "mean accuracy (%)", metric="accuracy")
 TASKS = {"kv": "Key-value retrieval", "mdqa": "Multi-document QA"}
 SUITES = {"zeroscrolls": "ZeroSCROLLS", "leval": "L-Eval", "general": "General ability"}
+ON_CUTTING = "items_cut and tokens_cut give, in percent, what the benchmark's truncation took."
 
 
 def plan(config: Config, data: Path | None) -> Plan:
@@ -104,19 +106,16 @@ def _ms_poe(config: Config, runs: Runs) -> Iterator[Table]:
             raise InputError(f"ms_poe_columns: those of {name} must rise, within its items")
         rows = _Rows({}, {})
         _add_methods(rows, config, runs, model, task.changed(positions=positions), ("PI", "Ms-PoE"))
-        yield Table(
-            name=f"ms_poe_{name}",
-            title=f"{TASKS[name]}, as in Ms-PoE's paper",
-            rows=rows.runs,
-            roles=rows.roles,
-            cells=partial(cells.position_cells, roles={}, columns=columns, comparable=False),
-            chart=Chart(
-                "rivals", "index of the gold item, from 0", "accuracy (%)", (0, 100), "accuracy"
-            ),
-            note="Not comparable: the printed values come from Ms-PoE's code, which numbers the "
+        note = (
+            "Not comparable: the printed values come from Ms-PoE's code, which numbers the "
             "documents and ranks the heads otherwise than its paper, which we follow."
-            + " The paper's PI row is doubtful: its cells average 71.32, not 67.60."
-            * (name == "kv"),
+        )
+        if name == "kv":
+            note += " The paper's PI row is doubtful: its cells average 71.32, not 67.60."
+        yield replace(
+            rows.by_position(f"ms_poe_{name}", f"{TASKS[name]}, as in Ms-PoE's paper", note),
+            cells=partial(cells.position_cells, roles={}, columns=columns, comparable=False),
+            chart=replace(BY_POSITION, x_label="index of the gold item, from 0"),
         )
 
 
@@ -178,14 +177,11 @@ def _analyses(config: Config, runs: Runs, task: Sweep) -> Iterator[Table]:
     analysis = Analysis(task=task, cures=cures, prompts=config.analysed_prompts)
     rivals = tuple(config.cure(name, task) for name in ("pi", "buckets", "ms-poe", "moice"))
     timing = Timing(**dict(analysis), new_tokens=config.timed_tokens, rivals=rivals)
+    fits = [fit for rival in rivals for fit in runs.fits([rival])]
     yield Table(
         name="speed",
         title=f"Time to answer one prompt with {config.timed_tokens} tokens ({model})",
-        rows={
-            model: [
-                runs.run(TIMING, timing, *(fit for rival in rivals for fit in runs.fits([rival])))
-            ]
-        },
+        rows={model: [runs.run(TIMING, timing, *fits)]},
         cells=cells.speed_cells,
         chart=Chart("bars", "", "time against the base model", metric="relative_time"),
         decimals=2,
@@ -226,6 +222,5 @@ def _benchmarks(config: Config, runs: Runs) -> Iterator[Table]:
             cells=cells.benchmark_cells,
             chart=Chart("bars", "", "score", metric="accuracy" if suite == "general" else "score"),
             decimals=2,
-            note="items_cut and tokens_cut give, in percent, what the benchmark's truncation took."
-            * (suite != "general"),
+            note="" if suite == "general" else ON_CUTTING,
         )

@@ -15,9 +15,7 @@ from lpes.search.examples import Examples
 from lpes.search.judge import Judge, Request, Scored
 from posbias.models.subject import Subject
 
-ScoreCandidates = Callable[
-    [Sequence[Request]], Iterator[Scored]
-]  # yields in the order of finishing
+ScoreCandidates = Callable[[Sequence[Request]], Iterator[Scored]]  # in the order of finishing
 
 _own_judge: Callable[[], Judge]  # of a worker process
 

@@ -16,7 +16,8 @@ from posbias.rope.patch import patch_rope
 
 RATE = 0.01  # Adam's step on log(scale), as a share of the range
 
-Remember = Callable[[str, Callable[[], Any]], Any]
+Step = tuple[float, list[float]]  # a loss, and its gradient
+Remember = Callable[[str, Callable[[], Step]], Step]
 
 
 def descend(
@@ -39,7 +40,7 @@ def descend(
     )
     adam = torch.optim.Adam([logs], lr=RATE * (high - low))
 
-    def measure(question: int) -> tuple[float, list[float]]:
+    def measure(question: int) -> Step:
         total, gradient = 0.0, torch.zeros_like(logs)
         rows = examples.trials[question], examples.responses[question], examples.weights
         for trial, response, weight in zip(*rows, strict=True):

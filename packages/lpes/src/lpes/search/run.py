@@ -3,15 +3,14 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from lpes.curves import Scales
 from lpes.search.devices import open_scoring
-from lpes.search.examples import Examples, search_examples
+from lpes.search.examples import search_examples
 from lpes.search.fitness_cache import FitnessCache
 from lpes.search.found import Found, Tried
 from lpes.search.genetic import evolve
-from lpes.search.gradient import descend
+from lpes.search.gradient import Step, descend
 from lpes.search.race import Race, Stages
 from lpes.search.settings import Strategy
 from lpes.search.space import Space
@@ -26,8 +25,10 @@ JOURNAL = "marks.jsonl"
 
 
 def run_search(subject: Subject, task: Task, strategy: Strategy, folder: Path, seed: int) -> Found:
-    examples, journal = search_examples(subject, task, strategy, seed), Journal(folder / JOURNAL)
-    context, layers = digest([*subject.answerer, strategy.mode, examples.as_asked]), subject.layers
+    examples = search_examples(subject, task, strategy, seed)
+    journal = Journal(folder / JOURNAL)
+    context = digest([*subject.answerer, strategy.mode, examples.as_asked])
+    layers = subject.layers
 
     stages = Stages.of(len(examples.trials), strategy.mode)
     genetic, offspring = strategy.optimiser == "genetic", strategy.mutants + strategy.crossovers
@@ -41,7 +42,22 @@ def run_search(subject: Subject, task: Task, strategy: Strategy, folder: Path, s
         usable = find_range(cache, stages, strategy, layers)
         if genetic:
             return search_curves(cache, stages, strategy, layers, usable, seed)
-    return _descend(subject, strategy, examples, usable, journal, context, cache.seconds)
+
+    def remember(step: str, work: Callable[[], Step]) -> Step:
+        return journal.once(digest([context, step]), work)
+
+    span = usable.low, usable.high
+    started = time.monotonic()
+    encoder = subject.encoder(chat=examples.chat)
+    with subject.model() as model:
+        scales, losses = descend(model, encoder, examples, strategy, span, usable.best, remember)
+    return Found(
+        scales=scales,
+        span=span,
+        examples=len(examples.trials),
+        device_seconds=round(cache.seconds + time.monotonic() - started, 1),
+        losses=losses,
+    )
 
 
 def find_range(cache: FitnessCache, stages: Stages, strategy: Strategy, layers: int) -> UsableRange:
@@ -95,29 +111,4 @@ def search_curves(
             )
             for scales, candidate in candidates.items()
         ],
-    )
-
-
-def _descend(
-    subject: Subject,
-    strategy: Strategy,
-    examples: Examples,
-    usable: UsableRange,
-    journal: Journal,
-    context: str,
-    seconds: float,
-) -> Found:
-    def remember(step: str, work: Callable[[], Any]) -> Any:
-        return journal.once(digest([context, step]), work)
-
-    span, started = (usable.low, usable.high), time.monotonic()
-    encoder = subject.encoder(chat=examples.chat)
-    with subject.model() as model:
-        scales, losses = descend(model, encoder, examples, strategy, span, usable.best, remember)
-    return Found(
-        scales=scales,
-        span=span,
-        examples=len(examples.trials),
-        device_seconds=round(seconds + time.monotonic() - started, 1),
-        losses=losses,
     )

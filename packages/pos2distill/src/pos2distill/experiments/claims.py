@@ -10,7 +10,7 @@ from pos2distill.experiments.protocol import is_trained
 from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.sweeps import CuredSweep
 from posbias.experiments.tables.contrasts import Contrasts, difference, mean_difference
-from posbias.experiments.tables.declarations import Central, Part, Row, Tables, Values, claim
+from posbias.experiments.tables.declarations import Central, Claim, Part, Row, Tables, Values, claim
 from posbias.tasks.settings import choose_positions
 
 R1, R2 = "Pos2Distill", "R2"  # as the rows' roles name them
@@ -93,21 +93,6 @@ def r1_beats_sft(tables: Tables) -> Iterator[Part]:
     return _beats(tables, ["table1"], R1, "SFT")
 
 
-@claim("R1 beats SeqKD.")
-def _r1_beats_seqkd(tables: Tables) -> Iterator[Part]:
-    return _beats(tables, ["table1"], R1, "SeqKD")
-
-
-@claim("Alignment adds to plain KL.")
-def _alignment_helps(tables: Tables) -> Iterator[Part]:
-    return _beats(tables, ["table3"], "KL+Align", "KL")
-
-
-@claim("The anchor adds to KL with alignment.")
-def _anchor_helps(tables: Tables) -> Iterator[Part]:
-    return _beats(tables, ["table3"], R1, "KL+Align")
-
-
 @claim("The anchor protects the first position.")
 def _anchor_protects(tables: Tables) -> Iterator[Part]:
     for subject, rows in tables.subjects("table3", having=[R1, "KL+Align"]).items():
@@ -142,51 +127,43 @@ def _gain_from(subject: str, size: str, trained: Row, base: Row) -> Part:
     return RETRIEVAL.lead(subject, f"R1 on {size} prompts − base", trained, base, formula)
 
 
-@claim("R2 lifts exact match.")
-def _r2_lifts(tables: Tables) -> Iterator[Part]:
-    return _beats(tables, REASONING_TABLES, R2, "base")
-
-
 @claim("R2 evens out exact match over placements of the hops.")
 def _r2_evens_out(tables: Tables) -> Iterator[Part]:
     for subject, rows in tables.subjects(*REASONING_TABLES, having=[R2, "base"]).items():
         yield REASONING.evener(subject, "spread of base − of R2", rows[R2], rows["base"])
 
 
-def _helps_the_other(tables: Tables, method: str, on_reasoning: bool) -> Iterator[Part]:
-    for model, rows in tables.subjects("table6", having=[method, "base"]).items():
-        bases = rows["base"].by_column()
-        for task, ours in rows[method].by_column().items():
-            if (ours.runs[0].procedure is REASON) == on_reasoning:
-                formula = difference(ours, bases[task], task, "accuracy")
-                label = f"{method} − base"
-                yield RETRIEVAL.lead(f"{model} on {task}", label, ours, bases[task], formula)
+def _helps_the_other(text: str, method: str, on_reasoning: bool) -> Claim:
+    def parts(tables: Tables) -> Iterator[Part]:
+        for model, rows in tables.subjects("table6", having=[method, "base"]).items():
+            bases = rows["base"].by_column()
+            for task, ours in rows[method].by_column().items():
+                if (ours.runs[0].procedure is REASON) == on_reasoning:
+                    formula = difference(ours, bases[task], task, "accuracy")
+                    label = f"{method} − base"
+                    yield RETRIEVAL.lead(f"{model} on {task}", label, ours, bases[task], formula)
+
+    return claim(text)(parts)
 
 
-@claim("R1 also helps reasoning.")
-def _r1_helps_reasoning(tables: Tables) -> Iterator[Part]:
-    return _helps_the_other(tables, R1, on_reasoning=True)
-
-
-@claim("R2 also helps retrieval.")
-def _r2_helps_retrieval(tables: Tables) -> Iterator[Part]:
-    return _helps_the_other(tables, R2, on_reasoning=False)
+def _lead(text: str, names: Sequence[str], ours: str, rival: str) -> Claim:
+    return claim(text)(lambda tables: _beats(tables, names, ours, rival))
 
 
 CLAIMS = (
     r1_lifts,
     r1_evens_out,
     r1_beats_sft,
-    _r1_beats_seqkd,
+    _lead("R1 beats SeqKD.", ["table1"], R1, "SeqKD"),
     first_is_best,
     _last_is_best,
-    _alignment_helps,
-    _anchor_helps,
+    _lead("Alignment adds to plain KL.", ["table3"], "KL+Align", "KL"),
+    _lead("The anchor adds to KL with alignment.", ["table3"], R1, "KL+Align"),
     _anchor_protects,
     _lasts,
     _needs_little,
-    _r2_lifts,
+    _lead("R2 lifts exact match.", REASONING_TABLES, R2, "base"),
     _r2_evens_out,
-    _r1_helps_reasoning,
-    _r2_helps_retrieval,
+    _helps_the_other("R1 also helps reasoning.", R1, on_reasoning=True),
+    _helps_the_other("R2 also helps retrieval.", R2, on_reasoning=False),
 )

@@ -14,7 +14,7 @@ Data = list[dict[str, Any]]
 
 
 def figure7(names: Names) -> Figure:
-    model, task = names.scope.models[0], names.first("retrieval")
+    model, task = names.first_retrieval
     trainings = {"base": (), "R1": names.cures(model, task)}
     return Figure(
         name="figure7",
@@ -27,7 +27,7 @@ def figure7(names: Names) -> Figure:
 
 
 def figure8(names: Names) -> Figure:
-    model, task = names.scope.models[0], names.first("retrieval")
+    model, task = names.first_retrieval
     return Figure(
         name="figure8",
         title=f"The top logits where the first and the middle position part ({model}, {task})",

@@ -1,7 +1,6 @@
 """From the names in a table's config to its sweeps, cures and runs."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from pos2distill.experiments.config import Config, Fields, Scope
 from pos2distill.experiments.procedures import REASON, ROPE, TRAINED, Analysis
@@ -35,7 +34,12 @@ class Names:
             raise InputError(f"give a task under {kind}")
         return next(iter(tasks))
 
-    def cures(self, model: str, task: str, method: str = "Pos2Distill", **changes: Any) -> Cures:
+    @property
+    def first_retrieval(self) -> tuple[str, str]:
+        """The first model, and the first retrieval task."""
+        return self.scope.models[0], self.first("retrieval")
+
+    def cures(self, model: str, task: str, method: str = "Pos2Distill", **changes: object) -> Cures:
         """`method` is "base", a key of TRAINED or ROPE, or the label of one of the user's own."""
         sweep = self._sweep(model, self.scope.train_on.get(task, task))
         if method in TRAINED:
@@ -46,7 +50,7 @@ class Names:
             return (Treatment.among(ROPE[method], sweep, {"routers": self.config.routers}),)
         return () if method == "base" else self.config.own_cure(method, sweep)
 
-    def r2(self, model: str, task: str, **changes: Any) -> Cures:
+    def r2(self, model: str, task: str, **changes: object) -> Cures:
         source = self.scope.train_on.get(task, task)
         hops = self._hops(model, source, placements=(), limit=DEFAULT_QUESTIONS)
         sweep, teaching = validate(Sweep, self._model(model)), self.config.r2.changed(**changes)
@@ -56,9 +60,11 @@ class Names:
         return self.runs.sweep(self._sweep(model, task), *cures)
 
     def by_method(self, model: str, task: str, method: str) -> Run:
+        if method in self.config.checkpoints:
+            return self.retrieve(method, task)
         return self.retrieve(model, task, self.cures(model, task, method))
 
-    def reason(self, model: str, task: str, cures: Cures = (), **changes: Any) -> Run:
+    def reason(self, model: str, task: str, cures: Cures = (), **changes: object) -> Run:
         hops = self._hops(model, task, **changes, train_data=None)
         return self.runs.run(REASON, Reasoning(task=hops, cures=cures))
 
@@ -76,5 +82,5 @@ class Names:
         whole = asks_for_all and self.scope.train_on.get(task, task) != task
         return sweep.changed(test_split_only=sweep.task_name != "kv" and not whole)
 
-    def _hops(self, model: str, task: str, **changes: Any) -> HopSweep:
+    def _hops(self, model: str, task: str, **changes: object) -> HopSweep:
         return validate(HopSweep, self._model(model) | self.scope.reasoning[task] | changes)

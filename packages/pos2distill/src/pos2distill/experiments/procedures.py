@@ -2,7 +2,6 @@
 
 from collections import Counter
 from itertools import cycle, islice
-from typing import Any
 
 from pydantic import PositiveInt
 
@@ -14,7 +13,7 @@ from posbias.experiments.runs.sweeps import CuredSweep, procedure
 
 PLAIN = {"align": False, "anchor": 0}
 # How each changes R1.
-TRAINED: dict[str, dict[str, Any]] = {
+TRAINED: dict[str, dict[str, object]] = {
     "SFT": {},
     "SeqKD": {"target": "response", **PLAIN},
     "KL": PLAIN,
@@ -52,7 +51,7 @@ def _perplexity_work(analysis: Analysis) -> Work:
     return costs.answering(analysis.task, 3 * analysis.questions * costs.item_count(analysis.task))
 
 
-def _rehearse_reasoning(test: Reasoning) -> dict[str, Any]:
+def _rehearse_reasoning(test: Reasoning) -> dict[str, object]:
     task = test.task
     questions = min(task.limit, PLACED_QUESTIONS) if task.placements else task.limit
     kinds = Counter(KINDS.get(task.data or "", {"2-hop": 1}))
@@ -62,7 +61,7 @@ def _rehearse_reasoning(test: Reasoning) -> dict[str, Any]:
     }
 
 
-def _rehearse_perplexity(analysis: Analysis) -> dict[str, Any]:
+def _rehearse_perplexity(analysis: Analysis) -> dict[str, object]:
     by_question = [[1.0] * costs.item_count(analysis.task)]
     return dict.fromkeys(("SFT label", "sink", "recent"), by_question)
 

@@ -65,10 +65,9 @@ def table4(names: Names) -> Table:
         for other in _others(names, model):
             columns[other] = [(t, names.reason(other, t)) for t in tasks]
             roles[other] = Role(model, other)
-        columns[f"{model} +Pos2Distill"] = [
-            (t, names.reason(model, t, names.r2(model, t))) for t in tasks
-        ]
-        roles[f"{model} +Pos2Distill"] = Role(model, "R2")
+        row = f"{model} +Pos2Distill"
+        columns[row] = [(t, names.reason(model, t, names.r2(model, t))) for t in tasks]
+        roles[row] = Role(model, "R2")
     return Table(
         name="table4",
         title="R2 by the number or kind of hops, with documents in their given order",

@@ -1,5 +1,6 @@
 """The runs of the tables on R1."""
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 
@@ -10,13 +11,12 @@ from posbias.errors import InputError
 from posbias.experiments.runs.run import Run
 from posbias.experiments.tables.declarations import ONE_PANEL, Chart, Role, Table
 
-Rows = dict[str, list[Run]]
 Roles = dict[str, Role]
 PLUS = r"(?P<panel>.*?)(?: \+(?P<curve>.*))?"  # "A" and "A +x" share a panel
 
 
 def _by_position(
-    names: Names, name: str, title: str, rows: Rows, roles: Roles, pattern: str
+    names: Names, name: str, title: str, rows: dict[str, list[Run]], roles: Roles, pattern: str
 ) -> Table:
     return Table(
         name=name,
@@ -26,6 +26,26 @@ def _by_position(
         chart=Chart("rivals", "position of the gold item", "accuracy (%)", rows=pattern),
         roles=roles,
     )
+
+
+def _on_each_model(names: Names, suffixes: dict[str, str]) -> tuple[dict[str, list[Run]], Roles]:
+    """A row for each task, model and method. `suffixes` end the methods' rows."""
+    rows = {}
+    roles = {}
+    for task, model, method in product(names.scope.retrieval, names.scope.models, suffixes):
+        row = f"{task}: {model}{suffixes[method]}"
+        rows[row] = [names.by_method(model, task, method)]
+        roles[row] = Role(f"{model} on {task}", method)
+    return rows, roles
+
+
+def _on_one_model(names: Names, name: str, title: str, methods: Sequence[str], r1: str) -> Table:
+    """A row for each method. `r1` is the name of Pos2Distill's."""
+    model, task = names.first_retrieval
+    by_row = {{"base": "Base", "Pos2Distill": r1}.get(method, method): method for method in methods}
+    rows = {row: [names.by_method(model, task, method)] for row, method in by_row.items()}
+    roles = {row: Role(f"{model} on {task}", method) for row, method in by_row.items()}
+    return _by_position(names, name, f"{title} ({model}, {task})", rows, roles, ONE_PANEL)
 
 
 def by_column(
@@ -46,28 +66,20 @@ def by_column(
     return Table(name=name, title=title, rows=rows, cells=read, chart=chart, note=note, roles=roles)
 
 
-def _model_and_task(names: Names) -> tuple[str, str]:
-    return names.scope.models[0], names.first("retrieval")
-
-
 def table1(names: Names) -> Table:
-    rows: Rows = {}
-    roles: Roles = {}
     methods = names.methods("base", "Ms-PoE", "SFT", "SeqKD", "Pos2Distill")
     methods += tuple(names.config.own_labels)
-    for task, model, method in product(names.scope.retrieval, names.scope.models, methods):
-        repeated = method == "Pos2Distill" and task == names.first("retrieval")
-        run = names.by_method(model, task, method)
-        row = f"{task}: {model}" + f" +{method}" * (method != "base")
-        rows[row] = [run.seeded(seed) for seed in (names.config.r1_seeds if repeated else [0])]
-        roles[row] = Role(f"{model} on {task}", method)
+    rows, roles = _on_each_model(names, {m: "" if m == "base" else f" +{m}" for m in methods})
+    for model in names.scope.models if "Pos2Distill" in methods else ():
+        repeated = f"{names.first('retrieval')}: {model} +Pos2Distill"
+        rows[repeated] = [rows[repeated][0].seeded(seed) for seed in names.config.r1_seeds]
     return _by_position(names, "table1", "R1 and its baselines by position", rows, roles, PLUS)
 
 
 def table2(names: Names) -> Table:
-    model, shortest = _model_and_task(names)
-    rows: Rows = {}
-    roles: Roles = {}
+    model, shortest = names.first_retrieval
+    rows = {}
+    roles = {}
     for task in names.scope.retrieval:
         size, _, rest = task.partition(" ")
         for method, cures in (("base", ()), ("Pos2Distill", names.cures(model, shortest))):
@@ -91,41 +103,20 @@ def table13(names: Names) -> Table:
 
 
 def table3(names: Names) -> Table:
-    model, task = _model_and_task(names)
-    labels = {"base": "Base", "Pos2Distill": "KL+Align+Anchor"}
     methods = names.methods("base", *(method for method in TRAINED if method != "SFT"))
-    rows = {
-        labels.get(method, method): [names.by_method(model, task, method)] for method in methods
-    }
-    roles = {labels.get(method, method): Role(f"{model} on {task}", method) for method in methods}
-    title = f"The parts of R1's loss ({model}, {task})"
-    return _by_position(names, "table3", title, rows, roles, ONE_PANEL)
+    return _on_one_model(names, "table3", "The parts of R1's loss", methods, "KL+Align+Anchor")
 
 
 def table7(names: Names) -> Table:
-    rows: Rows = {}
-    roles: Roles = {}
-    for task, model in product(names.scope.retrieval, names.scope.models):
-        for method, suffix in (("base", ""), ("Pos2Distill", " +R1")):
-            row = f"{task}: {model}{suffix}"
-            rows[row] = [names.by_method(model, task, method)]
-            roles[row] = Role(f"{model} on {task}", method)
+    rows, roles = _on_each_model(names, {"base": "", "Pos2Distill": " +R1"})
     return _by_position(names, "table7", "R1 on other models and lengths", rows, roles, PLUS)
 
 
 def table10(names: Names) -> Table:
-    model, task = _model_and_task(names)
-    labels = {"base": "Base", "Pos2Distill": "Pos2Distill-R1"}
     methods = names.methods("base", *ROPE, "Pos2Distill") + tuple(names.config.own_labels)
-    rows = {
-        labels.get(method, method): [names.by_method(model, task, method)] for method in methods
-    }
-    roles = {labels.get(method, method): Role(f"{model} on {task}", method) for method in methods}
     if "PEAR" in names.config.checkpoints:
-        rows["PEAR"] = [names.retrieve("PEAR", task)]
-        roles["PEAR"] = Role(f"{model} on {task}", "PEAR")
-    title = f"R1 against the RoPE methods ({model}, {task})"
-    return _by_position(names, "table10", title, rows, roles, ONE_PANEL)
+        methods += ("PEAR",)
+    return _on_one_model(names, "table10", "R1 against the RoPE methods", methods, "Pos2Distill-R1")
 
 
 def figure1(names: Names) -> Table:
@@ -145,7 +136,9 @@ def figure5(names: Names) -> Table:
             n: names.cures(model, task, method, questions=max(1, n // each))
             for n in names.scope.sizes
         }
-        row = f"{model} {task}, {method}" + " (adaptive)" * (method == "Pos2Distill")
+        row = f"{model} {task}, {method}"
+        if method == "Pos2Distill":
+            row += " (adaptive)"
         columns[row] = [(str(n), names.retrieve(model, task, t)) for n, t in trainings.items()]
         roles[row] = Role(f"{model} on {task}", method)
     chart = Chart("rivals", "training prompts", "mean accuracy (%)")
@@ -170,7 +163,7 @@ def table9(names: Names) -> Table:
 
 
 def figure9(names: Names) -> Table:
-    model, task = _model_and_task(names)
+    model, task = names.first_retrieval
     return Table(
         name="figure9",
         title=f"The perplexity of fixed responses by the gold item's index ({model}, {task})",

@@ -1,27 +1,24 @@
 """R1's examples. The teacher is the starting model, so it is scored once and then let go."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from random import Random
-from typing import Any
 
 import torch
 from safetensors.torch import save
+from transformers import PreTrainedModel
 
 from pos2distill.r1.loss import Prompted
 from pos2distill.settings import R1
-from pos2distill.teacher import MOST_TRIES, ask_teacher
+from pos2distill.teacher import MOST_TRIES, teachers_answers
 from posbias.console import progress
 from posbias.errors import InputError
-from posbias.evaluation.grading import grade
 from posbias.evaluation.trials import Trials
 from posbias.files import atomic
 from posbias.journal import Journal
 from posbias.models.cpu import computing_on
-from posbias.models.interface import Completion
 from posbias.models.loading import load_model
-from posbias.models.remembered import generate_once
 from posbias.models.subject import Subject
 from posbias.models.transformers_backend import TransformersBackend
 from posbias.tasks.questions import Question
@@ -44,7 +41,7 @@ def training_trials(plan: R1, seed: int) -> Trials:
 
 def prepare_r1(
     plan: R1, folder: Path, seed: int, device: torch.device
-) -> tuple[list[Prompted], dict[str, Any]]:
+) -> tuple[list[Prompted], dict[str, int]]:
     """R1's data: the teacher's response from the best position, and K prompts with other ones.
 
     `folder` must belong to this training. Once it is filled, no model is loaded.
@@ -57,15 +54,9 @@ def prepare_r1(
     def backend() -> TransformersBackend:
         return Subject(task).backend_on(model(), chat=encoder.chat)
 
-    def answer(questions: list[Question]) -> list[Completion]:
-        prompts = [trials.trial(question, best).prompt for question in questions]
-        return generate_once(backend, prompts, trials.decoding, journal, None)
-
-    def is_right(question: Question, done: Completion) -> bool:
-        trial = trials.trial(question, best)
-        return grade(trial, done.text, done.ran_out, trials.decoding)["guarded"]
-
-    answered, examples = ask_teacher(trials.questions(), answer, is_right, teaching), []
+    at_best = partial(trials.trial, position=best)
+    answered = teachers_answers(trials, at_best, backend, journal, teaching)
+    examples = []
     with computing_on(device), progress("training questions", len(answered.kept)) as count:
         for number, (question, completion) in enumerate(answered.kept):
             stored = folder / "teacher" / f"{number}.safetensors"
@@ -82,7 +73,7 @@ def prepare_r1(
             )
             if teaching.target == "distribution" and not stored.exists():
                 store_logits(model(), anchor, stored, task.dtype)
-            examples += [anchor] * (teaching.anchor > 0) + rivals
+            examples += [anchor, *rivals] if teaching.anchor else rivals
             count(1)
     model.cache_clear()
     return examples, answered.notes
@@ -90,11 +81,11 @@ def prepare_r1(
 
 def gold_example(trials: Trials, trial: Trial) -> Example:
     """The gold answer, and what ends it: a quote, or the end token."""
-    text = trials.ideal_response(trial) + '"' * trials.in_quotes
-    prompt, response = trials.encoder.encode_pair(trial.prompt, text)
-    return Example(
-        prompt, response + [trials.encoder.tokenizer.eos_token_id] * (not trials.in_quotes)
-    )
+    answer = trials.ideal_response(trial)
+    if trials.in_quotes:
+        return Example(*trials.encoder.encode_pair(trial.prompt, answer + '"'))
+    prompt, response = trials.encoder.encode_pair(trial.prompt, answer)
+    return Example(prompt, [*response, trials.encoder.tokenizer.eos_token_id])
 
 
 def _placed(trials: Trials, question: Question, plan: R1, random: Random) -> list[Trial]:
@@ -110,7 +101,7 @@ def _placed(trials: Trials, question: Question, plan: R1, random: Random) -> lis
 
 
 @torch.no_grad()
-def store_logits(model: Any, example: Example, path: Path, dtype: str) -> None:
+def store_logits(model: PreTrainedModel, example: Example, path: Path, dtype: str) -> None:
     """Whole, and in the model's own precision, so that nothing of the distribution is lost."""
     (logits,) = response_logits(model, model.get_output_embeddings(), [example])
     with atomic(path) as file:

@@ -3,20 +3,16 @@
 from math import perm
 from pathlib import Path
 from random import Random
-from typing import Any
 
 import torch
 
-from pos2distill.r2.prompts import is_right
 from pos2distill.r2.questions import at_its_best, placed
 from pos2distill.r2.settings import Placement
 from pos2distill.r2.task import MultiHop
 from pos2distill.settings import R2
-from pos2distill.teacher import MOST_TRIES, ask_teacher
+from pos2distill.teacher import MOST_TRIES, teachers_answers
 from posbias.evaluation.trials import Trials
 from posbias.journal import Journal
-from posbias.models.interface import Completion
-from posbias.models.remembered import generate_once
 from posbias.models.subject import Subject
 from posbias.tasks.questions import Question
 from posbias.training.objective import Example
@@ -24,7 +20,7 @@ from posbias.training.objective import Example
 
 def prepare_r2(
     plan: R2, folder: Path, seed: int, device: torch.device
-) -> tuple[list[Example], dict[str, Any]]:
+) -> tuple[list[Example], dict[str, int]]:
     """R2's data: the chain of thought from the best placement, as the target of K others.
 
     `folder` must belong to this training. Once it is filled, no model is loaded.
@@ -34,18 +30,8 @@ def prepare_r2(
     trials = Trials(MultiHop.for_subject(settings, subject), seed, "train", subject)
     journal = Journal(folder / "chains.jsonl")
     with subject.open_on_demand(chat=trials.encoder.chat) as backend:
-
-        def answer(questions: list[Question]) -> list[Completion]:
-            asked = [trials.trial(at_its_best(question), 1) for question in questions]
-            for trial in asked:
-                trials.prompt_tokens(trial)  # refuses one that does not fit
-            return generate_once(backend, [t.prompt for t in asked], trials.decoding, journal, None)
-
-        answered = ask_teacher(
-            trials.questions(),
-            answer,
-            lambda question, chain: is_right(question.answers, chain.text),
-            plan.teaching,
+        answered = teachers_answers(
+            trials, lambda q: trials.trial(at_its_best(q), 1), backend, journal, plan.teaching
         )
     examples = []
     for question, chain in answered.kept:

@@ -15,7 +15,7 @@ from pathlib import PurePath
 from posbias.evaluation.intervals import within
 from posbias.evaluation.marks import gap
 from posbias.experiments.tables.contrasts import Contrasts, difference, mean_difference
-from posbias.experiments.tables.declarations import Central, Part, Row, Tables, Values, claim
+from posbias.experiments.tables.declarations import Central, Claim, Part, Row, Tables, Values, claim
 from posbias.models.interface import Source
 from where_is_answer.experiments.cells import at, average, by_position, log_perplexity
 from where_is_answer.experiments.tables import ON_FILMS
@@ -25,6 +25,7 @@ from where_is_answer.settings import RecallTest, Training
 MEMORISED = 1.1  # a perplexity below this is near 1
 ALL_THREE = "D-AR + Shuffle + Attn Drop"
 MAIN = ("table1", "table1" + ON_FILMS)
+COMBINED = ("tableF", "tableF" + ON_FILMS)
 LATER = slice(1, None)
 
 RECALL = Contrasts("exact_match", by_position, is_trained=lambda record: True)
@@ -46,6 +47,10 @@ def _leads(tables: Tables, names: tuple[str, ...], ours: str, rival: str) -> Ite
             subject += ", by the answer's likelihood"
             part = LIKELIHOOD.lead(subject, label, rows[ours], rows[rival], None)
             yield replace(part, unit="nats")
+
+
+def _lead(text: str, names: tuple[str, ...], ours: str, rival: str) -> Claim:
+    return claim(text)(lambda tables: _leads(tables, names, ours, rival))
 
 
 def _first_over_later(subject: str, row: Row) -> Part:
@@ -82,16 +87,6 @@ def _gain_at(subject: str, position: int, ours: Row, plain: Row) -> Part:
     formula = difference(ours, plain, f"pos {position_name(position, POOLED_FROM)}", "exact_match")
     label = f"D-AR − AR at position {position}"
     return replace(RECALL, read=at(position)).lead(subject, label, ours, plain, formula)
-
-
-@claim("D-AR beats Shuffle.")
-def _beats_shuffle(tables: Tables) -> Iterator[Part]:
-    return _leads(tables, MAIN, "D-AR", "Shuffle")
-
-
-@claim("D-AR beats Attn Drop.")
-def _beats_dropout(tables: Tables) -> Iterator[Part]:
-    return _leads(tables, MAIN, "D-AR", "Attn Drop")
 
 
 @claim("After plain fine-tuning, later facts are recalled worse.")
@@ -146,11 +141,6 @@ def _smaller_rise(subject: str, plain: Row, ours: Row) -> Part:
     return replace(part, effect=((plain_last - plain_first) - (our_last - our_first)).estimate())
 
 
-@claim("The three recipes together beat D-AR alone.")
-def _recipes_add_up(tables: Tables) -> Iterator[Part]:
-    return _leads(tables, ("tableF", "tableF" + ON_FILMS), ALL_THREE, "D-AR")
-
-
 @claim("Twice the steps leave the bias.")
 def _more_steps_leave_it(tables: Tables) -> Iterator[Part]:
     for subject, rows in tables.subjects("figure6c", having=["AR"]).items():
@@ -203,13 +193,13 @@ def _weaker_bias(subject: str, label: str, stronger: Row, weaker: Row) -> Part:
 CLAIMS = (
     _denoising_lifts,
     _denoising_helps_everywhere,
-    _beats_shuffle,
-    _beats_dropout,
+    _lead("D-AR beats Shuffle.", MAIN, "D-AR", "Shuffle"),
+    _lead("D-AR beats Attn Drop.", MAIN, "D-AR", "Attn Drop"),
     _later_is_worse,
     _memorises,
     _late_sentences_surprise,
     _denoising_flattens,
-    _recipes_add_up,
+    _lead("The three recipes together beat D-AR alone.", COMBINED, ALL_THREE, "D-AR"),
     _more_steps_leave_it,
     _other_models_keep_it,
     _families_differ,

@@ -1,6 +1,7 @@
 """The tokens of each kind of run and the size of its result, estimated from its settings."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from posbias.evaluation.work import Work
 from posbias.models.interface import Source
@@ -33,9 +34,10 @@ def _sizes(data: Data) -> _Sizes:
     return _Sizes(2385, 100, 5500, 1550)
 
 
-def _work(start: Source | Scratch, data: Data, **more: Any) -> Work:
-    model = start.model_dump(include={"model", "revision"})
-    return Work(**model, data_sets=data.data_sets, **more)
+def _work(start: Source | Scratch, data: Data, tokens: Work) -> Work:
+    return replace(
+        tokens, **start.model_dump(include={"model", "revision"}), data_sets=data.data_sets
+    )
 
 
 def of_training(lesson: Training) -> Work:
@@ -45,20 +47,15 @@ def of_training(lesson: Training) -> Work:
     each = (documents * sizes.tokens + sizes.train * QUESTION) / samples
     steps = recipe.total_steps(samples)
     tokens = steps * recipe.batch_size * each
-    return _work(lesson.start, lesson.data, trained=tokens, recipe=recipe, steps=steps)
+    return _work(lesson.start, lesson.data, Work(trained=tokens, recipe=recipe, steps=steps))
 
 
 def of_recall_test(exam: RecallTest) -> Work:
     sizes = _sizes(exam.lesson.data)
     read = 2 * sizes.test * QUESTION + 2 * min(exam.documents, sizes.documents) * sizes.tokens
     longest = max(sizes.tokens, QUESTION + exam.max_new_tokens)
-    return _work(
-        exam.lesson.start,
-        exam.lesson.data,
-        read=read,
-        generated=sizes.test * ANSWER,
-        longest=longest,
-    )
+    tokens = Work(read=read, generated=sizes.test * ANSWER, longest=longest)
+    return _work(exam.lesson.start, exam.lesson.data, tokens)
 
 
 def rehearse_recall_test(exam: RecallTest) -> dict[str, object]:
@@ -79,4 +76,5 @@ def of_paraphrasing(settings: Paraphrasing) -> Work:
     sizes = _sizes(settings.data)
     tokens = settings.count * sizes.documents * sizes.tokens
     longest = sizes.tokens + settings.max_new_tokens
-    return _work(settings.writer, settings.data, read=tokens, generated=tokens, longest=longest)
+    work = Work(read=tokens, generated=tokens, longest=longest)
+    return _work(settings.writer, settings.data, work)

@@ -31,7 +31,7 @@ TWO = ("AR", "D-AR")
 COMBINED = ("D-AR", "D-AR + Shuffle", "D-AR + Attn Drop", "D-AR + Shuffle + Attn Drop")
 BY_SUBJECT = "(?:(?P<panel>.*), )?(?P<curve>.*)"
 # Rows of their own: the recipe that each changes, and how.
-VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+VARIANTS: dict[str, tuple[str, dict[str, bool]]] = {
     "noise on documents": ("D-AR", {}),
     "noise on documents and QA": ("D-AR", {"noisy_questions": True}),
     "D-AR, no loss at replaced positions": ("D-AR", {"loss_at_replaced": False}),
@@ -69,11 +69,13 @@ class _Maker:
             title += f" ({next(iter(self.scope.subjects))})"
         return Table(name=self.name, title=title, **fields)
 
-    def _exams(self, recipes: tuple[str, ...], form: str, **more: Any) -> dict[str, list[Run]]:
+    def _exams(
+        self, recipes: tuple[str, ...], form: str, longer: bool = False
+    ) -> dict[str, list[Run]]:
         rows = {}
         for row, subject, label in self._rows(recipes, form):
             recipe, changes = VARIANTS.get(label, (label, {}))
-            rows[row] = self.exams(subject, recipe, **changes, **more)
+            rows[row] = self.exams(subject, recipe, longer=longer, **changes)
         return rows
 
     def by_position(
@@ -235,9 +237,7 @@ TABLES |= {name + ON_FILMS: _on_films for name in ("table1", "figure4", "figure6
 
 
 def plan(config: Config, data: Path | None) -> Plan:
-    declare, on_val = (
-        partial(exams, config, data),
-        "; the validation questions" * (config.split == "val"),
-    )
+    declare = partial(exams, config, data)
+    on_val = "; the validation questions" if config.split == "val" else ""
     wanted = {name: _Maker(name, scope, declare) for name, scope in config.tables.items()}
     return Plan.of(config.scope + on_val, wanted, TABLES)
