@@ -12,9 +12,9 @@ from lpes.curves import scales_through
 from lpes.search.examples import Examples, search_examples
 from lpes.search.fitness_cache import FitnessCache
 from lpes.search.gradient import descend
-from lpes.search.judge import Judge, Request, Scored
 from lpes.search.race import Stages
 from lpes.search.run import find_range, run_search, search_curves
+from lpes.search.scorer import CandidateScorer, Request, Scored
 from lpes.search.settings import Strategy
 from posbias.evaluation.sweep import Sweep
 from posbias.journal import Journal
@@ -141,9 +141,9 @@ def healthy_answers(count, seed):
     return Examples(trials[:count], responses, (1.0,), False, Decoding(1), True)
 
 
-def judge_of(model, examples, mode):
+def scorer_of(model, examples, mode):
     backend = TransformersBackend(model, TOKENIZER)
-    return Judge(backend, lambda scales: patch_rope(model, scales=scales), examples, mode)
+    return CandidateScorer(backend, lambda scales: patch_rope(model, scales=scales), examples, mode)
 
 
 def sharp_model():
@@ -158,10 +158,10 @@ def sharp_model():
 
 def test_a_planted_distortion_is_undone(tmp_path):
     model = distort(sharp_model(), PLANTED)
-    judge = judge_of(model, healthy_answers(96, seed=0), "fast")
-    scales = search(lambda requests: map(judge, requests), tmp_path, 6, examples=96).scales
+    scorer = scorer_of(model, healthy_answers(96, seed=0), "fast")
+    scales = search(lambda requests: map(scorer, requests), tmp_path, 6, examples=96).scales
 
-    held_out = judge_of(model, healthy_answers(50, seed=1), "faithful")
+    held_out = scorer_of(model, healthy_answers(50, seed=1), "faithful")
     accuracy = {
         s: np.mean(held_out(Request(s, range(50))).by_question) for s in ((1,) * 6, PLANTED, scales)
     }
@@ -192,7 +192,7 @@ def test_fast_marks_are_the_weighted_probability_of_the_answer():
             ids = torch.tensor(TOKENIZER(trial.prompt + trial.answers[0])["input_ids"])
             logs = model(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])
             chances.append(exp(logs[-4:].sum()))
-    marks = judge_of(model, examples, "fast")(Request(scales, (1,))).by_question
+    marks = scorer_of(model, examples, "fast")(Request(scales, (1,))).by_question
     assert marks == pytest.approx([0.25 * chances[0] + 0.75 * chances[1]], rel=1e-3, abs=0)
 
 

@@ -2,13 +2,15 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
     from posbias.rope.hooks import RopePatch
 
 
-def apply(model: Any, scales_file: str | PathLike[str]) -> "RopePatch":
+def apply(model: "PreTrainedModel", scales_file: str | PathLike[str]) -> "RopePatch":
     """Apply a scales file to a loaded transformers model, which then generates as usual.
 
     A file made for another model or another number of layers raises `InputError`. The result's

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from lpes.curves import Scales, stretched
+from pydantic import JsonValue
+
+from lpes.curves import RopeScales, stretched
 from lpes.search.settings import Strategy
 from posbias.cures.cure import Fitted, ScalesCure
 from posbias.evaluation import costs
@@ -32,12 +34,14 @@ class LPES(ScalesCure):
             return f"{points} control points need as many scaled layers; there are {scaled}"
         return None
 
-    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
+    def fit(
+        self, subject: "Subject", task: "Task", folder: Path, seed: int
+    ) -> dict[str, JsonValue]:
         from lpes.search.run import run_search
 
         return run_search(subject, task, self.strategy, folder, seed).model_dump(mode="json")
 
-    def scales(self, subject: "Subject", fitted: Fitted) -> Scales:
+    def scales(self, subject: "Subject", fitted: Fitted) -> RopeScales:
         """The paper's s(l): layer l divides the positions of its queries and keys by it.
 
         The subject may be deeper or shallower than the model that was searched.
@@ -45,9 +49,9 @@ class LPES(ScalesCure):
         return stretched(fitted.result["scales"], self.strategy.plain_layers, subject.layers)
 
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
-        scales = self.scales(subject, fitted)
-        found = {"scales": scales, "generation": fitted.result["generation"]}
-        return replace(subject.scaled(scales), reported=found)
+        rope_scales = self.scales(subject, fitted)
+        found = {"scales": rope_scales, "generation": fitted.result["generation"]}
+        return replace(subject.scaled(rope_scales), reported=found)
 
     def work(self, sweep: Sweep) -> Work:
         strategy = self.strategy

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 Curve = Literal["bezier", "linear", "step"]
-Scales = tuple[float, ...]
+RopeScales = tuple[float, ...]
 Points = Sequence[tuple[int, float]]  # layers from 0 and rising; the last is the top layer
 
 DIGITS = 4
 
 
-def scales_through(points: Points, curve: Curve) -> Scales:
+def scales_through(points: Points, curve: Curve) -> RopeScales:
     """The paper's curve: s(l) = y(t) where x(t) = l. Layers below the first point keep 1."""
     x, y = np.array(points, float).T
     layers = np.arange(x[0], x[-1] + 1)
@@ -28,7 +28,7 @@ def scales_through(points: Points, curve: Curve) -> Scales:
     return (1.0,) * int(x[0]) + rounded(values)
 
 
-def rounded(values: ArrayLike) -> Scales:
+def rounded(values: ArrayLike) -> RopeScales:
     return tuple(np.asarray(values).round(DIGITS).tolist())
 
 
@@ -37,7 +37,7 @@ def curvature(scales: Sequence[float]) -> float:
     return float(np.sqrt(np.mean(np.diff(scales, 2) ** 2))) if len(scales) > 2 else 0.0
 
 
-def stretched(scales: Scales, plain_layers: int, layers: int) -> Scales:
+def stretched(scales: RopeScales, plain_layers: int, layers: int) -> RopeScales:
     """For a model of another depth: each scaled layer takes the scale at its relative depth."""
     old = scales[plain_layers:]
     places = np.linspace(0, len(old) - 1, layers - plain_layers)

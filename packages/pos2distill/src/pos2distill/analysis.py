@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 from math import exp
-from typing import Any
 
 import torch
 from torch.nn.functional import cross_entropy
+from transformers import PreTrainedModel
 
 from pos2distill.r1.loss import token_divergences
 from posbias.evaluation.trials import Trials
@@ -20,8 +20,12 @@ TOP_TOKENS = 5
 
 @torch.no_grad()
 def divergence_by_token(
-    model: Any, trials: Trials, question: Question, response: list[int], bad_position: int
-) -> dict[str, Any]:
+    model: PreTrainedModel,
+    trials: Trials,
+    question: Question,
+    response: list[int],
+    bad_position: int,
+) -> dict[str, object]:
     """Table 9 and Figure 8: the KL between the first and a bad position, at each token.
 
     Also both top logits where it is largest.
@@ -44,7 +48,9 @@ def divergence_by_token(
     }
 
 
-def attention_by_item(model: Any, trials: Trials, question: Question, position: int) -> list[float]:
+def attention_by_item(
+    model: PreTrainedModel, trials: Trials, question: Question, position: int
+) -> list[float]:
     """Figure 7: each item's share of the last token's attention to all items."""
     prompt, encoder = trials.trial(question, position).prompt, trials.encoder
     ids, end = encoder.encode(prompt), 0
@@ -60,7 +66,7 @@ def attention_by_item(model: Any, trials: Trials, question: Question, position: 
 
 
 @torch.no_grad()
-def perplexity(model: Any, example: Example) -> float:
+def perplexity(model: PreTrainedModel, example: Example) -> float:
     """Figure 9: the perplexity of a response."""
     (logits,) = response_logits(model, model.get_output_embeddings(), [example])
     return exp(cross_entropy(logits, torch.tensor(example.response, device=logits.device)))

@@ -1,7 +1,7 @@
 """Pos2Distill's two trainings, and plain fine-tuning on the same questions, as cures."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import field_validator
 
@@ -13,7 +13,7 @@ from posbias.evaluation import costs
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.run import Compute, PendingRun
-from posbias.training.recipe import MODEL
+from posbias.training.recipe import MODEL, Notes
 
 if TYPE_CHECKING:
     from posbias.models.subject import Subject
@@ -36,7 +36,7 @@ class _Training(Cure):
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
         return subject.with_weights(fitted.folder / MODEL)
 
-    def _train(self, plan: R1 | R2, subject: "Subject", folder: Path, seed: int) -> dict[str, Any]:
+    def _train(self, plan: R1 | R2, subject: "Subject", folder: Path, seed: int) -> Notes:
         """With a ZeRO stage, this starts a rank on each GPU."""
         from pos2distill.training import learn_in_run
         from posbias.experiments.runs.launching import trained
@@ -71,7 +71,7 @@ class Pos2Distill(_Training):
 
     teaching: R1Teaching = R1Teaching()
 
-    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
+    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> Notes:
         return self._train(
             R1(task=Sweep.of(subject, task), teaching=self.teaching), subject, folder, seed
         )
@@ -119,7 +119,7 @@ class Pos2DistillR2(_Training):
     hops: HopSweep  # its own questions, whatever it is tested on
     teaching: R2Teaching = R2Teaching()
 
-    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
+    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> Notes:
         return self._train(R2(task=self.hops, teaching=self.teaching), subject, folder, seed)
 
     def fitting_task(self, sweep: Sweep) -> Sweep:

@@ -2,8 +2,8 @@
 
 import gc
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -14,23 +14,23 @@ from pos2distill.settings import R1, R2
 from posbias.experiments.runs.run import PendingRun
 from posbias.models.loading import free_cards
 from posbias.training.fine_tuning import fine_tune
-from posbias.training.objective import Objective
+from posbias.training.objective import Example, Objective
 from posbias.training.ranks import is_first_rank, rank_count, wait_for_all
 from posbias.training.recipe import MODEL
 
 
 def learn(
-    plan: R1 | R2, work: Path, target: Path, *, seed: int, device: torch.device, **notes: Any
+    plan: R1 | R2, work: Path, target: Path, *, seed: int, device: torch.device, **notes: object
 ) -> None:
     """`work` must belong to this training, and is removed once `target` stands."""
 
-    # While the other ranks wait, a teacher that is too large for one card may take theirs.
-    cards = torch.device(device.type) if rank_count() > 1 else device
+    # While the other ranks wait, a teacher that is too large for one GPU may take theirs.
+    devices = torch.device(device.type) if rank_count() > 1 else device
 
-    def prepare() -> tuple[Any, dict[str, Any]]:
+    def prepare() -> tuple[Sequence[Example], dict[str, int]]:
         if isinstance(plan, R1):
-            return prepare_r1(plan, work, seed, cards)
-        return prepare_r2(plan, work, seed, cards)
+            return prepare_r1(plan, work, seed, devices)
+        return prepare_r2(plan, work, seed, devices)
 
     # The first rank asks the teacher. The others then find its answers on disk.
     prepared = prepare() if is_first_rank() else None
@@ -39,7 +39,7 @@ def learn(
     wait_for_all()
     examples, counts = prepared or prepare()
 
-    objective: Objective[Any] = Objective()
+    objective: Objective = Objective()
     if isinstance(plan, R1) and plan.teaching.target == "distribution":
         objective = Distillation(plan.teaching)
     fine_tune(

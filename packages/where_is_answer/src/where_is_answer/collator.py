@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from accelerate.data_loader import DataLoaderStateMixin
+from accelerate.data_loader import DataLoaderStateMixin  # type: ignore[import-untyped]
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, IterableDataset
@@ -59,12 +59,12 @@ class DenoisingCollator:
         elif is_evaluating():
             return self._padded(samples)
         elif trainer.args.remove_unused_columns:
-            samples = self._marked_again(samples, trainer.train_dataset)
+            samples = self._marked_again(samples, trainer.train_dataset)  # type: ignore[arg-type]
         return self._noisy_batch(self._padded, samples)
 
     def __getstate__(self) -> dict[str, object]:
         """A worker that is spawned, and not forked, gets a copy and sees no `Trainer`."""
-        if not self._is_attached and caller_of_type(Trainer):
+        if not self._is_attached and caller_of_type(Trainer) is not None:
             raise InputError(f"a loader's workers cannot tell what must stay clean; {ATTACH}")
         return vars(self)
 
@@ -158,7 +158,7 @@ class DenoisingCollator:
             tokens, lambda t: t[1] != NO_LOSS and t[0] not in self._special
         ):
             stretch = list(run)
-            text = self._tokenizer.decode([token for token, _ in stretch]) if is_text else ""
+            text = str(self._tokenizer.decode([token for token, _ in stretch])) if is_text else ""
             if len(sentences := split_sentences(text)) > 1:
                 lead = text[: len(text) - len(text.lstrip())]
                 text = lead + " ".join(sentences[n] for n in random.permutation(len(sentences)))
@@ -202,4 +202,4 @@ def _before_reply(tokenizer: PreTrainedTokenizerBase) -> str:
     if not tokenizer.chat_template:
         return ""
     turns = [{"role": "user", "content": "\0"}, {"role": "assistant", "content": "\0"}]
-    return tokenizer.apply_chat_template(turns, tokenize=False).split("\0")[1].strip()
+    return str(tokenizer.apply_chat_template(turns, tokenize=False)).split("\0")[1].strip()

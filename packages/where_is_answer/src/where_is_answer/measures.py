@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
+from transformers import PreTrainedModel
 
 from posbias.journal import Journal
 from posbias.models.attention import giving_attention_weights
@@ -32,7 +32,7 @@ def decoding_for(wording: Wording, max_new_tokens: int, sampled: bool, seed: int
 
 
 def ask(
-    model: Any,
+    model: PreTrainedModel,
     wording: Wording,
     questions: Sequence[PlacedQuestion],
     decoding: Decoding,
@@ -65,7 +65,7 @@ def ask(
 
 
 @torch.inference_mode()
-def nats(model: Any, examples: Sequence[Example]) -> np.ndarray:
+def nats(model: PreTrainedModel, examples: Sequence[Example]) -> np.ndarray:
     """The cross-entropy of each example's whole response."""
     forward = partial(
         response_logits, model, model.get_output_embeddings(), packed_for=model.config
@@ -76,13 +76,15 @@ def nats(model: Any, examples: Sequence[Example]) -> np.ndarray:
     return torch.cat([objective.losses(forward, part) for part in passes]).cpu().double().numpy()
 
 
-def log_perplexities(model: Any, examples: Sequence[Example]) -> list[float]:
+def log_perplexities(model: PreTrainedModel, examples: Sequence[Example]) -> list[float]:
     """Of each example's response, as in Figure 6."""
     return (nats(model, examples) / [len(e.response) for e in examples]).round(4).tolist()
 
 
 @torch.inference_mode()
-def attention_entropy(model: Any, examples: Sequence[Example]) -> dict[str, list[float]]:
+def attention_entropy(
+    model: PreTrainedModel, examples: Sequence[Example]
+) -> dict[str, list[float]]:
     """Figure 7, by token, in nats: the mean over layers, heads and the examples so long."""
     totals, counts = np.zeros(ENTROPY_TOKENS), np.zeros(ENTROPY_TOKENS, int)
     with giving_attention_weights(model):

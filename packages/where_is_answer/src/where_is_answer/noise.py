@@ -1,15 +1,14 @@
 """D-AR's noise: input tokens replaced by random ones."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
+from transformers import PreTrainedTokenizerBase
 
 
 class TokenReplacement:
     """Special tokens are neither replaced nor drawn, since they would end or start a sample."""
 
-    def __init__(self, tokenizer: Any, share: float) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, share: float) -> None:
         special = {*tokenizer.all_special_ids, *tokenizer.added_tokens_decoder}
         self._is_ordinary = np.ones(len(tokenizer), bool)
         self._is_ordinary[[token for token in special if token < len(tokenizer)]] = False

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from posbias.files import check_format, write_text
 from posbias.journal import Journal
 from posbias.models.interface import Backend, Sampled
 from posbias.models.remembered import generate_once
+from posbias.training.recipe import Notes
 from where_is_answer.data.corpus import Article, split_sentences
 from where_is_answer.data.readers import read_records
 
@@ -24,7 +25,7 @@ class Paraphrases(NamedTuple):
     writers: list[str]
 
     @property
-    def notes(self) -> dict[str, Any]:
+    def notes(self) -> Notes:
         found = {"count": len(self.documents), "model_written": True, "by": self.writers}
         return {"paraphrases": found} if self.documents else {}
 

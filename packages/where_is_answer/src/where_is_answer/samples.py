@@ -1,7 +1,8 @@
 """Documents and questions as the tokens that a model trains on and is asked with."""
 
 from dataclasses import dataclass
-from typing import Any
+
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from posbias.errors import InputError
 from posbias.models.encoding import PromptEncoder
@@ -25,8 +26,8 @@ class Wording:
 
     def __init__(
         self,
-        tokenizer: Any,
-        config: Any,
+        tokenizer: PreTrainedTokenizerBase,
+        config: PreTrainedConfig,
         *,
         completes: bool = False,
         max_tokens: int | None = None,

@@ -1,6 +1,6 @@
 """What a training is. The defaults are the paper's. Reading this imports no torch."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -34,15 +34,15 @@ class Regularisers(Settings):
     average: Literal["tokens", "samples"] = "tokens"  # the authors' code's, or their paper's
 
 
-def method_fields(name: str, noise: float = NOISE, dropout: float = DROPOUT) -> dict[str, Any]:
+def method_fields(name: str, noise: float = NOISE, dropout: float = DROPOUT) -> dict[str, float]:
     """From a name such as "D-AR + Shuffle", in any letter case."""
-    known: dict[str, dict[str, Any]] = {
+    known: dict[str, dict[str, float]] = {
         "ar": {},
         "d-ar": {"noise": noise},
         "shuffle": {"shuffle": True},
         "attn-drop": {"dropout": dropout},
     }
-    fields: dict[str, Any] = {}
+    fields: dict[str, float] = {}
     for part in name.replace(",", "+").split("+"):
         if (part := "-".join(part.lower().split())) not in known:
             raise InputError(unknown("recipe", part, known))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,18 +14,26 @@ from posbias.training.rehearsal import Rehearsal, Rehearsing
 from where_is_answer.data.corpus import Article, Corpus
 from where_is_answer.recipes import Memorising, balanced
 from where_is_answer.samples import Sample, Wording
-from where_is_answer.settings import Regularisers, Training
+from where_is_answer.settings import Regularisers, Style, Training
 
 
-def wording_of(source: Source, **options: Any) -> Wording:
-    name = source.model, source.revision
-    return Wording(load_tokenizer(*name), load_config(*name), **options)
+def wording_of(
+    source: Source,
+    *,
+    completes: bool = False,
+    max_tokens: int | None = None,
+    style: Style = "model",
+) -> Wording:
+    tokenizer = load_tokenizer(source.model, source.revision)
+    config = load_config(source.model, source.revision)
+    return Wording(tokenizer, config, completes=completes, max_tokens=max_tokens, style=style)
 
 
 def wording_in(lesson: Training, source: Source) -> Wording:
-    """Of a run of the graph. `source` is its start, or the model that it has trained."""
-    options = {"completes": lesson.data.completes, "max_tokens": lesson.max_tokens}
-    return wording_of(source, style=lesson.wording, **options)
+    """The wording of a run of the graph. `source` is its start, or the model it has trained."""
+    return wording_of(
+        source, completes=lesson.data.completes, max_tokens=lesson.max_tokens, style=lesson.wording
+    )
 
 
 def training_samples(
@@ -57,7 +64,7 @@ def teach(
     seed: int,
     device: torch.device,
     rehearsals: Sequence[Rehearsal] = (),
-    **notes: Any,
+    **notes: object,
 ) -> None:
     """Every rank calls this, and it resumes from `work`. The paper rehearses nothing."""
     documents = sum(sample.document is not None for sample in samples)

@@ -1,7 +1,6 @@
 """A recipe as the arguments of transformers' `Trainer`."""
 
 from pathlib import Path
-from typing import Any
 
 import torch
 from transformers import TrainingArguments
@@ -10,6 +9,12 @@ from posbias.console import say
 from posbias.training.ranks import check_ranks, rank_count
 from posbias.training.recipe import Recipe
 
+SCHEDULERS = {
+    "constant": "constant_with_warmup",
+    "linear": "linear",
+    "cosine": "cosine_with_min_lr",
+}
+
 
 def training_arguments(
     recipe: Recipe, examples: int, folder: Path, device: torch.device, *, seed: int, dtype: str
@@ -17,16 +22,15 @@ def training_arguments(
     """Under ZeRO-3, a model that is loaded after this call is split as it loads."""
     check_ranks(recipe.zero, recipe.batch_size, recipe.micro_batch)
     each = recipe.micro_batch or 1
-    cosine, on_cpu = recipe.schedule == "cosine", device.type == "cpu"
+    cosine = recipe.schedule == "cosine"
+    on_cpu = device.type == "cpu"
     arguments = TrainingArguments(
         output_dir=str(folder),
         max_steps=recipe.total_steps(examples),
         per_device_train_batch_size=each,
         gradient_accumulation_steps=recipe.batch_size // each // rank_count(),
         learning_rate=recipe.learning_rate,
-        lr_scheduler_type="cosine_with_min_lr"
-        if cosine
-        else recipe.schedule.replace("constant", "constant_with_warmup"),
+        lr_scheduler_type=SCHEDULERS[recipe.schedule],
         lr_scheduler_kwargs={"min_lr_rate": 0.1} if cosine else {},
         warmup_steps=recipe.warm_up,
         adam_beta2=recipe.beta2,
@@ -50,11 +54,11 @@ def training_arguments(
     if device.index and rank_count() == 1:
         say("Training takes the first visible GPU; choose it with CUDA_VISIBLE_DEVICES")
     if device.type == "cuda":
-        arguments._n_gpu = 1  # or a single process would use DataParallel over all cards
+        arguments._n_gpu = 1  # or a single process would use DataParallel over all GPUs
     return arguments
 
 
-def _zero(stage: int, offload: bool) -> dict[str, Any]:
+def _zero(stage: int, offload: bool) -> dict[str, object]:
     """ "auto" takes the value from the arguments."""
     sizes = "train_batch_size", "train_micro_batch_size_per_gpu", "gradient_accumulation_steps"
     on_host = ("offload_optimizer", "offload_param")[: stage - 1] if offload else ()

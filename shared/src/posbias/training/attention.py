@@ -1,9 +1,7 @@
 """How a model attends while it trains."""
 
-from typing import Any
-
 import torch
-from transformers import utils
+from transformers import PreTrainedModel, utils
 from transformers.modeling_flash_attention_utils import _flash_attention_forward
 
 from posbias.console import say
@@ -11,7 +9,7 @@ from posbias.errors import InputError
 
 
 def use_flash_if_possible(
-    model: Any, device: torch.device, dtype: str, *, dropout: bool = False
+    model: PreTrainedModel, device: torch.device, dtype: str, *, dropout: bool = False
 ) -> None:
     """The newest installed version that passes a trial on this GPU. Otherwise SDPA stays."""
     if device.type != "cuda" or dtype == "float32" or not model._supports_flash_attn:
@@ -48,10 +46,10 @@ def check_flash(name: str, head_size: int, device: torch.device, dtype: torch.dt
         raise ValueError("its results differ from SDPA's")
 
 
-def set_attention_dropout(model: Any, share: float) -> None:
+def set_attention_dropout(model: PreTrainedModel, share: float) -> None:
     """On the modules and not in the config, so that it does not follow the saved model."""
     layers = [m for m in model.modules() if type(vars(m).get("attention_dropout")) in (int, float)]
     if not layers:
         raise InputError(f"attention dropout cannot be set on {model.config.model_type} models")
     for layer in layers:
-        layer.attention_dropout = share
+        layer.attention_dropout = share  # type: ignore[assignment]

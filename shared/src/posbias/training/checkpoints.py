@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from posbias.console import say
 from posbias.errors import InputError
@@ -65,11 +65,15 @@ class Keeper(TrainerCallback):
     def __init__(self, count: Callable[[int], None]) -> None:
         self._count = count
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         if state.global_step >= args.max_steps:  # Trainer might take one more step
             raise AlreadyTrained
 
-    def on_log(self, args: Any, state: Any, control: Any, **more: Any) -> None:
+    def on_log(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **more: Any
+    ) -> None:
         if "loss" not in more["logs"]:
             return
         first = next(entry["loss"] for entry in state.log_history if "loss" in entry)
@@ -77,10 +81,12 @@ class Keeper(TrainerCallback):
         check_loss(more["logs"]["loss"], most, f"of step {state.global_step}")
         self._count(int(state.is_world_process_zero))
 
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_save(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
         wait_for_all()  # each rank writes a part
         if state.is_world_process_zero:
-            newest = Path(args.output_dir, f"checkpoint-{state.global_step}")
+            newest = Path(str(args.output_dir), f"checkpoint-{state.global_step}")
             files = (path.relative_to(newest) for path in newest.rglob("*") if path.is_file())
             write_text(newest / WHOLE, "".join(f"{file}\n" for file in sorted(files)))
             for older in set(newest.parent.glob("checkpoint-*")) - {newest}:

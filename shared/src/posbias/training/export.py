@@ -7,11 +7,12 @@ not load, such as a vision tower's.
 
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
+from transformers import PreTrainedModel
 from transformers.core_model_loading import revert_weight_conversion
 
 from posbias.files import read_json, write_json
@@ -19,8 +20,11 @@ from posbias.models.identity import TINY, WEIGHTS, base_of, hub_commit, is_adapt
 from posbias.models.loading import load_tokenizer
 from posbias.models.stored import companion_files, weight_files
 
+if TYPE_CHECKING:
+    from peft import PeftModel
 
-def export_model(model: Any, start: str, revision: str | None, folder: Path) -> None:
+
+def export_model(model: PreTrainedModel, start: str, revision: str | None, folder: Path) -> None:
     """`model` was loaded from `start`."""
     base = base_of(start, revision)
     if base[0].startswith(TINY):
@@ -44,7 +48,7 @@ def export_model(model: Any, start: str, revision: str | None, folder: Path) -> 
     write_json(folder / "config.json", config)
 
 
-def export_adapter(adapted: Any, start: str, revision: str | None, folder: Path) -> None:
+def export_adapter(adapted: "PeftModel", start: str, revision: str | None, folder: Path) -> None:
     """A PEFT model's own weights, unless its start has no name of its own as a base."""
     if is_adapter(start):
         return
@@ -52,10 +56,10 @@ def export_adapter(adapted: Any, start: str, revision: str | None, folder: Path)
     config.base_model_name_or_path = str(Path(start).resolve()) if Path(start).is_dir() else start
     if not (Path(start).is_dir() or start.startswith(TINY)):
         config.revision = hub_commit(start, revision)
-    adapted.save_pretrained(folder, save_embedding_layers=False)
+    adapted.save_pretrained(str(folder), save_embedding_layers=False)
 
 
-def _under_stored_names(model: Any, shards: list[Path]) -> dict[str, Tensor] | None:
+def _under_stored_names(model: PreTrainedModel, shards: list[Path]) -> dict[str, Tensor] | None:
     """None unless every weight has a place in `shards`. Tied weights need only one."""
     stored: set[str] = set()
     for shard in shards:

@@ -25,7 +25,7 @@ from posbias.training.export import export_adapter, export_model
 from posbias.training.memory import fitting_sizes
 from posbias.training.objective import Example, Objective
 from posbias.training.ranks import from_first, is_first_rank, rank_count, wait_for_all
-from posbias.training.recipe import Recipe
+from posbias.training.recipe import Notes, Recipe
 from posbias.training.trainer import StepTrainer
 
 FORMAT = 1
@@ -33,7 +33,7 @@ NOTES = "training.json"
 ADAPTER = "adapter"  # of a LoRA training, beside the merged weights
 
 
-def training_notes(target: Path) -> dict[str, Any] | None:
+def training_notes(target: Path) -> Notes | None:
     """Of a finished training: `losses`, and what was handed to `fine_tune`."""
     if not (target / NOTES).exists():
         return None
@@ -52,7 +52,7 @@ def fine_tune(
     target: Path,
     device: torch.device,
     seed: int,
-    notes: dict[str, Any],
+    notes: Notes,
 ) -> None:
     """Every rank calls this. `target` appears whole or not at all.
 
@@ -104,7 +104,7 @@ def _fine_tune(
     target: Path,
     device: torch.device,
     seed: int,
-    notes: dict[str, Any],
+    notes: Notes,
     recipe: Recipe,
 ) -> None:
     folder = _checkpoints(work, recipe.micro_batch)
@@ -164,7 +164,7 @@ def _adapted(model: Any, recipe: Recipe) -> Any:
 
 
 def _export(
-    source: Source, recipe: Recipe, weights: dict[str, Tensor], target: Path, notes: dict[str, Any]
+    source: Source, recipe: Recipe, weights: dict[str, Tensor], target: Path, notes: Notes
 ) -> None:
     model = _adapted(load_model(source.model, source.revision, None, source.dtype), recipe)
     model.load_state_dict(weights)

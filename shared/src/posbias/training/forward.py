@@ -1,11 +1,11 @@
 """A pass that takes logits only where a response token is predicted."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedConfig
 
 from posbias.models.prefill import padded
 from posbias.training.objective import Example
@@ -13,7 +13,10 @@ from posbias.training.packing import can_pack, pack
 
 
 def response_logits(
-    model: Any, head: nn.Module, examples: Sequence[Example], packed_for: Any = None
+    model: nn.Module,
+    head: nn.Module,
+    examples: Sequence[Example],
+    packed_for: PreTrainedConfig | None = None,
 ) -> list[Tensor]:
     """Each [response tokens, vocabulary], in float32. `head` is the model's output layer.
 
@@ -21,7 +24,7 @@ def response_logits(
     Padding is on the right, where a causal model needs no mask for it. With the model's config
     as `packed_for`, examples share rows if its family allows.
     """
-    # ZeRO-3 may keep the weights on the host until a layer runs, and its engine knows the card.
+    # ZeRO-3 may keep the weights on the host until a layer runs, and its engine knows the GPU.
     device = getattr(model, "device", None) or next(head.parameters()).device
     sequences = [example.inputs for example in examples]
     starts, more = [(row, 0) for row in range(len(examples))], {}

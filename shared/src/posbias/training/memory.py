@@ -1,9 +1,9 @@
 """How many examples of a training fit one pass, estimated from the model's shape."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
+from transformers import PreTrainedConfig
 
 from posbias.models.loading import count_weights
 from posbias.training.objective import Example
@@ -16,7 +16,7 @@ LOGIT_COPIES = 6  # in float32: the student's, the teacher's, their softmaxes an
 
 
 def fitting_sizes(
-    recipe: Recipe, config: Any, dtype: str, examples: Sequence[Example], memory: float
+    recipe: Recipe, config: PreTrainedConfig, dtype: str, examples: Sequence[Example], memory: float
 ) -> list[int]:
     """The divisors of a rank's share of the batch that fit, the largest first. One always does.
 
@@ -33,7 +33,7 @@ def fitting_sizes(
     return [n for n in range(share, 1, -1) if share % n == 0 and n * each <= free] + [1]
 
 
-def activation_bytes(config: Any, size: int, checkpointing: bool) -> float:
+def activation_bytes(config: PreTrainedConfig, size: int, checkpointing: bool) -> float:
     """What the backward pass keeps of one token. `size` is that of a number, in bytes.
 
     A layer keeps about 7 vectors of the model's width and 7 of its queries', many in float32, and

@@ -6,7 +6,9 @@ so only for a single row.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from transformers import PreTrainedConfig
 
 from posbias.models.prefill import LIKE_LLAMA
 
@@ -20,7 +22,7 @@ class Layout(NamedTuple):
     starts: list[tuple[int, int]]  # each sequence's row and column
 
 
-def can_pack(config: Any) -> bool:
+def can_pack(config: PreTrainedConfig) -> bool:
     """Other families may ignore the ids, and let a sequence read the one before it."""
     return config.model_type in LIKE_LLAMA
 

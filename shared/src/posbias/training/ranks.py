@@ -4,7 +4,7 @@ import os
 import warnings
 from datetime import timedelta
 from importlib.util import find_spec
-from typing import Any
+from typing import TypeVar
 
 import torch
 from torch import distributed
@@ -13,6 +13,8 @@ from posbias.errors import InputError
 
 # The other ranks wait while the first one prepares the data, which can take hours.
 PATIENCE = timedelta(days=2)
+
+T = TypeVar("T")
 
 
 def rank_count() -> int:
@@ -64,7 +66,7 @@ def wait_for_all() -> None:
         distributed.barrier()
 
 
-def from_first(value: Any) -> Any:
+def from_first(value: T) -> T:
     """The first rank's value, on every rank."""
     box = [value]
     if distributed.is_initialized():

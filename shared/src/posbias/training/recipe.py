@@ -1,7 +1,7 @@
 """How long and how fast to train. Reading this imports no torch."""
 
 from math import ceil
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -9,6 +9,8 @@ from posbias.settings import Settings
 
 MODEL = "model"  # the trained one, in the folder of a run or a command
 LORA_RATE = 1e-4
+
+Notes = dict[str, Any]  # what `training.json` holds beside a trained model
 
 
 class Recipe(Settings):

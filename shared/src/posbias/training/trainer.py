@@ -26,6 +26,8 @@ from posbias.training.checkpoints import (
 from posbias.training.forward import response_logits
 from posbias.training.objective import Example, Objective
 
+Pass = dict[str, Tensor]  # under "places", those of one forward pass's examples
+
 
 class StepTrainer(Trainer):
     """Its data set is just the places in one long order of examples, fixed by the seed."""
@@ -44,7 +46,7 @@ class StepTrainer(Trainer):
         epochs = (random.permutation(len(examples)) for _ in range(0, places, len(examples)))
         self._order = [examples[n] for epoch in epochs for n in epoch][:places]
         self._head, self._objective = head, objective
-        self._packed_for = student.config if objective.packs else None
+        self._packed_for = getattr(student, "config", None) if objective.packs else None
         self._weights: Tensor | None = None
         self._drawn: list[Example] = []  # the whole step's, on every rank
         super().__init__(student, arguments, _collate, range(places))
@@ -76,12 +78,12 @@ class StepTrainer(Trainer):
         with saving_to(Path(str(self.args.output_dir))):
             super()._save_checkpoint(*arguments, **options)
 
-    def _get_train_sampler(self, train_dataset: Any = None) -> SequentialSampler:
+    def _get_train_sampler(self, train_dataset: object = None) -> SequentialSampler:
         return SequentialSampler(self._order)
 
     def get_batch_samples(
-        self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
-    ) -> tuple[list[Any], None]:
+        self, epoch_iterator: Iterator[Pass], num_batches: int, device: torch.device
+    ) -> tuple[list[Pass], None]:
         passes, self._weights = list(islice(epoch_iterator, num_batches)), None
         step = int(passes[0]["places"][0]) // self._size
         random = np.random.default_rng([self.args.seed, step])
@@ -95,18 +97,18 @@ class StepTrainer(Trainer):
             self._weights = self._weigh(passes, torch.cat(losses))
         return passes, None
 
-    def compute_loss(self, model: nn.Module, inputs: Any, *_: Any, **__: Any) -> Tensor:
+    def compute_loss(self, model: nn.Module, inputs: Pass, *_: object, **__: object) -> Tensor:
         losses = self._losses(model, inputs)
         weights = self._weigh([inputs], losses.detach()) if self._weights is None else self._weights
         # Ranks average their gradients, and the weights are made for a sum.
         return (weights[inputs["places"] % self._size] * losses).sum() * self.args.world_size
 
-    def _losses(self, model: Any, batch: dict[str, Tensor]) -> Tensor:
+    def _losses(self, model: nn.Module, batch: Pass) -> Tensor:
         examples = [self._drawn[place % self._size] for place in batch["places"].tolist()]
         forward = partial(response_logits, model, self._head, packed_for=self._packed_for)
         return self._objective.losses(forward, examples)
 
-    def _weigh(self, passes: list[dict[str, Tensor]], own_losses: Tensor | None) -> Tensor:
+    def _weigh(self, passes: list[Pass], own_losses: Tensor | None) -> Tensor:
         places = torch.cat([batch["places"] for batch in passes]).to(self.args.device)
         losses = torch.zeros(self._size, device=self.args.device)
         if own_losses is not None:
@@ -116,5 +118,5 @@ class StepTrainer(Trainer):
         return self._objective.weights(self._drawn, losses)
 
 
-def _collate(places: list[int]) -> dict[str, Tensor]:
+def _collate(places: list[int]) -> Pass:
     return {"places": torch.tensor(places)}

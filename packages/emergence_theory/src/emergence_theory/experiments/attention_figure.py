@@ -1,14 +1,16 @@
 """Figures 9 and 20: a trained network's attention on one sequence."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from emergence_theory.experiments.theory_figures import Data
 from posbias.experiments.runs.run import Run
 from posbias.experiments.tables.declarations import Evidence, Figure
 
-Data = list[dict[str, Any]]
+if TYPE_CHECKING:
+    import matplotlib.figure
 
 
 def attention_figure(name: str, title: str, rows: Mapping[str, Sequence[Run]]) -> Figure:
@@ -24,7 +26,7 @@ def _attention(evidence: Evidence) -> Data:
     ]
 
 
-def _draw_maps(figure: Any, data: Data) -> None:
+def _draw_maps(figure: "matplotlib.figure.Figure", data: Data) -> None:
     tokens = data[-1]["key"]
     maps = np.reshape([point["attention"] for point in data], (-1, tokens, tokens))
     for layer, axes in enumerate(figure.subplots(1, len(maps), squeeze=False)[0]):

@@ -1,6 +1,6 @@
 """Which networks each of the paper's figures needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -61,7 +61,7 @@ SINK_NOTE = (
     "with uniform are what the mask alone gives. No residuals, and the mean of both layers."
 )
 
-Rows = dict[str, dict[str, object]]
+Rows = Mapping[str, Mapping[str, object]]  # by row: the fields of `Setup` that it sets
 
 
 class Config(Settings):

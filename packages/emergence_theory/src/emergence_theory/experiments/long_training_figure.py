@@ -4,12 +4,16 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from emergence_theory.experiments.theory_figures import Data
 from emergence_theory.network.setup import GAPS, Setup
 from posbias.experiments.runs.run import Run
 from posbias.experiments.tables.declarations import Evidence, Figure
 from posbias.experiments.tables.reference import read_reference
+
+if TYPE_CHECKING:
+    import matplotlib.figure
 
 LONG_TRAINING = "long_training"
 REFERENCE = Path(__file__).parents[1] / "reference.csv"
@@ -20,8 +24,6 @@ PAPER_ROWS = {
     for residuals, figure in (("without", "figure4"), ("with", "figure5"))
     for encoding in ("none", "decay mask", "RoPE")
 }
-
-Data = list[dict[str, Any]]
 
 
 def long_training_figure(rows: Mapping[str, Sequence[Run]]) -> Figure:
@@ -55,7 +57,7 @@ def _gaps_by_step(evidence: Evidence) -> Data:
     ]
 
 
-def _draw_gaps(figure: Any, data: Data) -> None:
+def _draw_gaps(figure: "matplotlib.figure.Figure", data: Data) -> None:
     figure.set_size_inches(8, 5)
     grid = figure.subplots(2, 3, sharex=True, sharey="row")
     panels = dict(zip(PAPER_ROWS, grid.flat, strict=True))

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from itertools import groupby, product
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from emergence_theory.theory.encoding_checks import ENCODING_CHECKS
 from emergence_theory.theory.mask_checks import MASK_CHECKS
 from emergence_theory.theory.rollout import predict
 from posbias.experiments.tables.declarations import Evidence, Figure
+
+if TYPE_CHECKING:
+    import matplotlib.figure
 
 Data = list[dict[str, Any]]
 
@@ -59,7 +62,7 @@ def _edges(evidence: Evidence) -> Data:
     return data
 
 
-def _draw_masks(figure: Any, data: Data) -> None:
+def _draw_masks(figure: "matplotlib.figure.Figure", data: Data) -> None:
     figure.set_size_inches(8, 4.6)
     places = {n + 1: np.array([-np.cos(n * np.pi / 3), np.sin(n * np.pi / 3)]) for n in range(6)}
     panels = figure.subplots(2, 3).T
@@ -87,7 +90,7 @@ def _points(check: Check, evidence: Evidence) -> Data:
     ]
 
 
-def _draw_check(check: Check, figure: Any, data: Data) -> None:
+def _draw_check(check: Check, figure: "matplotlib.figure.Figure", data: Data) -> None:
     for axes, control in zip(figure.subplots(1, 2), (False, True), strict=True):
         points = [point for point in data if point["control"] == control]
         for index, name in enumerate(dict.fromkeys(point["series"] for point in points)):
@@ -123,7 +126,7 @@ def _residual_shares(evidence: Evidence) -> Data:
     ]
 
 
-def _draw_residual_shares(figure: Any, data: Data) -> None:
+def _draw_residual_shares(figure: "matplotlib.figure.Figure", data: Data) -> None:
     panels = figure.subplots(1, 3, sharey=True)
     for axes, (depth, points) in zip(panels, groupby(data, itemgetter("depth")), strict=True):
         for residual, curve in groupby(points, itemgetter("residual")):

@@ -1,9 +1,10 @@
 """A training's state on disk: plain arrays and JSON in one `.npz`, with no pickle."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 from zipfile import BadZipFile
 
 import jax
@@ -17,12 +18,20 @@ FORMAT = 1
 FILE_NAME = "checkpoint.npz"
 
 
+class Measured(TypedDict):
+    """A test in the course of a training."""
+
+    step: int
+    loss: float
+    accuracies: Mapping[str, Sequence[float]]  # by gap
+
+
 @dataclass
 class Checkpoint:
     state: State
     step: int = 0
     seconds: float = 0.0
-    history: list[dict[str, Any]] = field(default_factory=list)
+    history: list[Measured] = field(default_factory=list)
 
     def save(self, folder: Path) -> None:
         notes = {"step": self.step, "seconds": self.seconds, "history": self.history}

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -65,9 +64,9 @@ def _train_together(tasks: list[PendingRun], count: Callable[[int], None]) -> It
         yield Outcome(task, result, checkpoint.seconds, jax.devices()[0].device_kind)
 
 
-def _result(setup: Setup, problem: Problem, checkpoint: Checkpoint) -> dict[str, Any]:
+def _result(setup: Setup, problem: Problem, checkpoint: Checkpoint) -> dict[str, object]:
     weights = checkpoint.state.weights
-    result = {
+    result: dict[str, object] = {
         "accuracies": conflict_accuracies(setup, problem, weights),
         "sinks": sink_percentages(setup, problem, weights),
         "history": checkpoint.history,

@@ -1,13 +1,13 @@
 """Where in a prompt the last token looks."""
 
-from typing import Any
+from transformers import PreTrainedModel
 
 from posbias.models.attention import last_attention
 
 BINS = 20
 
 
-def attention_by_place(model: Any, ids: list[int]) -> list[float]:
+def attention_by_place(model: PreTrainedModel, ids: list[int]) -> list[float]:
     """The last token's mean attention in each twentieth of the prompt, against an even spread.
 
     The first token is left out, since it is a sink that would flatten all else.

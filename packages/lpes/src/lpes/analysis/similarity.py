@@ -1,17 +1,19 @@
 """Representational similarity analysis. The paper's recipe is unknown, so this one is ours."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 
-from lpes.curves import Scales, rounded
+from lpes.curves import RopeScales, rounded
 from posbias.rope.patch import patch_rope
 
 
-def variations(smooth: Scales, plain_layers: int, random: np.random.Generator) -> dict[str, Scales]:
+def variations(
+    smooth: RopeScales, plain_layers: int, random: np.random.Generator
+) -> dict[str, RopeScales]:
     """The noise has the spread that the curve itself has over layers, in log(scale)."""
     plain, curve = smooth[:plain_layers], np.array(smooth[plain_layers:])
     noise = random.normal(0, np.log(curve).std(), len(curve))
@@ -23,7 +25,9 @@ def variations(smooth: Scales, plain_layers: int, random: np.random.Generator) -
 
 
 @torch.inference_mode()
-def distances(model: Any, ids: list[int], rivals: Mapping[str, Scales]) -> dict[str, float]:
+def distances(
+    model: PreTrainedModel, ids: list[int], rivals: Mapping[str, RopeScales]
+) -> dict[str, float]:
     """The paper's comparison of representations under smooth, noisy and shuffled scales.
 
     For each set of scales, 1 − r between its structure and the base model's, over layers.
@@ -39,7 +43,7 @@ def distances(model: Any, ids: list[int], rivals: Mapping[str, Scales]) -> dict[
     return found
 
 
-def _states(model: Any, ids: list[int]) -> list[Tensor]:
+def _states(model: PreTrainedModel, ids: list[int]) -> list[Tensor]:
     """Each layer's [tokens, width]."""
     tokens = torch.tensor([ids], device=model.device)
     output = model.get_decoder()(input_ids=tokens, output_hidden_states=True, use_cache=False)

@@ -3,16 +3,20 @@
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 
 from posbias.models.subject import Install
 
 
 @torch.inference_mode()
 def time_methods(
-    model: Any, ids: list[int], new_tokens: int, methods: Mapping[str, Install | None], turn: int
+    model: PreTrainedModel,
+    ids: list[int],
+    new_tokens: int,
+    methods: Mapping[str, Install | None],
+    turn: int,
 ) -> dict[str, float]:
     """Seconds of transformers' own `generate`, for the same number of new tokens under each.
 
@@ -24,7 +28,7 @@ def time_methods(
         install = methods[name]
         with install(model) if install else nullcontext():
             started = time.perf_counter()
-            model.generate(
+            model.generate(  # type: ignore[operator]
                 tokens,
                 attention_mask=torch.ones_like(tokens),
                 max_new_tokens=new_tokens,

@@ -1,7 +1,7 @@
 """The section `lpes` of a scale's file."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -55,7 +55,7 @@ class Config(WithOwnCures):
     few_jobs: bool = False  # for runs so short that starting Python counts
     only: tuple[str, ...] | None = None  # None: all tables and figures
 
-    def cure(self, name: str, sweep: Sweep, **changes: Any) -> Treatment:
+    def cure(self, name: str, sweep: Sweep, **changes: object) -> Treatment:
         """`changes` are to the strategy of a search."""
         strategy = self.strategy.changed(**changes)
         offered = {"strategy": strategy, "routers": self.routers, "examples": strategy.examples}

@@ -1,7 +1,7 @@
 """The curves found, the searches' progress, and attention before and after."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from lpes.search.found import Found
 from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.sweeps import Runs
 from posbias.experiments.tables.declarations import Evidence, Figure
+
+if TYPE_CHECKING:
+    import matplotlib.figure
 
 
 def figures(config: Config, runs: Runs, studied: Sweep) -> Iterator[Figure]:
@@ -62,7 +65,7 @@ def _attention_data(evidence: Evidence) -> Data:
     ]
 
 
-def _draw_attention(figure: Any, data: Data) -> None:
+def _draw_attention(figure: "matplotlib.figure.Figure", data: Data) -> None:
     axes = figure.subplots()
     for method, columns in series(data, "method", "place", "attention"):
         axes.semilogy(*columns, "o-", markersize=4, label=method)

@@ -1,10 +1,10 @@
 """The analyses as runs of the graph: each measures something on one held-out prompt at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
+from transformers import PreTrainedModel
 
 from lpes.analysis.attention import attention_by_place
 from lpes.analysis.similarity import distances, variations
@@ -22,7 +22,7 @@ from posbias.tasks.sources import with_files
 from posbias.tasks.task import open_task
 
 # From the model, and a prompt's number and ids, to a value for each variant.
-Measure = Callable[[Any, int, list[int]], dict[str, Any]]
+Measure = Callable[[PreTrainedModel, int, list[int]], Mapping[str, float | list[float]]]
 
 
 @one_by_one
@@ -33,7 +33,7 @@ def time_answers(run: PendingRun) -> Done:
     for treatment, (cure, fitted) in zip(timed, with_fits(timed, run.needs), strict=True):
         methods[treatment.name] = cure.apply(subject, fitted).patches[0].install
 
-    def measure(model: Any, number: int, ids: list[int]) -> dict[str, Any]:
+    def measure(model: PreTrainedModel, number: int, ids: list[int]) -> dict[str, float]:
         time_methods(model, ids[:16], 2, methods, number)  # a first call is slow
         return time_methods(model, ids, run.settings.new_tokens, methods, number)
 
@@ -43,18 +43,20 @@ def time_answers(run: PendingRun) -> Done:
 @one_by_one
 def measure_similarity(run: PendingRun) -> Done:
     """Each prompt draws its own noise and order, so that no one draw decides."""
-    found, plain = Found(**run.needs[0].result), run.settings.cures[0].cure.strategy.plain_layers
+    found = Found(**run.needs[0].result)
+    rope_scales = found.best_curved or found.scales
+    plain = run.settings.cures[0].cure.strategy.plain_layers
 
-    def measure(model: Any, number: int, ids: list[int]) -> dict[str, Any]:
+    def measure(model: PreTrainedModel, number: int, ids: list[int]) -> dict[str, float]:
         random = np.random.default_rng([run.seed, number])
-        return distances(model, ids, variations(found.best_curved or found.scales, plain, random))
+        return distances(model, ids, variations(rope_scales, plain, random))
 
     return _each_prompt(run, measure)
 
 
 @one_by_one
 def measure_attention(run: PendingRun) -> Done:
-    def measure(model: Any, number: int, ids: list[int]) -> dict[str, Any]:
+    def measure(model: PreTrainedModel, number: int, ids: list[int]) -> dict[str, list[float]]:
         base = attention_by_place(model, ids)
         with patch_rope(model, scales=run.needs[0].result["scales"]):
             return {"base": base, "LPES": attention_by_place(model, ids)}

@@ -1,8 +1,8 @@
 """MMLU and C-Eval through lm-evaluation-harness, at its defaults: no examples, no chat."""
 
 from functools import partial
-from typing import Any
 
+from lm_eval.api.task import Task
 from lm_eval.evaluator import evaluate
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
@@ -19,7 +19,7 @@ from posbias.journal import Journal
 BATCH_SIZE = 8
 
 
-def load_subjects(settings: Benchmark) -> dict[str, Any]:
+def load_subjects(settings: Benchmark) -> dict[str, Task]:
     try:
         wanted = choice_task(settings.task) if settings.stand_in else settings.task
         return TaskManager(include_defaults=not settings.stand_in).load(wanted)["tasks"]

@@ -1,4 +1,4 @@
-"""A judge on each device, in a process of its own if there are several."""
+"""A scorer on each device, in a process of its own if there are several."""
 
 import multiprocessing
 import os
@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
+from multiprocessing.queues import SimpleQueue
 from threading import Thread
-from typing import Any
 
 import torch
 
 from lpes.search.examples import Examples
-from lpes.search.judge import Judge, Request, Scored
+from lpes.search.scorer import CandidateScorer, Request, Scored
 from posbias.models.subject import Subject
 
 ScoreCandidates = Callable[[Sequence[Request]], Iterator[Scored]]  # in the order of finishing
 
-_own_judge: Callable[[], Judge]  # of a worker process
+_own_scorer: Callable[[], CandidateScorer]  # of a worker process
 
 
 @contextmanager
@@ -28,9 +28,9 @@ def open_scoring(subject: Subject, examples: Examples, mode: str) -> Iterator[Sc
         devices = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if len(devices) < 2 or subject.backend_name == "vllm":
         with ExitStack() as stack:
-            judge = cache(partial(_load_judge, subject, examples, mode, stack))
-            stack.callback(judge.cache_clear)  # or the model stays until cycles are collected
-            yield lambda requests: (judge()(request) for request in requests)
+            scorer = cache(partial(_load_scorer, subject, examples, mode, stack))
+            stack.callback(scorer.cache_clear)  # or the model stays until cycles are collected
+            yield lambda requests: (scorer()(request) for request in requests)
         return
 
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
@@ -47,23 +47,27 @@ def open_scoring(subject: Subject, examples: Examples, mode: str) -> Iterator[Sc
         pool.shutdown(cancel_futures=True)
 
 
-def _load_judge(subject: Subject, examples: Examples, mode: str, stack: ExitStack) -> Judge:
-    return Judge(*stack.enter_context(subject.open_rescalable(chat=examples.chat)), examples, mode)
+def _load_scorer(
+    subject: Subject, examples: Examples, mode: str, stack: ExitStack
+) -> CandidateScorer:
+    return CandidateScorer(
+        *stack.enter_context(subject.open_rescalable(chat=examples.chat)), examples, mode
+    )
 
 
-def _start(free: Any, examples: Examples, mode: str, threads: int) -> None:
-    global _own_judge
+def _start(free: "SimpleQueue[Subject]", examples: Examples, mode: str, threads: int) -> None:
+    global _own_scorer
     torch.set_num_threads(threads)
-    _own_judge = cache(partial(_load_judge, free.get(), examples, mode, ExitStack()))
+    _own_scorer = cache(partial(_load_scorer, free.get(), examples, mode, ExitStack()))
     Thread(target=_end_with_parent, daemon=True).start()
 
 
 def _end_with_parent() -> None:
-    """Or a killed search would leave its workers holding the cards."""
+    """Or a killed search would leave its workers holding the GPUs."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
 
 
 def _work(request: Request) -> Scored:
-    return _own_judge()(request)
+    return _own_scorer()(request)

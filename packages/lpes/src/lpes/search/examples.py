@@ -1,7 +1,6 @@
 """The search split's questions, with the answer first, in the middle and last."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 from lpes.search.settings import Strategy
 from posbias.evaluation.trials import Trials
@@ -20,7 +19,7 @@ class Examples:
     answer_comes_first: bool  # a right response can only start with the answer
 
     @property
-    def as_asked(self) -> dict[str, Any]:
+    def as_asked(self) -> dict[str, object]:
         """Stored keys hash this."""
         trials = [[trial.as_asked for trial in question] for question in self.trials]
         return {**vars(self), "trials": trials, "decoding": asdict(self.decoding)}

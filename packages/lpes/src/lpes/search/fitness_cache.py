@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from lpes.curves import Scales
+from lpes.curves import RopeScales
 from lpes.search.devices import ScoreCandidates
-from lpes.search.judge import Request
+from lpes.search.scorer import Request
 from posbias.files import digest
 from posbias.journal import Journal
 
@@ -17,10 +17,10 @@ class FitnessCache:
     ) -> None:
         """`context` names all but the scales that marks depend on. `count` shows progress."""
         self._score, self._journal, self._context, self._count = score, journal, context, count
-        self.marks: dict[Scales, dict[int, float]] = defaultdict(dict)  # by question
+        self.marks: dict[RopeScales, dict[int, float]] = defaultdict(dict)  # by question
         self.seconds = 0.0  # of devices' time, in all attempts
 
-    def means(self, candidates: Sequence[Scales], questions: range) -> dict[Scales, float]:
+    def means(self, candidates: Sequence[RopeScales], questions: range) -> dict[RopeScales, float]:
         lacking = {s: tuple(n for n in questions if n not in self.marks[s]) for s in candidates}
         requests = [Request(scales, numbers) for scales, numbers in lacking.items() if numbers]
         missing = [request for request in requests if self._journal.get(self._key(request)) is None]

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from lpes.curves import Scales
+from lpes.curves import RopeScales
 
 
 class Tried(BaseModel):
@@ -13,7 +13,7 @@ class Tried(BaseModel):
 
 
 class Found(BaseModel):
-    scales: Scales
+    scales: RopeScales
     span: tuple[float, float]
     examples: int
     device_seconds: float
@@ -21,7 +21,7 @@ class Found(BaseModel):
     # Of a genetic search.
     points: list[tuple[int, float]] = []
     generation: int | None = None  # in which the winner appeared
-    best_curved: Scales | None = None  # the best whose scaled layers differ from each other
+    best_curved: RopeScales | None = None  # the best whose scaled layers differ from each other
     tried: list[Tried] = []
 
     losses: list[float] = []  # of gradient descent

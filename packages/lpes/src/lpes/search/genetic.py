@@ -7,12 +7,12 @@ search retraces its steps at no cost.
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pygad
 
-from lpes.curves import Points, Scales
+from lpes.curves import Points, RopeScales
 from lpes.search.settings import Strategy
 from lpes.search.space import Genome, Space
 
@@ -26,19 +26,19 @@ _quiet.disabled = True
 class Candidate(NamedTuple):
     generation: int
     points: Points
-    scales: Scales
+    scales: RopeScales
 
 
 def evolve(
     space: Space,
     strategy: Strategy,
     start: float,
-    standings: Callable[[Sequence[Scales]], list[float]],
+    standings: Callable[[Sequence[RopeScales]], list[float]],
     seed: int,
 ) -> list[Candidate]:
     """All candidates, each once. `standings` gets a generation's new ones together."""
-    proposed: set[Scales] = set()
-    scored: dict[Scales, Candidate] = {}
+    proposed: set[RopeScales] = set()
+    scored: dict[RopeScales, Candidate] = {}
 
     def unseen(*moves: Callable[[], Genome]) -> Genome:
         for move in moves:
@@ -49,8 +49,8 @@ def evolve(
                     return genome
         return genome
 
-    def fitness(ga: Any, genomes: np.ndarray, _: Any) -> list[float]:
-        rows: dict[int, Scales] = {}
+    def fitness(ga: pygad.GA, genomes: np.ndarray, _: object) -> list[float]:
+        rows: dict[int, RopeScales] = {}
         for row, genome in enumerate(genomes):
             if (scales := space.scales(genome)) not in scored:
                 points = space.control_points(genome)
@@ -59,7 +59,7 @@ def evolve(
         found = dict(zip(rows, standings(list(rows.values())), strict=True))
         return [found.get(row, REPEATED) for row in range(len(genomes))]
 
-    def crossover(parents: np.ndarray, size: tuple[int, int], ga: Any) -> np.ndarray:
+    def crossover(parents: np.ndarray, size: tuple[int, int], ga: pygad.GA) -> np.ndarray:
         """The children, then copies of parents for `mutation` to work on."""
         random = ga.numpy_random_generator
 
@@ -72,7 +72,7 @@ def evolve(
         ]
         return np.array([*children, *parents[random.randint(len(parents), size=strategy.mutants)]])
 
-    def mutation(offspring: np.ndarray, ga: Any) -> np.ndarray:
+    def mutation(offspring: np.ndarray, ga: pygad.GA) -> np.ndarray:
         for genome in offspring[strategy.crossovers :]:
             genome[:] = unseen(partial(space.mutate, genome, ga.numpy_random_generator))
         return offspring

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 from math import log
-from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 
-from lpes.curves import Scales, rounded
+from lpes.curves import RopeScales, rounded
 from lpes.search.examples import Examples
 from lpes.search.settings import Strategy
 from posbias.console import progress
@@ -21,14 +21,14 @@ Remember = Callable[[str, Callable[[], Step]], Step]
 
 
 def descend(
-    model: Any,
+    model: PreTrainedModel,
     encoder: PromptEncoder,
     examples: Examples,
     strategy: Strategy,
     span: tuple[float, float],
     start: float,
     remember: Remember,
-) -> tuple[Scales, list[float]]:
+) -> tuple[RopeScales, list[float]]:
     """The scales, and each step's loss. A step takes one question at all its positions.
 
     Gradients go through `remember`, so that a resumed descent retraces its steps at no cost.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import cycle
 from math import ceil
 
-from lpes.curves import Scales
+from lpes.curves import RopeScales
 from lpes.search.fitness_cache import FitnessCache
 
 NARROWING = 4
@@ -42,13 +42,13 @@ class Stages:
 
 
 class Race:
-    def __init__(self, cache: FitnessCache, stages: Stages, plain: Scales) -> None:
+    def __init__(self, cache: FitnessCache, stages: Stages, plain: RopeScales) -> None:
         """`plain` is no scaling. If it is entered, it is never dropped."""
         self._cache, self._stages, self._plain = cache, stages, plain
-        self._in_heat: dict[Scales, float] = {}
+        self._in_heat: dict[RopeScales, float] = {}
         self._screenings = cycle(range(0, stages.heat - stages.screening + 1, stages.screening))
 
-    def standings(self, entrants: Sequence[Scales]) -> list[float]:
+    def standings(self, entrants: Sequence[RopeScales]) -> list[float]:
         """Numbers to sort by. Means on unequal sets do not compare, so the dropped come last."""
         first = next(self._screenings)
         screened = self._cache.means(entrants, range(first, first + self._stages.screening))
@@ -57,16 +57,16 @@ class Race:
         self._in_heat |= self._cache.means(promoted, range(self._stages.heat))
         return [self._in_heat.get(scales, screened[scales] - 2) for scales in entrants]
 
-    def fitness(self, scales: Scales) -> float | None:
+    def fitness(self, scales: RopeScales) -> float | None:
         """On the questions of the heat. None: it was dropped."""
         return self._in_heat.get(scales)
 
-    def podium(self) -> list[Scales]:
+    def podium(self) -> list[RopeScales]:
         """The finalists by their mean on all questions; of equals, no scaling comes first."""
         finalists = self._best(self._in_heat, FINALISTS)
         finals = self._cache.means(finalists, range(self._stages.final))
         return sorted(finals, key=lambda scales: (-finals[scales], scales != self._plain))
 
-    def _best(self, means: dict[Scales, float], count: int) -> list[Scales]:
+    def _best(self, means: dict[RopeScales, float], count: int) -> list[RopeScales]:
         scaled = sorted((s for s in means if s != self._plain), key=lambda s: -means[s])
         return [self._plain] * (self._plain in means) + scaled[:count]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from lpes.curves import Scales
+from lpes.curves import RopeScales
 from lpes.search.devices import open_scoring
 from lpes.search.examples import search_examples
 from lpes.search.fitness_cache import FitnessCache
@@ -90,7 +90,7 @@ def search_curves(
     candidates = {c.scales: c for c in evolve(space, strategy, usable.best, race.standings, seed)}
     podium = race.podium()
 
-    def is_curved(scales: Scales) -> bool:
+    def is_curved(scales: RopeScales) -> bool:
         return len(set(scales[strategy.plain_layers :])) > 1
 
     others = sorted(candidates, key=lambda scales: -(race.fitness(scales) or 0))

@@ -6,7 +6,7 @@ from math import ceil, floor, log
 import numpy as np
 from numpy.random import RandomState
 
-from lpes.curves import DIGITS, Curve, Points, Scales, scales_through
+from lpes.curves import DIGITS, Curve, Points, RopeScales, scales_through
 
 # The paper's grid has 30 steps of 0.05, and a point moves by at most 0.3.
 GRID_STEPS = 30
@@ -45,7 +45,7 @@ class Space:
         layers, levels = genome.reshape(2, -1).tolist()
         return [(x, round(1 + k * self.step, DIGITS)) for x, k in zip(layers, levels, strict=True)]
 
-    def scales(self, genome: Genome) -> Scales:
+    def scales(self, genome: Genome) -> RopeScales:
         return scales_through(self.control_points(genome), self.curve)
 
     def mutate(self, genome: Genome, random: RandomState) -> Genome:

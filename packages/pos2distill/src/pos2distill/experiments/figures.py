@@ -2,13 +2,16 @@
 
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pos2distill.experiments.names import Names
 from pos2distill.experiments.procedures import ATTENTION, DIVERGENCE
 from posbias.experiments.tables.declarations import Evidence, Figure
+
+if TYPE_CHECKING:
+    import matplotlib.figure
 
 Data = list[dict[str, Any]]
 
@@ -47,7 +50,7 @@ def _attention_data(evidence: Evidence) -> Data:
     ]
 
 
-def _draw_attention(figure: Any, data: Data) -> None:
+def _draw_attention(figure: "matplotlib.figure.Figure", data: Data) -> None:
     panels, most = figure.subplots(1, 2, sharey=True), max(row["share"] for row in data)
     for axes, (model, rows) in zip(panels, groupby(data, itemgetter("model")), strict=True):
         grid = {
@@ -63,7 +66,7 @@ def _draw_attention(figure: Any, data: Data) -> None:
     figure.colorbar(image, label="share of the attention to items")
 
 
-def _draw_logits(figure: Any, data: Data) -> None:
+def _draw_logits(figure: "matplotlib.figure.Figure", data: Data) -> None:
     axes, places = figure.subplots(), np.arange(len(data))
     for shift, column, label in ((-0.2, "first", "gold first"), (0.2, "bad", "gold in the middle")):
         axes.bar(places + shift, [row[column] for row in data], 0.38, label=label)

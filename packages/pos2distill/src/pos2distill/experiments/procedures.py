@@ -11,7 +11,7 @@ from posbias.evaluation.work import Work
 from posbias.experiments.runs.coin_flips import coin_flips
 from posbias.experiments.runs.sweeps import CuredSweep, procedure
 
-PLAIN = {"align": False, "anchor": 0}
+PLAIN: dict[str, object] = {"align": False, "anchor": 0}
 # How each changes R1.
 TRAINED: dict[str, dict[str, object]] = {
     "SFT": {},

@@ -1,7 +1,8 @@
 """The analyses as runs of the graph."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from posbias.models.loading import load_model
 from posbias.tasks.questions import Question
 from posbias.tasks.sources import with_files
 from posbias.training.objective import Example
+
+T = TypeVar("T")
 
 
 class _Analysed:
@@ -35,7 +38,7 @@ class _Analysed:
         (done,) = self.backend.generate([trial.prompt], decoding)
         return list(done.ids), grade(trial, done.text, done.ran_out, decoding)["guarded"]
 
-    def each(self, measure: Any) -> list[Any]:
+    def each(self, measure: Callable[[Question], T]) -> list[T]:
         questions, found = list(self.trials.questions()), []
         with progress("questions", len(questions)) as count:
             for question in questions:

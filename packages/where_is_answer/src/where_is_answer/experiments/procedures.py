@@ -1,16 +1,17 @@
 """The kinds of run, and how each exam is tied to the training before it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from posbias.errors import InputError
+from posbias.evaluation.work import Work
 from posbias.experiments.runs.run import Procedure, Run
 from posbias.experiments.runs.sweeps import Runs
 from posbias.files import digest
 from posbias.models.identity import model_fingerprint
 from posbias.models.interface import Source
-from posbias.settings import Settings, validate
+from posbias.settings import S, validate
 from posbias.tasks.sources import fingerprint
 from where_is_answer.data.generators import languages
 from where_is_answer.experiments import costs
@@ -32,7 +33,7 @@ def _inputs(settings: Training | RecallTest | Paraphrasing, folder: Path | None)
     return inputs
 
 
-def _procedure(name: str, function: str, settings: type[Settings], work: Any) -> Procedure:
+def _procedure(name: str, function: str, settings: type[S], work: Callable[[S], Work]) -> Procedure:
     runs = "where_is_answer.runs"
     check = f"{runs}.checking:check"
     return Procedure(
@@ -58,7 +59,7 @@ def exams(
     *,
     swap: int = 1,
     longer: bool = False,
-    **changes: Any,
+    **changes: float,
 ) -> list[Run]:
     """One for each seed. `recipe` is a name such as "D-AR + Shuffle" or "AR + paraphrases"."""
     named = recipe.removesuffix(" + paraphrases")

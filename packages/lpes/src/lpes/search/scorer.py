@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lpes.curves import Scales
+from lpes.curves import RopeScales
 from lpes.search.examples import Examples
 from posbias.errors import InputError
 from posbias.evaluation.grading import grade
@@ -15,7 +15,7 @@ from posbias.models.subject import Rescale
 
 
 class Request(NamedTuple):
-    scales: Scales
+    scales: RopeScales
     questions: tuple[int, ...]
 
 
@@ -25,7 +25,7 @@ class Scored(NamedTuple):
     seconds: float
 
 
-class Judge:
+class CandidateScorer:
     def __init__(self, backend: Backend, rescale: Rescale, examples: Examples, mode: str) -> None:
         self._backend, self._rescale, self._examples = backend, rescale, examples
         self._mark = self._chances if mode == "fast" else self._matches
