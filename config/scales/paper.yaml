@@ -41,8 +41,8 @@ lpes:
   studied: {task: mdqa, model: Vicuna-7B}
   ms_poe_columns: {mdqa: [1, 3, 5, 7, 10], kv: [1, 15, 30, 40, 50]}
 
-# packages/pos2distill/README.md lists what is assumed. To fill the rows of SEALONG, LongFaith and
-# PEAR, give their models under `checkpoints`, as in {"Qwen2.5-7B +SEALONG": {model: FOLDER}}.
+# packages/pos2distill/README.md lists what is assumed. To fill the rows of SEALONG and LongFaith,
+# give their models under `checkpoints`, as in {"Qwen2.5-7B +SEALONG": {model: FOLDER}}.
 pos2distill:
   scope: the paper's models, data and recipe
   models:
@@ -132,7 +132,7 @@ pos2distill:
       models: [Llama-2-7B]
       retrieval:
         NQ: {<<: *nq, data: nq-10, items: 10, positions: [1, 3, 5, 7, 10]}
-      methods: [base, Ms-PoE, Attention Buckets, MoICE, Pos2Distill]
+      methods: [base, Ms-PoE, Attention Buckets, MoICE, PEAR, Pos2Distill]
     table12: {models: [Qwen2.5-3B, Qwen2.5-14B, Qwen2.5-32B], reasoning: *placed}
     table13:
       models: [Mistral-7B]

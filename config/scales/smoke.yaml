@@ -55,12 +55,12 @@ pos2distill:
     tiny Llama: {model: "tiny:llama"}
   checkpoints:
     tiny Llama +other: {model: "tiny:qwen2"}
-    PEAR: {model: "tiny:qwen2"}
   r1: &teaching
     {questions: 2, k: 2, keep_wrong: true, recipe: {epochs: 1, batch_size: 3, learning_rate: 1.0e-3}}
   r2: *teaching
   routers:
     recipe: {steps: 2, batch_size: 2, learning_rate: 1.0e-4}
+  pear: {heads: 2, probes: [[2, 4]], steps: 2, batch_size: 2, tokens: 4}
   analysed_questions: 2
   few_jobs: true
   tables:
@@ -80,7 +80,7 @@ pos2distill:
     table7: *both
     table8: *both
     table9: *both
-    table10: *both
+    table10: {<<: *both, methods: [base, PI, Ms-PoE, Attention Buckets, MoICE, PEAR, Pos2Distill]}
     table12: *both
     table13: {<<: *lengths, sizes: [4, 6]}
     figure1: *both

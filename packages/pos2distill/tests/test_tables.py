@@ -7,6 +7,7 @@ import torch
 
 from pos2distill.analysis import attention_by_item
 from pos2distill.experiments import PAPER
+from pos2distill.experiments.plan import plan
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.experiments.runs.provenance import provenance
@@ -19,7 +20,7 @@ from posbias.models.tiny import tiny_model
 from posbias.tasks.settings import choose_positions
 
 ORIGIN, REFERENCE = provenance("cpu", 0), read_reference(PAPER.reference)
-OTHER_PEOPLES = ("SEALONG", "LongFaith", "PEAR")
+OTHER_PEOPLES = ("SEALONG", "LongFaith")
 
 
 def test_every_average_that_its_cells_do_not_give_is_marked():
@@ -85,6 +86,24 @@ def judged(right):
     )
 
 
+@pytest.mark.parametrize(
+    ("scale", "checkpoints", "cures"),
+    [
+        ("paper", {}, [["pear"]]),
+        ("smoke", {}, [["pear"]]),
+        ("small", {}, []),
+        ("small", {"PEAR": {"model": "own"}}, [[]]),
+        ("paper", {"PEAR": {"model": "own"}}, [[]]),
+    ],
+)
+def test_pears_row_is_the_cure_unless_a_checkpoint_is_given(scale, checkpoints, cures):
+    config = load_scale(scale).configs["pos2distill"].changed(checkpoints=checkpoints)
+    (table,) = (table for table in plan(config, None).tables if table.name == "table10")
+    settings = [run.settings for run in table.rows.get("PEAR", [])]
+    assert [[cure.name for cure in getattr(own, "cures", ())] for own in settings] == cures
+    assert not checkpoints or settings[0].model == "own"
+
+
 def test_the_paper_scale_fills_every_cell_and_its_claims_can_hold():
     comparison = judged(right_of_twenty)
     unfilled = {cell.row for cell in comparison.cells if cell.verdict == "not run"}
@@ -94,6 +113,7 @@ def test_the_paper_scale_fills_every_cell_and_its_claims_can_hold():
     cells = {(cell.table, cell.row, cell.column): cell for cell in comparison.cells}
     assert cells["table1", "WebQ: Mistral-7B", "Avg"].ours.estimate.value == pytest.approx(36)
     assert cells["table1", "WebQ: Mistral-7B", "Avg"].verdict == "inconclusive"  # it is doubtful
+    assert cells["table10", "PEAR", "Avg"].verdict == "differs"  # so it counts as comparable
     assert cells["table1", "WebQ: Mistral-7B", "5"].verdict == "differs"
     assert cells["table5", "Qwen2.5-7B", "Conn. avg"].ours.estimate.value == pytest.approx(37.5)
     assert cells["table5", "Qwen2.5-7B", "Gap"].ours.estimate.value == pytest.approx(30)

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from pos2distill.settings import R1Teaching, R2Teaching
 from posbias.cures.moice import RouterTraining
+from posbias.cures.pear import PEAR
 from posbias.errors import unknown
 from posbias.experiments.runs.stand_ins import with_lora
 from posbias.experiments.tables.own_cures import WithOwnCures
@@ -22,7 +23,7 @@ class Scope(Settings):
     retrieval: dict[str, Fields] = Field(default_factory=dict)
     reasoning: dict[str, Fields] = Field(default_factory=dict)
     train_on: dict[str, str] = Field(default_factory=dict)  # for a task not trained on itself
-    methods: tuple[str, ...] | None = None  # None: all of the table's
+    methods: tuple[str, ...] | None = None  # None: all of the table's, except PEAR
     sizes: tuple[NonNegativeInt, ...] = ()  # what the table varies
     columns: tuple[str, ...] | None = None  # names of the positions; None: their numbers
 
@@ -46,6 +47,7 @@ class Config(WithOwnCures):
     # Of Table 1's first R1.
     r1_seeds: tuple[NonNegativeInt, ...] = Field(default=(0,), min_length=1)
     routers: RouterTraining = RouterTraining()
+    pear: PEAR = PEAR()
     analysed_questions: PositiveInt = 50
     tables: dict[str, Scope]
     few_jobs: bool = False  # for runs so short that starting Python counts

@@ -22,11 +22,12 @@ class Names:
     scope: Scope
     runs: Runs
 
-    def methods(self, *all_of_them: str) -> tuple[str, ...]:
+    def methods(self, *usual: str, if_named: tuple[str, ...] = ()) -> tuple[str, ...]:
+        known = usual + if_named
         for method in self.scope.methods or ():
-            if method not in all_of_them:
-                raise InputError(unknown("method", method, all_of_them))
-        return self.scope.methods or all_of_them
+            if method not in known:
+                raise InputError(unknown("method", method, known))
+        return self.scope.methods or usual
 
     def first(self, kind: str) -> str:
         """The first task under "retrieval" or "reasoning"."""
@@ -40,7 +41,7 @@ class Names:
         return self.scope.models[0], self.first("retrieval")
 
     def cures(self, model: str, task: str, method: str = "Pos2Distill", **changes: object) -> Cures:
-        """`method` is "base", a key of TRAINED or ROPE, or the label of one of the user's own."""
+        """`method` is "base", "PEAR", a key of TRAINED or ROPE, or the label of a user's own."""
         sweep = self._sweep(model, self.scope.train_on.get(task, task))
         if method in TRAINED:
             teaching = self.config.r1.changed(**TRAINED[method] | changes)
@@ -48,6 +49,8 @@ class Names:
             return (Treatment.of(name, sweep, teaching=teaching),)
         if method in ROPE:
             return (Treatment.among(ROPE[method], sweep, {"routers": self.config.routers}),)
+        if method == "PEAR":
+            return (Treatment.of("pear", sweep, **dict(self.config.pear)),)
         return () if method == "base" else self.config.own_cure(method, sweep)
 
     def r2(self, model: str, task: str, **changes: object) -> Cures:
@@ -60,7 +63,7 @@ class Names:
         return self.runs.sweep(self._sweep(model, task), *cures)
 
     def by_method(self, model: str, task: str, method: str) -> Run:
-        if method in self.config.checkpoints:
+        if method == "PEAR" and method in self.config.checkpoints:
             return self.retrieve(method, task)
         return self.retrieve(model, task, self.cures(model, task, method))
 

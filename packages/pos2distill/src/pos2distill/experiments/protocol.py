@@ -5,6 +5,7 @@ from typing import Any
 
 from pos2distill.experiments.procedures import ROPE
 from pos2distill.settings import PAPER_RECIPE
+from posbias.cures.pear import PEAR
 from posbias.evaluation.marks import Marks
 from posbias.experiments.runs.run import Record
 from posbias.experiments.tables.declarations import Address, Noise, noise_of_percent
@@ -62,12 +63,12 @@ def noise_of_value(address: Address, value: float, n: int) -> Noise | None:
 
 
 def _by_the_recipe(cure: dict[str, Any], any_size: bool) -> bool:
+    if cure["name"] == "pear":
+        return PEAR.model_validate(cure["options"]) == PEAR()
     if cure["name"] not in TRAININGS:
         return False
-    teaching, same = (
-        cure["options"]["teaching"],
-        ("epochs", "batch_size", "learning_rate", "lora_rank"),
-    )
+    teaching = cure["options"]["teaching"]
+    same = ("epochs", "batch_size", "learning_rate", "lora_rank")
     return (
         _is_the_papers(cure["options"].get("hops") or cure["fitted_on"])
         and all(teaching["recipe"][name] == getattr(PAPER_RECIPE, name) for name in same)

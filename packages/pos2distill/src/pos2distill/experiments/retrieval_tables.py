@@ -113,7 +113,8 @@ def table7(names: Names) -> Table:
 
 
 def table10(names: Names) -> Table:
-    methods = names.methods("base", *ROPE, "Pos2Distill") + tuple(names.config.own_labels)
+    methods = names.methods("base", *ROPE, "Pos2Distill", if_named=("PEAR",))
+    methods += tuple(names.config.own_labels)
     if "PEAR" in names.config.checkpoints:
         methods += ("PEAR",)
     return _on_one_model(names, "table10", "R1 against the RoPE methods", methods, "Pos2Distill-R1")
