@@ -97,6 +97,16 @@ def test_groups_of_different_questions_rarely_pass_by_chance():
     assert sum(passes(over_groups(g, [1, -1], [PERCENT] * 2)) for g in groups) <= 10
 
 
+@given(
+    st.lists(st.lists(st.sampled_from([0, 100]), min_size=1, max_size=6), min_size=2, max_size=2)
+)
+def test_an_interval_over_small_groups_stays_in_the_possible_range(groups):
+    for weights, least, most in (([1, -1], -100, 100), ([0.5, 0.5], 0, 100)):
+        found = over_groups(groups, weights, [PERCENT] * 2)
+        for value, low, high in (found, found.among(20)):
+            assert least <= low <= value <= high <= most
+
+
 def test_evenness_is_a_spread_whichever_position_is_the_better():
     random = np.random.default_rng(0)
     flat = drawn(random, [0.6] * 3, 4000)

@@ -5,7 +5,7 @@ No interval is drawn at random, and none has zero width. docs/verdicts.md explai
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from math import exp, log, sqrt
+from math import exp, inf, log, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -108,10 +108,11 @@ def over_groups(
 ) -> Estimate:
     """A weighted sum of the means of groups of different questions, each with its own limits."""
     scores = [np.asarray(group, float) for group in groups]
+    limits = limits or [None] * len(scores)
     value = float(sum(w * group.mean() for group, w in zip(scores, weights, strict=True)))
     # Each question's pull on the sum, so that all groups make one sample with a mean of zero.
     pulls, extremes, questions = [], [], sum(map(len, scores))
-    for group, weight, known in zip(scores, weights, limits or [None] * len(scores), strict=True):
+    for group, weight, known in zip(scores, weights, limits, strict=True):
         if not np.isfinite(value) or (known is None and len(group) < FEWEST_QUESTIONS):
             return Estimate(value)
         share = weight * questions / len(group)
@@ -120,9 +121,18 @@ def over_groups(
     pull, least, most = np.concatenate(pulls), min(extremes), max(extremes)
     if least == most:
         return Estimate(value)
-    return _Computed.of(
+    estimate = _Computed.of(
         value, lambda risk: (value - _reach(-pull, -least, risk), value + _reach(pull, most, risk))
     )
+    return within(estimate, *_range_of_sum(weights, limits))
+
+
+def _range_of_sum(weights: Sequence[float], limits: Sequence[Limits | None]) -> Limits:
+    """Of a weighted sum of means. A group with no limits leaves it open."""
+    if None in limits:
+        return -inf, inf
+    ends = np.array(weights)[:, None] * np.array(limits)  # [group, 2]
+    return float(ends.min(axis=1).sum()), float(ends.max(axis=1).sum())
 
 
 def over_seeds(scores: ArrayLike, step: float = 0.0) -> Estimate:
