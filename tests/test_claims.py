@@ -29,7 +29,7 @@ def test_every_contrast_has_the_claimed_sign_in_the_papers_own_values(package, k
 def test_each_paper_has_one_central_claim_that_the_cheap_scales_test(scale, package):
     comparison = before_any_run(load_scale(scale), package)
     claim, _, effect = comparison.central
-    assert [other for other in comparison.paper.claims if other.central] == [claim]
+    assert [other for other in comparison.study.claims if other.central] == [claim]
     assert effect == pytest.approx(PACKAGES[package])
     assert comparison.claims[0].claim is claim and comparison.claims[0].parts
     assert central_lines([comparison])[-1] == "  verdict  not run"

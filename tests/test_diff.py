@@ -177,3 +177,15 @@ def test_the_published_runs_give_the_published_verdicts(command):
         assert [row["verdict"] for row in lines(name)] == [row["verdict"] for row in stored]
     closing = output[output.index("The papers' central claims") :]
     assert all(f"\n{name}: " in closing for name, paper in PAPERS.items() if paper.reference)
+
+
+def test_our_own_experiments_are_no_papers_but_two_runs_of_them_are_compared(command):
+    header = "package,table,row,column,metric,value,n,verdict\n"
+    for name, value in (("a.csv", 50), ("b.csv", 51)):
+        row = f"posbias,position_sweep,tiny,1,accuracy,{value},500,no paper value\n"
+        Path(name).write_text(header + row)
+    assert "posbias: matches 1" in command(main, "diff", "a.csv", "b.csv", "--out", "both")[1]
+    summary = command(main, "diff", "--scale", "smoke")[1]
+    papers, ours = summary.split("Our own experiments")
+    assert "\nlpes: " in papers and "posbias" not in papers and "position_bias" not in papers
+    assert "\nposbias: " in ours and "\nposition_bias: " in ours

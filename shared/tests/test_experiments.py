@@ -68,7 +68,7 @@ def calls(command, tmp_path, monkeypatch):
     Path("own.yaml").write_text("description: A test.\ntoy:\n  level: 1\n")
     monkeypatch.syspath_prepend(tmp_path)
     entry = EntryPoint("toy", "toy.paper:PAPER", "posbias.papers")
-    monkeypatch.setattr(scales, "paper_entries", lambda: {"toy": entry})
+    monkeypatch.setattr(scales, "study_entries", lambda: {"toy": entry})
     yield __import__("toy.worker").worker.CALLS
     for name in [name for name in sys.modules if name.partition(".")[0] == "toy"]:
         del sys.modules[name]

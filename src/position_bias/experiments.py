@@ -14,9 +14,9 @@ from posbias.experiments.tables.declarations import (
     Cell,
     Chart,
     Evidence,
-    Paper,
     Plan,
     Role,
+    Study,
     Table,
 )
 from posbias.experiments.tables.evidence import model_and_data
@@ -89,10 +89,10 @@ def _plan(config: Comparisons, data: Path | None) -> Plan:
     return Plan(scope=f"{len(cures)} cures on {', '.join(models)}", tables=tables)
 
 
-PAPER = Paper(
+PAPER = Study(
     package="position_bias",
     title="All the cures on one model",
-    citation="This comparison is ours, and has no published values",
+    note="Every cure gets the same held-out questions",
     claims=CLAIMS,
     ran_on=model_and_data,
     config=Comparisons,

@@ -102,7 +102,7 @@ def _against_papers(path: Path, out: Path, scale: str, data: Path | None) -> lis
         source = str(found)
         papers = load_scale(PAPERS_SCALE)
         values = read_values(found, papers)
-        packages = [package for package in papers.papers if values.of(package)]
+        packages = [package for package in papers.studies if values.of(package)]
         found = AssessedRuns(papers, [compare_values(papers, p, values, source) for p in packages])
     with owning(out, COMMAND):
         print(write_overview(out, found.scale, found.comparisons, source))
@@ -132,12 +132,12 @@ def _against_each_other(a: Path, b: Path, out: Path, scale: str, data: Path | No
 
 
 def _faults_against_papers(comparisons: Sequence["Comparison"]) -> list[str]:
-    cells = {comparison.paper.package: comparison.cells for comparison in comparisons}
+    cells = {comparison.study.package: comparison.cells for comparison in comparisons}
     faults = _faults_of_values(cells, has_claims=any(c.tested for c in comparisons))
     for comparison in comparisons:
         for assessed in comparison.claims:
             if assessed.verdict == "fails":
-                name = f"{comparison.paper.package} claim {assessed.number}"
+                name = f"{comparison.study.package} claim {assessed.number}"
                 faults.append(f"{name} fails: {assessed.claim.text} {assessed.subject}".rstrip())
     return faults
 

@@ -32,7 +32,7 @@ def draw_if_finished(scale: "Scale", package: str, name: str, log: str) -> bool:
     if any(len(evidence.get(row, ())) < len(runs) for row, runs in output.rows.items()):
         return False
     with _DRAWING:
-        write_output(folder, scale.papers[package], output, evidence)
+        write_output(folder, scale.studies[package], output, evidence)
     write_text(Path(log), f"{folder / package / name}.csv\n")
     return True
 
@@ -94,7 +94,7 @@ def graph_salvage(scale: str = "quick", data: Path | None = None) -> None:
     for package, plan in loaded.plans.items():
         for output in plan.outputs.values():
             if 0 < len(store.lookup(output.runs)) < len(output.runs):
-                write_output(partial, loaded.papers[package], output, gather(output, store.lookup))
+                write_output(partial, loaded.studies[package], output, gather(output, store.lookup))
     diff(scale=scale, data=data)
     if partial.exists():
         print(f"Tables that lack some rows: {partial}")

@@ -51,7 +51,8 @@ def plan(
 
     if download and not check:
         raise InputError("--download is part of the check, so it does not go with --no-check")
-    loaded = load_scale(scale, data)
+    only = [package.replace("-", "_")] if package else []
+    loaded = load_scale(scale, data, only)
     if stand_ins:
         loaded = loaded.with_stand_ins()
     store = RunStore(results)
@@ -59,10 +60,9 @@ def plan(
     def unfinished(runs: Sequence[Run]) -> list[Run]:
         return [run for run in runs if not (store.root.exists() and store.lookup([run]))]
 
-    names = [package.replace("-", "_")] if package else list(loaded.plans)
     selection = Selection(row or (), options.whole_numbers("--seeds", seeds) or ())
     tables = [table] if table else None
-    chosen = selection.of({name: loaded.plan(name).only(tables) for name in names})
+    chosen = selection.of({name: own.only(tables) for name, own in loaded.plans.items()})
     runs: dict[tuple[str, int], Run] = {}
     jobs = defaultdict(list)
     for name, own in chosen.items():

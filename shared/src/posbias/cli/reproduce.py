@@ -104,7 +104,7 @@ def reproduce_tables(
     from posbias.experiments.tables.selection import Selection
     from posbias.reports.outputs import write_output
 
-    loaded, store = load_scale(scale, data), RunStore(results, Compute(backend))
+    loaded, store = load_scale(scale, data, [package]), RunStore(results, Compute(backend))
     outputs = loaded.plan(package).outputs
     if not outputs:
         raise InputError(f"{package} has no experiment at the {loaded.name} scale")
@@ -121,7 +121,7 @@ def reproduce_tables(
     outputs = loaded.plan(package).outputs
     chosen = [output for output in outputs.values() if name in (None, output.name)]
     if methods:
-        plain = load_scale(scale, data).adapted(package, model, ()).plan(package).outputs
+        plain = load_scale(scale, data, [package]).adapted(package, model, ()).plan(package).outputs
         taking = [n for n, output in outputs.items() if len(output.rows) > len(plain[n].rows)]
         if not any(output.name in taking for output in chosen):
             raise InputError(f"--methods adds rows only to: {', '.join(taking) or 'no table'}")
@@ -146,7 +146,7 @@ def reproduce_tables(
 
     for output in chosen:
         if (evidence := gather(output, lookup)) or not output.rows:
-            write_output(results / loaded.name, loaded.papers[package], output, evidence)
+            write_output(results / loaded.name, loaded.studies[package], output, evidence)
             print(results / loaded.name / package / f"{output.name}.csv")
     if failure:
         raise failure

@@ -28,7 +28,7 @@ def compare_with_published(
     rows = []
     for comparison in comparisons:
         for cell in comparison.cells:
-            address = comparison.paper.package, *cell.address
+            address = comparison.study.package, *cell.address
             if cell.ours and address in published and cell.metric not in TIMES:
                 ours, theirs = cell.ours.estimate, published[address]
                 values = ours.value, theirs.value, _agreement(ours, theirs)

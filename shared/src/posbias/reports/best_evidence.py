@@ -13,7 +13,7 @@ from typing import NamedTuple
 from posbias.experiments.tables.agreement import Agreement, agreements, agreements_by_table
 from posbias.experiments.tables.claim_verdicts import TESTED
 from posbias.experiments.tables.comparison import AssessedCell, AssessedClaim, Comparison
-from posbias.experiments.tables.declarations import Claim, Paper
+from posbias.experiments.tables.declarations import Claim, Paper, Study
 from posbias.experiments.tables.scales import Scale
 from posbias.experiments.tables.verdicts import CELL_VERDICTS, COMPARED
 from posbias.files import write_text
@@ -47,20 +47,20 @@ class Test(NamedTuple):
 
 @dataclass(frozen=True)
 class BestEvidence:
-    """Of one paper."""
+    """Of one study."""
 
-    paper: Paper
+    study: Study
     everything: Sequence[tuple[str, Comparison]]  # of all packages; the nearest scale first
 
     @cached_property
     def by_scale(self) -> dict[str, Comparison]:
-        return {name: c for name, c in self.everything if c.paper.package == self.paper.package}
+        return {name: c for name, c in self.everything if c.study.package == self.study.package}
 
     @cached_property
     def claims(self) -> list[tuple[Claim, list[Test]]]:
         """A model and data set counts once: at the nearest scale where it has an interval."""
         found = []
-        for claim in self.paper.claims:
+        for claim in self.study.claims:
             by_subject: dict[str, list[Test]] = {}
             for scale, comparison in self.everything:
                 for assessed in comparison.tested:
@@ -145,12 +145,11 @@ def write_best_evidence(folder: Path, assessed: Sequence[tuple[Scale, list[Compa
     """Returns the tally, which `summary.txt` also holds."""
     by_nearness = sorted(assessed, key=lambda pair: -NEARNESS.get(pair[0].name, 0))
     everything = [(s.name, c) for s, own in by_nearness if s.judge_claims for c in own]
-    packages = {comparison.paper.package: comparison.paper for _, comparison in everything}
-    evidence = [BestEvidence(paper, everything) for paper in packages.values()]
-    # The tally is of published papers, which have values to compare with.
-    papers = [best for best in evidence if best.paper.reference]
-    ours = [best for best in evidence if not best.paper.reference and _has_own_claims(best.paper)]
-    figures = {best.paper.package: draw for best in papers if (draw := best.figure)}
+    packages = {comparison.study.package: comparison.study for _, comparison in everything}
+    evidence = [BestEvidence(study, everything) for study in packages.values()]
+    papers = [best for best in evidence if isinstance(best.study, Paper)]
+    ours = [best for best in evidence if _has_claims_of_ours(best.study)]
+    figures = {best.study.package: draw for best in papers if (draw := best.figure)}
     for package, draw in figures.items():
         write_images(folder / package, draw, formats=["svg"])
     write_page(
@@ -161,7 +160,7 @@ def write_best_evidence(folder: Path, assessed: Sequence[tuple[Scale, list[Compa
         ours=ours,
         total=_tally(papers),
         figures={package: inline(draw) for package, draw in figures.items()},
-        scatters={best.paper.package: agreement_image(best.cells) for best in papers},
+        scatters={best.study.package: agreement_image(best.cells) for best in papers},
         further=[
             (scale, comparison, section)
             for scale, comparison in everything
@@ -172,7 +171,7 @@ def write_best_evidence(folder: Path, assessed: Sequence[tuple[Scale, list[Compa
     lines = ["The best evidence at any scale", *_tally(papers)]
     for best in papers:
         own = [best.sentence, *_tally([best]), *map(agreement_words, best.agreements)]
-        lines += ["", best.paper.package, *(f"  {line}" for line in own if line)]
+        lines += ["", best.study.package, *(f"  {line}" for line in own if line)]
     write_text(folder / "summary.txt", summary := "\n".join(lines) + "\n")
     return summary
 
@@ -195,8 +194,9 @@ def _has_no_interval(test: Test) -> bool:
     return all(part.effect is None or part.effect.low is None for part in test.assessed.parts)
 
 
-def _has_own_claims(paper: Paper) -> bool:
-    return any(claim.same_as is None for claim in paper.claims)
+def _has_claims_of_ours(study: Study) -> bool:
+    """Tests of a paper's claims on further runs are shown with that paper."""
+    return not isinstance(study, Paper) and any(claim.same_as is None for claim in study.claims)
 
 
 def _tally(papers: Sequence[BestEvidence]) -> list[str]:

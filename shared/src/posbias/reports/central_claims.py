@@ -23,7 +23,7 @@ def _of_paper(comparison: Comparison) -> Iterator[str]:
     tested = [assessed for assessed in own if assessed.effect]
     paper = f"{signed(leading_effect, claim.decimals)} {claim.unit}, {subject}"
     yield ""
-    yield f"{comparison.paper.package}: {claim.text}"
+    yield f"{comparison.study.package}: {claim.text}"
     for assessed in tested[:MOST_TESTS_SHOWN]:
         yield f"  ours     {_effect_words(assessed)}, {assessed.subject}"
         if assessed.paper_effect is not None and comparison.follows_protocol(assessed):

@@ -9,9 +9,9 @@ from posbias.experiments.tables.reference import read_reference
 
 def decidable(papers: Mapping[str, Paper], chosen: Mapping[str, Plan]) -> str:
     by_table = {}
-    for package, plan in chosen.items():
+    for package in (name for name in chosen if name in papers):
         reference = read_reference(papers[package].reference)
-        for table in plan.tables:
+        for table in chosen[package].tables:
             if values := list(foresee(table, reference)):
                 by_table[f"{package} {table.name}"] = values
     every = [value for values in by_table.values() for value in values]

@@ -34,7 +34,7 @@ class OneGpu:
 
     def ways(self, chosen: Mapping[str, Plan], table: str | None) -> str:
         """Through `table`, or else through the central ones among the `chosen`."""
-        central = load_scale(CENTRAL).plans
+        central = load_scale(CENTRAL, only=chosen).plans
         cheaper = self.scale.with_stand_ins()
         lines = [
             line

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from posbias.experiments.tables.comparison import Comparison, assess_table
-from posbias.experiments.tables.declarations import Evidence, Figure, Paper, Table
-from posbias.experiments.tables.reference import read_reference
+from posbias.experiments.tables.comparison import Comparison, assess_table, reference_of
+from posbias.experiments.tables.declarations import Evidence, Figure, Study, Table
 from posbias.files import atomic, write_text
 from posbias.reports.canvas import Drawing, render
 from posbias.reports.cell_text import cells_csv
@@ -14,12 +13,12 @@ from posbias.reports.table_layout import Layout
 from posbias.reports.text_tables import to_csv
 
 
-def write_output(folder: Path, paper: Paper, output: Table | Figure, evidence: Evidence) -> None:
+def write_output(folder: Path, study: Study, output: Table | Figure, evidence: Evidence) -> None:
     """`folder` is the scale's. A figure with no finished run has nothing to write."""
-    stem = folder / paper.package / output.name
+    stem = folder / study.package / output.name
     if isinstance(output, Table):
-        cells = assess_table(output, evidence, read_reference(paper.reference))
-        write_text(stem.with_suffix(".csv"), cells_csv({paper.package: cells}))
+        cells = assess_table(output, evidence, reference_of(study))
+        write_text(stem.with_suffix(".csv"), cells_csv({study.package: cells}))
         layout = Layout(output, cells)
         write_text(stem.with_suffix(".md"), layout.markdown())
         write_text(stem.with_suffix(".tex"), layout.latex())
@@ -35,7 +34,7 @@ def write_measured(folder: Path, comparison: Comparison) -> None:
     measured = {cell.table for cell in comparison.cells if cell.ours}
     for name, output in comparison.plan.outputs.items():
         if name in measured or isinstance(output, Figure):
-            write_output(folder, comparison.paper, output, comparison.evidence[name])
+            write_output(folder, comparison.study, output, comparison.evidence[name])
 
 
 def write_images(stem: Path, draw: Drawing, formats: Sequence[str] = ("svg", "pdf")) -> None:

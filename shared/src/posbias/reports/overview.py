@@ -34,28 +34,34 @@ def write_overview(
     folder: Path, scale: Scale, comparisons: Sequence[Comparison], source: str | None = None
 ) -> str:
     """Returns the summary's text. `source` is the file that gave the values, if no runs did."""
-    by_package = {c.paper.package: c.cells for c in comparisons}
+    by_package = {c.study.package: c.cells for c in comparisons}
     write_text(folder / "cells.csv", cells_csv(by_package))
     write_text(folder / "claims.csv", to_csv(CLAIM_COLUMNS, _claim_rows(comparisons)))
     write_text(folder / "agreement.csv", agreement_csv(by_package))
     write_text(folder / "gains.csv", to_csv(GAIN_COLUMNS, _gain_rows(comparisons)))
-    origins = {c.paper.package: _origins(c) for c in comparisons}
+    origins = {c.study.package: _origins(c) for c in comparisons}
     write_json(folder / "provenance.json", {"format": FORMAT, "scale": scale.name, "runs": origins})
-    central = central_lines(comparisons)
+    papers = [comparison for comparison in comparisons if comparison.is_paper]
+    ours = [comparison for comparison in comparisons if not comparison.is_paper]
+    central = central_lines(papers)
     write_page(
         folder / "report.html",
         "overview.html",
         scale=scale,
         source=source,
-        comparisons=comparisons,
+        papers=papers,
+        ours=ours,
         central=central,
-        sections={c.paper.package: list(sections(c)) for c in comparisons},
+        sections={c.study.package: list(sections(c)) for c in comparisons},
         agreements={package: agreements(own) for package, own in by_package.items()},
         scatters={package: agreement_image(own) for package, own in by_package.items()},
         origins=origins,
     )
     title = f"{source} against the papers" if source else f"Scale {scale.name}: {scale.description}"
-    lines = [title, "", *(line for comparison in comparisons for line in _summary(comparison))]
+    lines = [title]
+    for heading, listed in (("The papers", papers), ("Our own experiments", ours)):
+        if listed:
+            lines += ["", heading, *(line for one in listed for line in _summary(one))]
     summary = "\n".join([*lines, "", *central]).rstrip() + "\n"
     write_text(folder / "summary.txt", summary)
     return summary
@@ -69,7 +75,7 @@ def _claim_rows(comparisons: Sequence[Comparison]) -> Iterator[dict[str, object]
             if assessed.paper_effect is not None and not comparison.follows_protocol(assessed):
                 notes.append("not the paper's protocol")
             about = assessed.subject, assessed.paper_effect, "; ".join(notes), assessed.claim.text
-            row = comparison.paper.package, assessed.number, *effect, assessed.verdict, *about
+            row = comparison.study.package, assessed.number, *effect, assessed.verdict, *about
             yield dict(zip(CLAIM_COLUMNS, row, strict=True))
 
 
@@ -77,7 +83,7 @@ def _gain_rows(comparisons: Sequence[Comparison]) -> Iterator[dict[str, object]]
     for comparison in comparisons:
         for table in comparison.plan.tables:
             for gain in gains(table, comparison.cells):
-                place = comparison.paper.package, table.name, gain.row, gain.base, gain.column
+                place = comparison.study.package, table.name, gain.row, gain.base, gain.column
                 row = *place, gain.metric, gain.ours, gain.theirs, int(gain.is_comparable)
                 yield dict(zip(GAIN_COLUMNS, row, strict=True))
 
@@ -102,10 +108,10 @@ def _origins(comparison: Comparison) -> list[dict[str, object]]:
 def _summary(comparison: Comparison) -> Iterator[str]:
     scope = comparison.plan.scope if comparison.has_results else "not run"
     runs = f" ({comparison.runs_done})" if comparison.records else ""
-    yield f"{comparison.paper.package}: {scope}{runs}"
+    yield f"{comparison.study.package}: {scope}{runs}"
     if tests := Counter(assessed.verdict for assessed in comparison.tested):
         numbers = {assessed.number for assessed in comparison.tested}
-        claims = f"{len(numbers)} of {len(comparison.paper.claims)} claims"
+        claims = f"{len(numbers)} of {len(comparison.study.claims)} claims"
         counts = counts_in_words(tests, reversed(TESTED))
         yield f"  {claims} tested, by model and data set: {counts}"
     if values := comparison.coverage:

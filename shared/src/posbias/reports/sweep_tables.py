@@ -1,4 +1,4 @@
-"""The position sweeps that `results/all` shows before the papers: the bias itself."""
+"""The position sweeps that `results/all` shows beside the papers: the bias itself."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,10 +17,10 @@ from posbias.experiments.tables.declarations import (
     Claim,
     Evidence,
     Figure,
-    Paper,
     Part,
     Plan,
     Points,
+    Study,
     Table,
     Tables,
 )
@@ -91,10 +91,10 @@ def _start_beats_middle(tables: Tables) -> Iterator[Part]:
             yield Contrasts("accuracy").gap(row.name, label, row, [0], slice(1, -1))
 
 
-PAPER = Paper(
+PAPER = Study(
     package="posbias",
     title="The bias itself: accuracy by position",
-    citation="After the benchmark of Liu et al., Lost in the Middle, TACL 2024",
+    note="After the benchmark of Liu et al., Lost in the Middle, TACL 2024",
     claims=(
         Claim(
             "An answer is found more often first than in the middle.",

@@ -17,6 +17,7 @@ from posbias.experiments.tables.declarations import (
     Paper,
     Part,
     Plan,
+    Study,
     Table,
     Tables,
     Values,
@@ -76,14 +77,18 @@ class AssessedClaim:
 
 @dataclass(frozen=True)
 class Comparison:
-    """One paper at one scale."""
+    """One study at one scale."""
 
-    paper: Paper
+    study: Study
     plan: Plan
     evidence: dict[str, Evidence]  # by table or figure
     cells: list[AssessedCell]
     claims: list[AssessedClaim]
     records: list[Record]
+
+    @property
+    def is_paper(self) -> bool:
+        return isinstance(self.study, Paper)
 
     @property
     def coverage(self) -> Counter[str]:
@@ -101,8 +106,8 @@ class Comparison:
     @property
     def central(self) -> tuple[Claim, str, float] | None:
         """The central claim, and the subject and the effect that the paper leads with."""
-        values = _values_of(read_reference(self.paper.reference))
-        found = ((claim, claim.central) for claim in self.paper.claims if claim.central)
+        values = _values_of(reference_of(self.study))
+        found = ((claim, claim.central) for claim in self.study.claims if claim.central)
         return next(((claim, own.subject, own.formula(values)) for claim, own in found), None)
 
     def follows_protocol(self, assessed: AssessedClaim) -> bool:
@@ -123,9 +128,9 @@ class Comparison:
         if not records:
             tables = (self.evidence.get(name, {}) for name in assessed.claim.tables)
             records = [record for rows in tables for row in rows.values() for record in row]
-        if not (records and self.paper.ran_on):
+        if not (records and self.study.ran_on):
             return [self.plan.scope]
-        return list(dict.fromkeys(map(self.paper.ran_on, records)))
+        return list(dict.fromkeys(map(self.study.ran_on, records)))
 
     @property
     def runs_done(self) -> str:
@@ -136,14 +141,19 @@ class Comparison:
         return f"{words}, and {further} with other seeds" if further > 0 else words
 
 
+def reference_of(study: Study) -> dict[Address, PaperValue]:
+    return read_reference(study.reference) if isinstance(study, Paper) else {}
+
+
 def compare_all(scale: Scale, lookup: Lookup) -> list[Comparison]:
     return [compare(scale, package, lookup) for package in scale.plans]
 
 
 def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
-    paper, plan = scale.papers[package], scale.plan(package)
+    plan = scale.plan(package)
+    study = scale.studies[package]
     evidence = {name: gather(output, lookup) for name, output in plan.outputs.items()}
-    reference = read_reference(paper.reference)
+    reference = reference_of(study)
     cells = [c for t in plan.tables for c in assess_table(t, evidence[t.name], reference)]
     declared = {table.name for table in plan.tables}
     cells += [
@@ -154,12 +164,12 @@ def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
 
     tables = Tables(plan.outputs, evidence)
     claims = []
-    for number, claim in enumerate(paper.claims, 1):
+    for number, claim in enumerate(study.claims, 1):
         for assessed in assess_claim(number, claim, list(claim.parts(tables)), reference):
             if not scale.judge_claims and assessed.verdict != "not run":
                 assessed = replace(assessed, verdict="not judged", weakest=None, parts=[])
             claims.append(assessed)
-    return Comparison(paper, plan, evidence, cells, claims, lookup(plan.runs))
+    return Comparison(study, plan, evidence, cells, claims, lookup(plan.runs))
 
 
 def assess_claim(

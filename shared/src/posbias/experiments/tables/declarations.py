@@ -323,19 +323,29 @@ def noise_of_percent(address: Address, value: float, n: int) -> Noise | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Paper:
-    """Named by an entry point in the group `posbias.papers`."""
+class Study:
+    """A package's experiments, named by an entry point in the group `posbias.papers`.
+
+    One that is no `Paper` is our own, and has no published values to compare with.
+    """
 
     package: str
     title: str
-    citation: str
     claims: Sequence[Claim]
-    reference: Path | None = None
+    note: str = ""
     config: type[Settings] = Settings  # of its section in a scale's file
     plan: Callable[[Any, Path | None], Plan] = lambda config, data: Plan()
     # A run's model and data, in words. Without it, reports give the plan's `scope`.
     ran_on: Callable[[Record], str] | None = None
     # For a value that comes with its `n` alone, as in a CSV. None: that says too little.
     noise_of_value: Callable[[Address, float, int], Noise | None] = noise_of_percent
+
+
+@dataclass(frozen=True, kw_only=True)
+class Paper(Study):
+    """A published study, which we reproduce."""
+
+    citation: str
+    reference: Path | None = None  # its reported values
     # Printed values that are one cell less another, so that a CSV need only give those two.
     differences: Mapping[Address, tuple[Address, Address]] = field(default_factory=dict)

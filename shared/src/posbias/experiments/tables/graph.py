@@ -9,7 +9,7 @@ from posbias.errors import InputError, unknown
 from posbias.experiments.runs.code_digest import code_digest
 from posbias.experiments.runs.placement import Placement
 from posbias.experiments.runs.run import Run
-from posbias.experiments.tables.scales import SCALES, Scale, load_scale, paper_entries, scale_names
+from posbias.experiments.tables.scales import SCALES, Scale, load_scale, scale_names, study_entries
 from posbias.files import digest
 from posbias.settings import validate
 
@@ -101,7 +101,7 @@ class Graph:
         rows = scale.plan(at.package).outputs[at.name].rows
         keys = {row: [run.key_if_known for run in runs] for row, runs in rows.items()}
         return digest(
-            [keys, _paper_digest(scale, at.package), code_digest("posbias.reports.outputs")]
+            [keys, _study_digest(scale, at.package), code_digest("posbias.reports.outputs")]
         )
 
     def outputs(self, at: Wildcards | None = None) -> list[str]:
@@ -114,7 +114,7 @@ class Graph:
         pages = Path(str(files("posbias.reports") / "templates"))
         return digest(
             [
-                [_paper_digest(scale, package) for package in scale.papers],
+                [_study_digest(scale, package) for package in scale.studies],
                 [run.key_if_known for plan in scale.plans.values() for run in plan.runs],
                 [
                     path.read_text(encoding="utf-8")
@@ -125,7 +125,7 @@ class Graph:
         )
 
 
-def _paper_digest(scale: Scale, package: str) -> list[str]:
-    paper = scale.papers[package]
-    values = paper.reference.read_bytes().decode("latin-1") if paper.reference else ""
-    return [values, code_digest(paper_entries()[package].module)]
+def _study_digest(scale: Scale, package: str) -> list[str]:
+    paper = scale.papers.get(package)
+    values = paper.reference.read_bytes().decode("latin-1") if paper and paper.reference else ""
+    return [values, code_digest(study_entries()[package].module)]

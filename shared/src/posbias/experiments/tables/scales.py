@@ -1,8 +1,8 @@
-"""A scale's config file, and the plans that the installed papers make of it."""
+"""A scale's config file, and the plans that the installed studies make of it."""
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
@@ -15,7 +15,7 @@ from pydantic import create_model
 from posbias.errors import InputError, unknown
 from posbias.experiments.runs.run import Run
 from posbias.experiments.runs.stand_ins import HasStandIns
-from posbias.experiments.tables.declarations import Paper, Plan
+from posbias.experiments.tables.declarations import Paper, Plan, Study
 from posbias.experiments.tables.ordering import cheapest_first
 from posbias.files import check_format
 from posbias.settings import Settings, validate
@@ -39,11 +39,15 @@ class Scale:
     file: Path
     description: str
     judge_claims: bool
-    papers: dict[str, Paper]
+    studies: dict[str, Study]  # by package
     plans: dict[str, Plan]  # empty for a package that has no section in the file
     configs: dict[str, Any]  # None for such a package
     data: Path | None
     cheapest_first: bool = False
+
+    @property
+    def papers(self) -> dict[str, Paper]:
+        return {name: study for name, study in self.studies.items() if isinstance(study, Paper)}
 
     def plan(self, package: str) -> Plan:
         if package not in self.plans:
@@ -65,7 +69,7 @@ class Scale:
                 raise InputError(f"the tables of {package} take no further cures")
             config = config.changed(cures={cure: {} for cure in cures} | config.cures)
             name += "".join(f"-{cure.rpartition(':')[2]}" for cure in cures)
-        plans = self.plans | {package: self.papers[package].plan(config, self.data)}
+        plans = self.plans | {package: self.studies[package].plan(config, self.data)}
         return replace(self, name=re.sub(r"[^\w.+-]", "-", name), plans=plans)
 
     def with_stand_ins(self) -> "Scale":
@@ -75,7 +79,7 @@ class Scale:
             for package, config in self.configs.items()
             if isinstance(config, HasStandIns)
         }
-        plans = {name: self.papers[name].plan(own, self.data) for name, own in configs.items()}
+        plans = {name: self.studies[name].plan(own, self.data) for name, own in configs.items()}
         return replace(
             self,
             name=f"{self.name}-stand-ins",
@@ -128,12 +132,14 @@ class Scale:
 
 
 @cache
-def paper_entries() -> dict[str, EntryPoint]:
-    """Papers announce themselves, so posbias imports none by name.
+def study_entries() -> dict[str, EntryPoint]:
+    """Studies announce themselves, so posbias imports none by name.
 
-    Its own sweeps come first, and the comparison of the papers' methods last.
+    Of two that declare a run, the first gets its job. So the plain sweeps come first, and the
+    comparison of the papers' methods last.
     """
-    entries, places = entry_points(group="posbias.papers"), {"posbias": -1, "position_bias": 1}
+    entries = entry_points(group="posbias.papers")
+    places = {"posbias": -1, "position_bias": 1}
     return {e.name: e for e in sorted(entries, key=lambda e: (places.get(e.name, 0), e.name))}
 
 
@@ -141,8 +147,11 @@ def scale_names() -> list[str]:
     return sorted(path.stem for path in SCALES.glob("*.yaml"))
 
 
-def load_scale(scale: str, data: Path | None = None) -> Scale:
-    """`scale` is a built-in name, or the path of a YAML file whose stem then names it."""
+def load_scale(scale: str, data: Path | None = None, only: Collection[str] = ()) -> Scale:
+    """`scale` is a built-in name, or the path of a YAML file whose stem then names it.
+
+    With `only`, no other package is imported, and no other section is checked or planned.
+    """
     path = Path(scale)
     if path.suffix not in (".yaml", ".yml"):
         if scale not in scale_names():
@@ -155,15 +164,21 @@ def load_scale(scale: str, data: Path | None = None) -> Scale:
 
     content, locate = read_yaml(path)
     check_format(path, content.setdefault("format", 1), FORMAT)
-    papers = {name: entry.load() for name, entry in paper_entries().items()}
-    sections: dict[str, Any] = {name: (p.config | None, None) for name, p in papers.items()}
+    entries = study_entries()
+    for name in only:
+        if name not in entries:
+            raise InputError(unknown("package", name, entries))
+    studies = {name: entry.load() for name, entry in entries.items() if not only or name in only}
+    sections: dict[str, Any] = {
+        name: (studies[name].config | None if name in studies else object, None) for name in entries
+    }
     config = validate(create_model("Scale", __base__=_Header, **sections), content, locate)
-    plans, configs = {}, {name: getattr(config, name) for name in papers}
-    for name, paper in papers.items():
-        section = configs[name]
+    configs = {name: getattr(config, name) for name in studies}
+    plans = {}
+    for name, section in configs.items():
         try:
-            plans[name] = Plan() if section is None else paper.plan(section, data)
+            plans[name] = Plan() if section is None else studies[name].plan(section, data)
         except InputError as error:
             raise InputError(f"{locate((name,))}: {error}") from None
     header = (config.description, config.judge_claims)
-    return Scale(path.stem, path, *header, papers, plans, configs, data, config.cheapest_first)
+    return Scale(path.stem, path, *header, studies, plans, configs, data, config.cheapest_first)

@@ -16,6 +16,7 @@ from posbias.experiments.tables.comparison import (
     assess_cells,
     assess_claim,
     effect_in,
+    reference_of,
 )
 from posbias.experiments.tables.contrasts import bound_of
 from posbias.experiments.tables.declarations import (
@@ -28,7 +29,7 @@ from posbias.experiments.tables.declarations import (
     Tables,
     Values,
 )
-from posbias.experiments.tables.reference import PaperValue, read_reference
+from posbias.experiments.tables.reference import PaperValue
 from posbias.experiments.tables.scales import Scale
 from posbias.experiments.tables.value_files import Results
 
@@ -38,22 +39,23 @@ ONE_SIDED = {"not run": "only in B", "no paper value": "only in A"}
 
 def compare_values(scale: Scale, package: str, results: Results, source: str) -> Comparison:
     """`scale` is that of the papers, and `source` names the file."""
-    paper = scale.papers[package]
+    study = scale.studies[package]
     plan = Plan(scope=f"the values in {source}", tables=scale.plan(package).tables)
-    reference = read_reference(paper.reference)
+    reference = reference_of(study)
     ours = {
         address: replace(cell, noise=None) if (package, *address) in results.off_protocol else cell
         for address, cell in results.of(package).items()
     }
-    ours = dict(_differences(paper, ours)) | ours
+    if isinstance(study, Paper):
+        ours = dict(_differences(study, ours)) | ours
     comparable = {address: cell for address, cell in ours.items() if cell.noise}
     tables = Tables(plan.outputs, {})
     claims: list[AssessedClaim] = []
-    for number, claim in enumerate(paper.claims, 1):
+    for number, claim in enumerate(study.claims, 1):
         parts = [_measured(part, comparable, reference) for part in claim.parts(tables)]
         claims += assess_claim(number, claim, parts, reference)
     evidence: dict[str, Evidence] = {name: {} for name in plan.outputs}
-    return Comparison(paper, plan, evidence, assess_cells(ours, reference), claims, [])
+    return Comparison(study, plan, evidence, assess_cells(ours, reference), claims, [])
 
 
 def _differences(paper: Paper, cells: Mapping[Address, Cell]) -> Iterator[tuple[Address, Cell]]:
@@ -124,12 +126,12 @@ def results_of(comparisons: list[Comparison]) -> Results:
     """A run of another protocol gets the noise that its value and its `n` imply."""
     cells = {}
     for comparison in comparisons:
-        paper = comparison.paper
+        study = comparison.study
         for assessed in comparison.cells:
             if cell := assessed.ours:
                 address = assessed.address
-                noise = cell.noise or paper.noise_of_value(address, cell.estimate.value, cell.n)
-                cells[paper.package, *address] = replace(cell, noise=noise)
+                noise = cell.noise or study.noise_of_value(address, cell.estimate.value, cell.n)
+                cells[study.package, *address] = replace(cell, noise=noise)
     return Results(cells)
 
 

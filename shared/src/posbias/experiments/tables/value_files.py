@@ -101,7 +101,7 @@ def _cell(address: FullAddress, record: Row, scale: Scale) -> Cell:
     value = _number(record, "value")
     n = _count(record, "n", least=1)
     seeds = _count(record, "seeds", least=0) if record.get("seeds") else 1
-    paper = scale.papers.get(package)
+    paper = scale.studies.get(package)
     noise = paper.noise_of_value(address[1:], value, n) if paper else None
     if noise is None:
         return Cell(row, column, metric, Estimate(value), n, seeds)
