@@ -118,6 +118,7 @@ def test_the_orders_differ_and_keep_every_item(items, count, question):
         (["", "", "<think>Oslo", "Rome"], 3),
         (["Rome", "<think>Rome?</think>\nOslo", "The answer is:\nOslo\nSo it says."], 1),
         (["東京", "大阪", "大阪。"], 1),
+        ([f"Let me check.\n\n{city}" for city in ("Rome", "Oslo", "Oslo")], 1),
         (["", ""], 0),
     ],
 )

@@ -15,7 +15,7 @@ from posbias.cures.top_k import TopK
 from posbias.errors import InputError
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
-from posbias.models.identity import check_weights, model_fingerprint
+from posbias.models.identity import check_reachable, check_weights, model_fingerprint
 from posbias.tasks.prompts import Prompt
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class Rerank(Reorder):
 
     def check_model(self, subject: "Subject") -> None:
         try:
+            check_reachable(self.ranker)
             check_weights(self.ranker, None)
         except InputError as error:
             raise InputError(f"it needs its ranker, {error}") from None

@@ -73,8 +73,8 @@ def commonest(responses: list[str], in_quotes: bool = False) -> str:
 
 
 def _answer_in(response: str, in_quotes: bool) -> str:
-    """Its first line after any reasoning. `in_quotes`: the prompt has opened a quote for it."""
+    """What follows any reasoning. `in_quotes`: the prompt has opened a quote for it."""
     if (start := answer_start(response)) is None:
         return ""
-    line = response[start:].partition("\n")[0]
-    return (line.lstrip('"').partition('"')[0] if in_quotes else line).strip()
+    answer = response[start:]
+    return (answer.lstrip('"').partition('"')[0] if in_quotes else answer).strip()

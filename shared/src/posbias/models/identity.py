@@ -76,10 +76,7 @@ def hub_commit(model: str, revision: str | None) -> str:
     if type(found).__name__ == "GatedRepoError":
         raise InputError(f"{model}: is gated; accept its terms on the Hub, and set HF_TOKEN")
     if isinstance(found, Exception):
-        raise InputError(
-            f"{model}: neither a folder nor a model that can be had from the Hugging Face Hub "
-            f"({type(found).__name__}). Check the name, your access and the network"
-        )
+        raise _cannot_be_had(model, found)
     return found
 
 
@@ -123,6 +120,25 @@ def _remember_conversion(model: str, commit: str, converted: str) -> None:
         config = Path(hf_hub_download(model, "config.json", revision=converted))
         repository = config.parents[2]  # REPOSITORY/snapshots/COMMIT/config.json
         write_text(repository / "refs" / CONVERTED / commit, converted)
+
+
+def check_reachable(model: str) -> None:
+    """One try, for a model that a command can do without. A download retries for half a minute."""
+    import huggingface_hub as hub
+    from httpx2 import HTTPError
+
+    try:
+        if not (Path(model).is_dir() or hub.try_to_load_from_cache(model, "config.json")):
+            hub.get_hf_file_metadata(hub.hf_hub_url(model, "config.json"))
+    except (OSError, ValueError, HTTPError) as error:
+        raise _cannot_be_had(model, error) from None
+
+
+def _cannot_be_had(model: str, error: Exception) -> InputError:
+    return InputError(
+        f"{model}: neither a folder nor a model that can be had from the Hugging Face Hub "
+        f"({type(error).__name__}). Check the name, your access and the network"
+    )
 
 
 def check_weights(model: str, revision: str | None) -> None:
