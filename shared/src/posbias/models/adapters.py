@@ -44,6 +44,6 @@ def _untie_if_adapted(model: PreTrainedModel) -> None:
     embeddings, head = (getattr(layer, "base_layer", layer) for layer in layers)
     is_adapted = any(hasattr(layer, "base_layer") for layer in layers)
     if is_adapted and head.weight is embeddings.weight:
-        head.weight = nn.Parameter(head.weight.detach().clone())
+        head.weight = nn.Parameter(head.get_parameter("weight").detach().clone())
         model.config.tie_word_embeddings = False
         model.config.get_text_config().tie_word_embeddings = False
