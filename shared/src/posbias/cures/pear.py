@@ -54,7 +54,7 @@ class PEAR(Cure):
     heads: PositiveInt = 30
     # The inputs on which heads are scored: so many sequences, of so many tokens before the repeat.
     probes: tuple[tuple[PositiveInt, PositiveInt], ...] = Field(
-        ((20, 50), (40, 25), (80, 15), (100, 10)), min_length=1
+        default=((20, 50), (40, 25), (80, 15), (100, 10)), min_length=1
     )
     steps: PositiveInt = 60
     batch_size: PositiveInt = 20

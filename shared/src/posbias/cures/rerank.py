@@ -33,7 +33,8 @@ class Rerank(Reorder):
 
     complexity = None  # type: ignore[assignment]
 
-    ranker: str = Field("cross-encoder/ms-marco-MiniLM-L6-v2", min_length=1)  # or a folder
+    # A name on the Hub, or a folder.
+    ranker: str = Field(default="cross-encoder/ms-marco-MiniLM-L6-v2", min_length=1)
 
     def check_model(self, subject: "Subject") -> None:
         try:

@@ -26,7 +26,7 @@ class Vote(Cure):
     effort = ORDERS
     complexity = None
 
-    orders: int = Field(ORDERS, ge=2)
+    orders: int = Field(default=ORDERS, ge=2)
 
     def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
         return subject.answering(self._answer)
