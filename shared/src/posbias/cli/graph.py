@@ -72,8 +72,8 @@ def graph_job(
 
     with own_gpus(gpus) if gpus else nullcontext():
         store.complete(runs, with_models=filter(is_awaited, runs))
-    for need in (need for run in runs for need in run.needs if remove_models):
-        if not is_awaited(need):
+    for need in (need for run in runs for need in run.needs):
+        if remove_models and not is_awaited(need):
             store.remove_model(need)
     write_text(keys, "".join(f"{run.key}\n" for run in runs))
 

@@ -94,10 +94,6 @@ class BestEvidence:
         return agreements(self.cells)
 
     @property
-    def agreements_by_table(self) -> list[tuple[str, Agreement]]:
-        return list(agreements_by_table(self.cells))
-
-    @property
     def not_compared(self) -> Counter[str]:
         """By table, the values that have not run by the paper's protocol."""
         return Counter(cell.table for cell in self.cells if cell.verdict not in COMPARED)
@@ -159,6 +155,7 @@ def write_best_evidence(folder: Path, assessed: Sequence[tuple[Scale, list[Compa
         papers=papers,
         ours=ours,
         total=_tally(papers),
+        agreements_by_table=agreements_by_table,
         figures={package: inline(draw) for package, draw in figures.items()},
         scatters={best.study.package: agreement_image(best.cells) for best in papers},
         further=[

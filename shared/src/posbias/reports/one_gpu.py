@@ -7,13 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from posbias.evaluation.work import Work
-from posbias.experiments.runs.costs import (
-    Hardware,
-    gpus_to_fit,
-    needs_of,
-    offloads,
-    training_disk,
-)
+from posbias.experiments.runs.costs import Hardware, gpus_to_fit, needs_of, offloads, training_disk
 from posbias.experiments.runs.run import Run
 from posbias.experiments.runs.shapes import weights_of
 from posbias.experiments.tables.declarations import Plan

@@ -22,16 +22,9 @@ class Section:
     agreement_image: str = ""
 
     @property
-    def measured(self) -> int:
-        return sum(cell.ours is not None for cell in self._cells)
-
-    @property
     def tally(self) -> Counter[str]:
-        return Counter(cell.verdict for cell in self._cells if cell.paper)
-
-    @property
-    def _cells(self) -> Sequence[AssessedCell]:
-        return self.layout.cells if self.layout else ()
+        cells = self.layout.cells if self.layout else ()
+        return Counter(cell.verdict for cell in cells if cell.paper)
 
 
 def sections(comparison: Comparison) -> Iterator[Section]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from posbias.evaluation.intervals import Estimate
 from posbias.experiments.runs.run import Record, Run
@@ -156,32 +156,27 @@ def compare(scale: Scale, package: str, lookup: Lookup) -> Comparison:
     reference = reference_of(study)
     cells = [c for t in plan.tables for c in assess_table(t, evidence[t.name], reference)]
     declared = {table.name for table in plan.tables}
-    cells += [
-        AssessedCell(*address, None, value, None, "not run")
-        for address, value in reference.items()
-        if address[0] not in declared
-    ]
-
-    tables = Tables(plan.outputs, evidence)
-    claims = []
-    for number, claim in enumerate(study.claims, 1):
-        for assessed in assess_claim(number, claim, list(claim.parts(tables)), reference):
-            if not scale.judge_claims and assessed.verdict != "not run":
-                assessed = replace(assessed, verdict="not judged", weakest=None, parts=[])
-            claims.append(assessed)
+    undeclared = {at: value for at, value in reference.items() if at[0] not in declared}
+    cells += assess_cells({}, undeclared)
+    claims = list(assess_claims(study, Tables(plan.outputs, evidence)))
+    if not scale.judge_claims:
+        withheld = partial(replace, verdict="not judged", weakest=None, parts=[])
+        claims = [own if own.verdict == "not run" else withheld(own) for own in claims]
     return Comparison(study, plan, evidence, cells, claims, lookup(plan.runs))
 
 
-def assess_claim(
-    number: int, claim: Claim, parts: Sequence[Part], reference: Mapping[Address, PaperValue]
+def assess_claims(
+    study: Study, tables: Tables, measure: Callable[[Part], Part] = lambda part: part
 ) -> Iterator[AssessedClaim]:
     """For each model and data set apart. A claim with no parts at this scale has not run."""
-    values = _values_of(reference)
-    parts = [replace(part, paper_effect=effect_in(values, part)) for part in parts]
-    for subject in list(dict.fromkeys(part.subject for part in parts)) or [""]:
-        own = corrected([part for part in parts if part.subject == subject])
-        verdict, weakest = claim_verdict(own)
-        yield AssessedClaim(number, claim, verdict, weakest, own, subject)
+    values = _values_of(reference_of(study))
+    for number, claim in enumerate(study.claims, 1):
+        parts = map(measure, claim.parts(tables))
+        with_paper = [replace(part, paper_effect=effect_in(values, part)) for part in parts]
+        for subject in list(dict.fromkeys(part.subject for part in with_paper)) or [""]:
+            own = corrected([part for part in with_paper if part.subject == subject])
+            verdict, weakest = claim_verdict(own)
+            yield AssessedClaim(number, claim, verdict, weakest, own, subject)
 
 
 def effect_in(values: Values, part: Part) -> float | None:

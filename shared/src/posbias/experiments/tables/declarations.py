@@ -177,9 +177,11 @@ class Values:
     def __init__(self, numbers: Mapping[Address, float], addresses: Iterable[Address]) -> None:
         self._numbers = numbers
         self._addresses = addresses
+        self.read: dict[Address, float] = {}  # those that `at` has given
 
     def at(self, row: Row, column: str, metric: str) -> float:
-        return self._numbers[row.table, row.name, column, metric]
+        address = row.table, row.name, column, metric
+        return self.read.setdefault(address, self._numbers[address])
 
     def by_position(self, row: Row, metric: str) -> np.ndarray:
         """Of the columns that have a number in their name, unlike Avg and Gap."""

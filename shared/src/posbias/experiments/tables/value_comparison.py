@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from math import sqrt
+from statistics import NormalDist
 
 import numpy as np
 from scipy.special import stdtrit
@@ -11,10 +13,9 @@ from scipy.special import stdtrit
 from posbias.evaluation.intervals import PERCENT, RISK, Estimate, within
 from posbias.experiments.tables.comparison import (
     AssessedCell,
-    AssessedClaim,
     Comparison,
     assess_cells,
-    assess_claim,
+    assess_claims,
     effect_in,
     reference_of,
 )
@@ -49,11 +50,8 @@ def compare_values(scale: Scale, package: str, results: Results, source: str) ->
     if isinstance(study, Paper):
         ours = dict(_differences(study, ours)) | ours
     comparable = {address: cell for address, cell in ours.items() if cell.noise}
-    tables = Tables(plan.outputs, {})
-    claims: list[AssessedClaim] = []
-    for number, claim in enumerate(study.claims, 1):
-        parts = [_measured(part, comparable, reference) for part in claim.parts(tables)]
-        claims += assess_claim(number, claim, parts, reference)
+    measure = partial(_measured, cells=comparable, reference=reference)
+    claims = list(assess_claims(study, Tables(plan.outputs, {}), measure))
     evidence: dict[str, Evidence] = {name: {} for name in plan.outputs}
     return Comparison(study, plan, evidence, assess_cells(ours, reference), claims, [])
 
@@ -77,12 +75,12 @@ def _measured(
     Real answers are correlated less within a side and more between them, so this errs wide.
     """
     numbers = {address: cell.estimate.value for address, cell in cells.items()}
-    read = _Recording(numbers)
-    value = effect_in(Values(read, reference), part)
+    given = Values(numbers, reference)
+    value = effect_in(given, part)
     if value is None or part.formula is None:
         return part
-    used = [cells[address] for address in read.asked]
-    nudged = (Values(numbers | {at: numbers[at] + STEP}, reference) for at in read.asked)
+    used = [cells[address] for address in given.read]
+    nudged = (Values(numbers | {at: numbers[at] + STEP}, reference) for at in given.read)
     weights = np.array([(part.formula(values) - value) / STEP for values in nudged])
     noises = [cell.noise for cell in used if cell.noise]
 
@@ -90,7 +88,7 @@ def _measured(
         pulls = weights * np.sqrt(variances)
         return float(np.hypot(pulls[pulls > 0].sum(), pulls[pulls < 0].sum()))
 
-    reach = float(stdtrit(1e9, 1 - RISK / 2)) * error([noise.sampling for noise in noises])
+    reach = NormalDist().inv_cdf(1 - RISK / 2) * error([noise.sampling for noise in noises])
     seeded = [cell.seeds for cell in used if cell.noise and cell.noise.over_seeds]
     if seeded:
         over_seeds = error([noise.over_seeds or 0.0 for noise in noises]) / sqrt(min(seeded))
@@ -107,19 +105,6 @@ def _measured(
         bound=bound_of(*levels) if are_percents else "",
         one_seed=any(noise.over_seeds is None for noise in noises),
     )
-
-
-class _Recording(dict[Address, float]):
-    """Notes which values a formula reads."""
-
-    def __init__(self, numbers: Mapping[Address, float]) -> None:
-        super().__init__(numbers)
-        self.asked: dict[Address, None] = {}
-
-    def __getitem__(self, address: Address) -> float:
-        value = super().__getitem__(address)
-        self.asked[address] = None
-        return value
 
 
 def results_of(comparisons: list[Comparison]) -> Results:

@@ -54,10 +54,8 @@ def _take_cures(settings: Fields) -> list[Fields]:
         cures.append(_cure("lpes", search["task"], strategy=search["strategy"]))
     task = settings.get("task")
     if isinstance(task, dict) and (method := task.get("method")):
-        routers, settings["task"] = (
-            task["routers"],
-            (task := task | {"method": None, "routers": None}),
-        )
+        routers = task["routers"]
+        settings["task"] = task = task | {"method": None, "routers": None}
         if not routers:
             return [*cures, {"name": method}]
         unasked = task | {"positions": None, "limit": 100}
