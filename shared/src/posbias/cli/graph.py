@@ -27,7 +27,8 @@ def draw_if_finished(scale: "Scale", package: str, name: str, log: str) -> bool:
     from posbias.files import write_text
     from posbias.reports.outputs import write_output
 
-    output, folder = scale.plan(package).outputs[name], RESULTS / scale.name
+    output = scale.plan(package).outputs[name]
+    folder = RESULTS / scale.name
     evidence = gather(output, RunStore(RESULTS).lookup)
     if any(len(evidence.get(row, ())) < len(runs) for row, runs in output.rows.items()):
         return False
@@ -64,7 +65,8 @@ def graph_job(
     from posbias.experiments.tables.scales import load_scale
     from posbias.files import write_text
 
-    loaded, store = load_scale(scale, data), RunStore(RESULTS, Compute(backend, nodes=nodes))
+    loaded = load_scale(scale, data)
+    store = RunStore(RESULTS, Compute(backend, nodes=nodes))
     runs = loaded.runs_of_job(package, job)
 
     def is_awaited(run: Run) -> bool:
@@ -88,7 +90,8 @@ def graph_salvage(scale: str = "quick", data: Path | None = None) -> None:
     from posbias.experiments.tables.scales import load_scale
     from posbias.reports.outputs import write_output
 
-    loaded, store = load_scale(scale, data), RunStore(RESULTS)
+    loaded = load_scale(scale, data)
+    store = RunStore(RESULTS)
     partial = RESULTS / loaded.name / "partial"
     shutil.rmtree(partial, ignore_errors=True)
     for package, plan in loaded.plans.items():

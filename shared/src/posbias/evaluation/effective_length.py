@@ -19,7 +19,8 @@ def on_shared_questions(by_length: Mapping[int, Scores]) -> dict[int, Marks]:
         raise InputError("no question could be asked at all of these lengths")
     found = {}
     for length, scores in by_length.items():
-        marks, kept = Marks.of(scores, "guarded"), np.isin(scores.ids, list(shared))
+        marks = Marks.of(scores, "guarded")
+        kept = np.isin(scores.ids, list(shared))
         found[length] = replace(marks, values=marks.values[..., kept], ids=None)
     return found
 

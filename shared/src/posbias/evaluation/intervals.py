@@ -85,7 +85,8 @@ def within(estimate: Estimate, least: float, most: float) -> Estimate:
 
 def proportion(right: float, total: int) -> Estimate:
     """Percent right, with Wilson's interval."""
-    z, share = _normal_quantile(RISK), right / total
+    z = _normal_quantile(RISK)
+    share = right / total
     centre = (right + z**2 / 2) / (total + z**2)
     half = z * (total * share * (1 - share) + z**2 / 4) ** 0.5 / (total + z**2)
     return Estimate(100 * share, max(0.0, 100 * (centre - half)), min(100.0, 100 * (centre + half)))
@@ -111,14 +112,18 @@ def over_groups(
     limits = limits or [None] * len(scores)
     value = float(sum(w * group.mean() for group, w in zip(scores, weights, strict=True)))
     # Each question's pull on the sum, so that all groups make one sample with a mean of zero.
-    pulls, extremes, questions = [], [], sum(map(len, scores))
+    pulls = []
+    extremes = []
+    questions = sum(map(len, scores))
     for group, weight, known in zip(scores, weights, limits, strict=True):
         if not np.isfinite(value) or (known is None and len(group) < FEWEST_QUESTIONS):
             return Estimate(value)
         share = weight * questions / len(group)
         pulls.append(share * (group - group.mean()))
         extremes += [share * (end - group.mean()) for end in known or _guessed_limits(group)]
-    pull, least, most = np.concatenate(pulls), min(extremes), max(extremes)
+    pull = np.concatenate(pulls)
+    least = min(extremes)
+    most = max(extremes)
     if least == most:
         return Estimate(value)
     estimate = _Computed.of(
@@ -144,7 +149,8 @@ def over_seeds(scores: ArrayLike, step: float = 0.0) -> Estimate:
     from scipy.special import stdtrit
 
     values = np.asarray(scores, float)
-    mean, seeds = float(values.mean()), len(values)
+    mean = float(values.mean())
+    seeds = len(values)
     are_equal = np.allclose(values, mean, rtol=1e-12, atol=1e-12)
     if seeds < 2 or not np.isfinite(mean) or (are_equal and not step):
         return Estimate(mean)
@@ -167,7 +173,8 @@ def _reach(pulls: np.ndarray, most: float, risk: float) -> float:
     from scipy.optimize import brentq
 
     scores, counts = np.unique(np.append(pulls, most), return_counts=True)
-    below, n = scores[-1] - scores, counts.sum()
+    below = scores[-1] - scores
+    n = counts.sum()
     if most <= 0 or not below.any():
         return 0.0
     z = _normal_quantile(risk)

@@ -91,9 +91,11 @@ class Marks:
     def groups(self, reading: Reading = mean) -> list[tuple[np.ndarray, Limits | None]]:
         """One score a question, with its limits, for each set of questions asked at the same
         positions. The groups' means add up to the reading."""
-        scores, weights = self.values.mean(axis=0), reading(np.eye(len(self.positions)))
+        scores = self.values.mean(axis=0)
+        weights = reading(np.eye(len(self.positions)))
         asked = ~np.isnan(scores)
-        read, found = reading(np.nan_to_num(scores)), []
+        read = reading(np.nan_to_num(scores))
+        found = []
         left = np.ones(self.questions, bool)
         while left.any():
             pattern = asked[:, left.argmax()]
@@ -147,7 +149,8 @@ def _variance_shares(values: np.ndarray) -> np.ndarray:
 
     That is the mean product of two different questions' centred scores, which noise leaves alone.
     """
-    centred, n = values - values.mean(axis=1, keepdims=True), values.shape[2]
+    centred = values - values.mean(axis=1, keepdims=True)
+    n = values.shape[2]
     with_others = (centred * (centred.sum(axis=2, keepdims=True) - centred)).mean(axis=1)
     total = with_others.sum(axis=1, keepdims=True)
     shares = total / (n - 1) - (total - 2 * with_others) / (n - 2)

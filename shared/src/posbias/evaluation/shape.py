@@ -49,7 +49,8 @@ def describe(scores: Scores, measure: str | None = None) -> Diagnosis:
     name = f"favours the {favoured}" if winners else "differs by position"
     advice = "The difference is beyond noise."
     if wins >= {("start", "middle"), ("end", "middle")}:
-        name, advice = "favours the start and the end", "It loses the middle."
+        name = "favours the start and the end"
+        advice = "It loses the middle."
     if lost := [str(position) for position, label in alone.items() if found[label].below_zero]:
         noun = "positions" if len(lost) > 1 else "position"
         advice += f" Accuracy is lower at {noun} {', '.join(lost)} than elsewhere."
@@ -58,7 +59,8 @@ def describe(scores: Scores, measure: str | None = None) -> Diagnosis:
 
 def _without_bias(marks: Marks, found: dict[str, Estimate]) -> Diagnosis:
     """All pairs must pass for "flat", so their number needs no correction."""
-    accuracy, hint = marks.values.mean(), ""
+    accuracy = marks.values.mean()
+    hint = ""
     if accuracy >= 98:
         hint = " Nearly all answers are right, so try more items."
     elif accuracy <= 2:

@@ -127,7 +127,8 @@ def _while_training(jobs: Jobs, hardware: Hardware) -> Iterator[str]:
     if not trainings:
         return
     trainings.sort(reverse=True)
-    free, on_one_node = hardware.gpus_per_node, 0.0
+    free = hardware.gpus_per_node
+    on_one_node = 0.0
     for size, gpus in trainings:
         if gpus <= free:
             free -= gpus

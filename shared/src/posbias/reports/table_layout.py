@@ -12,7 +12,8 @@ from posbias.reports.cell_text import interval, number, signed
 from posbias.reports.text_tables import Grid, to_latex, to_markdown
 
 # What can still be read across a page: of our values alone, and with the paper's beside them.
-MOST_COLUMNS, MOST_COLUMNS_WITH_PAPER = 12, 7
+MOST_COLUMNS = 12
+MOST_COLUMNS_WITH_PAPER = 7
 MOST_ROWS_NAMED = 6
 SIGNS = {"matches": "≈ ", "differs": "≠ ", "inconclusive": "? "}
 LEGEND = {
@@ -36,7 +37,8 @@ class Block:
 
     def sizes(self, row: str) -> str:
         ours = [cell.ours for cell in self.rows[row].values() if cell.ours]
-        n, seeds = _span([cell.n for cell in ours]), _span([cell.seeds for cell in ours])
+        n = _span([cell.n for cell in ours])
+        seeds = _span([cell.seeds for cell in ours])
         return f"n = {n}, {seeds} seed{'' if seeds == '1' else 's'}" if seeds != "0" else ""
 
 

@@ -29,7 +29,8 @@ HOST_WEIGHTS_A_SECOND = 0.7e9  # torch's Adam on the host's cores
 PASS_TOKENS = 16_000  # of a training with activation checkpointing
 TIME_MARGIN = 3
 
-SPEED_FILE, SPEED_FORMAT = "speed.json", 1
+SPEED_FILE = "speed.json"
+SPEED_FORMAT = 1
 
 
 class Speed(Settings):

@@ -54,7 +54,8 @@ class Placement(Settings):
 
     def resources(self, runs: Sequence[Run], attempt: int) -> dict[str, int | str]:
         """By the names that the executors read."""
-        needs, on_gpus = self._needs(runs), self._uses_gpus(runs)
+        needs = self._needs(runs)
+        on_gpus = self._uses_gpus(runs)
         minutes = needs.minutes * (1 if on_gpus else WITHOUT_A_GPU) * attempt
         asked: dict[str, int | str] = {
             "mem_mb": needs.mem_mb,

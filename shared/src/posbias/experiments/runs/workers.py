@@ -55,8 +55,10 @@ def run_test(run: PendingRun) -> Done:
 
 @one_by_one
 def run_fit(run: PendingRun) -> Done:
-    sweep, (*earlier, treatment) = run.settings.task, run.settings.cures
-    subject, cure = cured_subject(run, sweep, earlier), with_files(treatment.cure, run.data)
+    sweep = run.settings.task
+    *earlier, treatment = run.settings.cures
+    subject = cured_subject(run, sweep, earlier)
+    cure = with_files(treatment.cure, run.data)
     if obstacle := cure.obstacle(subject):
         raise InputError(obstacle)
     result = cure.fit(subject, open_task(with_files(sweep, run.data)), run.folder, run.seed) or {}

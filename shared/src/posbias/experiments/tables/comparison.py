@@ -137,7 +137,8 @@ class Comparison:
         """Published runs may have seeds that the scale does not ask for."""
         declared = self.plan.runs
         done = sum(run.record_among(self.records) is not None for run in declared)
-        words, further = f"{done} of {len(declared)} runs", len(self.records) - done
+        words = f"{done} of {len(declared)} runs"
+        further = len(self.records) - done
         return f"{words}, and {further} with other seeds" if further > 0 else words
 
 

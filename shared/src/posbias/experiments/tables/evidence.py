@@ -93,8 +93,10 @@ def cell(
     logarithms: bool = False,
 ) -> Cell:
     """`protocol` is given only if the paper's was run. `logarithms` gives a geometric mean."""
-    groups, by_seed = marks.groups(reading), marks.by_seed(reading)
-    n, estimate = sum(len(scores) for scores, _ in groups), marks.estimate(reading)
+    groups = marks.groups(reading)
+    by_seed = marks.by_seed(reading)
+    n = sum(len(scores) for scores, _ in groups)
+    estimate = marks.estimate(reading)
     is_one_position = np.count_nonzero(reading(np.eye(len(marks.positions)))) == 1
     is_right_or_wrong = marks.limits == PERCENT and not np.nan_to_num(marks.values % 100).any()
     if is_one_position and is_right_or_wrong:
@@ -106,7 +108,8 @@ def cell(
         for scores, limits in groups
     )
     if logarithms:
-        estimate, by_seed = estimate.mapped(np.exp), np.exp(by_seed)
+        estimate = estimate.mapped(np.exp)
+        by_seed = np.exp(by_seed)
         sampling *= estimate.value**2
     noise = None
     if protocol:

@@ -71,7 +71,8 @@ class Graph:
 
     def job_keys(self, at: Wildcards) -> str:
         """A training's job also runs again for a new test, since its model may be gone."""
-        scale, runs = self.scales[at.scale], self._runs(at)
+        scale = self.scales[at.scale]
+        runs = self._runs(at)
         users = [user for run in runs if run.work.recipe for user in scale.users(run)]
         return digest([run.key_if_known for run in runs + users])
 

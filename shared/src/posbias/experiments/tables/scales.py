@@ -59,11 +59,13 @@ class Scale:
 
         It has a name of its own, so that its tables never pass for this scale's.
         """
-        config, name = self.configs[package], self.name
+        config = self.configs[package]
+        name = self.name
         if model:
             if not hasattr(config, "on_model"):
                 raise InputError(f"the tables of {package} cannot run on another model")
-            config, name = config.on_model(model), f"{name}-{Path(model).name}"
+            config = config.on_model(model)
+            name = f"{name}-{Path(model).name}"
         if cures:
             if not hasattr(config, "cures"):
                 raise InputError(f"the tables of {package} take no further cures")

@@ -24,15 +24,18 @@ OTHERS_UNDER_CURES = (
 
 
 def upgraded(record: Fields) -> Fields:
-    procedure, settings = record["procedure"], dict(record["settings"])
+    procedure = record["procedure"]
+    settings = dict(record["settings"])
     if procedure in FITS:
         cures = _take_cures({FITS[procedure]: settings})
-        procedure, settings = "posbias.fit", {"task": cures[-1]["fitted_on"], "cures": cures}
+        procedure = "posbias.fit"
+        settings = {"task": cures[-1]["fitted_on"], "cures": cures}
     elif procedure in TESTS:
         settings = {"task": settings} if procedure == "posbias.sweep" else settings
         if not (cures := _take_cures(settings)):
             return record | {"procedure": "posbias.sweep", "settings": settings["task"]}
-        procedure, settings = "posbias.cured", settings | {"cures": cures}
+        procedure = "posbias.cured"
+        settings = settings | {"cures": cures}
     elif procedure in OTHERS_UNDER_CURES:
         settings["cures"] = cures = _take_cures(settings)
         if procedure == "lpes.timing":  # its task named MoICE, which is a rival and not a cure
@@ -42,13 +45,16 @@ def upgraded(record: Fields) -> Fields:
 
 def _take_cures(settings: Fields) -> list[Fields]:
     """Remove the fields that name cures, and give those cures in the order of applying."""
-    search, r2, cures = settings.pop("search", None), settings.pop("r2", None), []
+    search = settings.pop("search", None)
+    r2 = settings.pop("r2", None)
+    cures = []
     if r1 := settings.pop("r1", None) or (search or {}).get("r1"):
         teaching = r1["teaching"]
         is_sft = (teaching["target"], teaching["align"], teaching["anchor"]) == ("gold", False, 0)
         cures.append(_cure("sft" if is_sft else "pos2distill", r1["task"], teaching=teaching))
     if r2:
-        hops, teaching = r2["task"], r2["teaching"]
+        hops = r2["task"]
+        teaching = r2["teaching"]
         cures.append(_cure("pos2distill-r2", _model_alone(hops), hops=hops, teaching=teaching))
     if search:
         cures.append(_cure("lpes", search["task"], strategy=search["strategy"]))
