@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,10 @@ from transformers import AutoModelForCausalLM
 
 import lpes
 from lpes.cli import main
+from lpes.search.devices import open_scoring
 from posbias.cli.main import main as posbias_main
 from posbias.errors import InputError
+from posbias.experiments.runs.store import RunStore
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.rope.patch import patch_rope
 from posbias.tasks.questions import split_of
@@ -130,3 +133,24 @@ def test_an_empty_split_is_refused_before_the_search(search, missing):
 def test_bad_options_get_one_line(search, options, message):
     code, output = search(*options)
     assert (code, message in output) == (1, True)
+
+
+def test_the_search_and_its_tests_are_runs_that_other_settings_build_on(search):
+    assert search("--task", "kv")[0] == 0
+    kinds = sorted(record.procedure for record in RunStore(Path("out")).records())
+    assert kinds == ["posbias.cured", "posbias.fit", "posbias.sweep"]
+    marks = Path("out/marks.jsonl").read_text()  # they hold times, so they cannot come again
+    assert search("--task", "kv", "--generations", 1)[0] == 0
+    assert Path("out/marks.jsonl").read_text().removeprefix(marks).count("\n") > 0
+    assert Path("out/marks.jsonl").read_text().startswith(marks)
+
+
+def test_a_search_takes_a_list_of_devices(search, monkeypatch):
+    def on_one(subject, *more):
+        given.append(subject.devices)
+        return open_scoring(replace(subject, devices="cpu"), *more)
+
+    given = []
+    monkeypatch.setattr("lpes.search.run.open_scoring", on_one)
+    code, output = search("--task", "kv", "--device", "cpu,cpu")
+    assert (code, given) == (0, ["cpu,cpu"]), output

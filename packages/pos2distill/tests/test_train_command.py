@@ -14,6 +14,7 @@ from pos2distill import user_training
 from pos2distill.cli import TrainOptions, main
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep
+from posbias.experiments.runs.store import RunStore
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.tasks.task import open_task
@@ -66,6 +67,23 @@ def test_a_model_is_trained_once_and_never_lost(train):
     assert "Training" in train(*FIRST, "--seed", 1)[1]
     assert torch.equal(logits("out/earlier/1/model"), first)
     assert not torch.equal(logits("out/model"), first)
+
+
+def test_a_stopped_fit_leaves_its_work_for_other_settings_of_the_same_weights(train, monkeypatch):
+    def too_large(*_, **__):
+        raise torch.OutOfMemoryError
+
+    with monkeypatch.context() as patch:
+        patch.setattr("pos2distill.training.fine_tune", too_large)
+        assert "ran out of memory" in train(*FIRST, "--micro-batch", 4)[1]
+    assert list(Path("out").glob("work/*/teacher.jsonl"))
+
+    monkeypatch.setattr("pos2distill.r1.prepare.load_model", None)  # the teacher is not asked again
+    code, output = train(*FIRST, "--micro-batch", 2)
+    assert code == 0, output
+    kinds = sorted(record.procedure for record in RunStore(Path("out")).records())
+    assert kinds == ["posbias.cured", "posbias.fit", "posbias.sweep"]
+    assert list(Path("out").rglob("model.safetensors")) == [Path("out/model/model.safetensors")]
 
 
 @pytest.mark.parametrize(

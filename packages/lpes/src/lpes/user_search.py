@@ -7,9 +7,10 @@ from lpes.cure import LPES
 from lpes.drawings import curve_data, draw_curves, draw_fitness, fitness_data
 from lpes.search.found import Found
 from lpes.search.settings import Strategy
-from posbias.cli.resolving import before_and_after, check_folder, origin_of, subject_and_task
+from posbias.cli.cure_runs import CureRuns
+from posbias.cli.resolving import check_folder, origin_of, subject_and_task
 from posbias.console import say
-from posbias.cures.cure import SCALES, Fitted
+from posbias.cures.cure import SCALES
 from posbias.errors import InputError
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
@@ -36,17 +37,18 @@ def search_and_test(options: SearchOptions) -> str:
         raise InputError(obstacle)
     Trials(task, seed, "test", subject).check()  # a fault there must not wait for the search
 
+    runs = CureRuns("lpes", subject, task, out, seed, strategy=cure.strategy)
     with owning(out, COMMAND):
         say("Searching")
-        fitted = Fitted(out, cure.fit(subject, task, out, seed))
-        found = Found(**fitted.result)
-        scaled = cure.apply(subject, fitted) if set(found.scales) != {1.0} else subject
-        change = before_and_after("scaled", subject, scaled, task, out, seed)
+        found = Found(**runs.complete(runs.fit, journals=out).result)
+        is_unchanged = set(found.scales) == {1.0}
+        change = runs.before_and_after("scaled", is_unchanged)
         words = change.words
-        if scaled is subject:
+        if is_unchanged:
             words = "No candidate beat the base model in the search, so all scales are 1."
 
-        origin, layers = origin_of(subject, started), curve_data({"found": found})
+        origin = origin_of(subject, started)
+        layers = curve_data({"found": found})
         history = [
             {**dict(tried), "points": " ".join(f"{x + 1}:{y:g}" for x, y in tried.points)}
             for tried in found.tried

@@ -1,32 +1,35 @@
 """`pos2distill train`: measure the bias, train, and test on held-out questions."""
 
+import shutil
 import time
 from contextlib import nullcontext
 from pathlib import Path
 
+from torch import distributed
+
 from pos2distill.cli import TeachingOptions, TrainOptions
-from pos2distill.cure import Pos2Distill
 from pos2distill.r1.prepare import training_trials
 from pos2distill.settings import PAPER_RECIPE, R1, SMALL_MODELS, R1Teaching
 from pos2distill.training import learn
-from posbias.cli.resolving import before_and_after, check_folder, origin_of, subject_and_task
+from posbias.cli.cure_runs import CureRuns
+from posbias.cli.resolving import check_folder, origin_of, subject_and_task
 from posbias.console import say
-from posbias.cures.cure import Fitted
 from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.shape import Diagnosis, describe
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
-from posbias.files import digest
+from posbias.files import digest, link_or_copy, write_json
 from posbias.models.subject import Subject
 from posbias.output_folder import owning
+from posbias.reports.before_after import BeforeAfter
 from posbias.reports.command_report import PAGE, Report
 from posbias.reports.losses import loss_image, loss_rows
 from posbias.reports.other_abilities import TABLE, other_abilities
 from posbias.settings import given_fields, validate
 from posbias.tasks.task import Task
 from posbias.training import ranks
-from posbias.training.fine_tuning import training_notes
+from posbias.training.fine_tuning import NOTES, training_notes
 from posbias.training.recipe import MODEL
 from posbias.training.user_model import join_training, train_once, user_recipe
 
@@ -52,20 +55,24 @@ def train_and_test(options: TrainOptions) -> None:
         best = ranks.from_first(_best_position(subject, task, options) if first else None)
         plan = plan.changed(teaching=plan.teaching.changed(teacher_position=best))
         key = _key(plan, subject, seed)
+        runs = CureRuns("pos2distill", subject, task, out, seed, teaching=plan.teaching)
 
         def train(work: Path, fresh: Path) -> None:
             say(f"Training, with position {best} as the teacher")
-            learn(plan, work, fresh, seed=seed, device=device, key=key)
+            if distributed.is_initialized():  # the store is for one process, and gets the model
+                learn(plan, work, fresh, seed=seed, device=device, key=key)
+            else:
+                _fit(runs, key, work, fresh)
 
         train_once(out, key, train, FILES)
         if not first:
             return
 
         notes = training_notes(out / MODEL) or {}
-        trained = Pos2Distill(teaching=plan.teaching).apply(subject, Fitted(out, notes))
-        change = before_and_after("trained", subject, trained, task, out, seed)
-        abilities = other_abilities(subject, trained, out)
-        origin, settings = origin_of(subject, started), plan.model_dump(mode="json")
+        change = _before_and_after(runs, out / MODEL)
+        abilities = other_abilities(subject, subject.with_weights(out / MODEL), out)
+        origin = origin_of(subject, started)
+        settings = plan.model_dump(mode="json")
         result = {"format": FORMAT, "held_out": change.verdict()}
         result |= {"other_abilities": abilities.verdict()}
         result |= {"settings": settings | {"seed": seed}, "provenance": origin.model_dump()}
@@ -80,6 +87,40 @@ def train_and_test(options: TrainOptions) -> None:
             details={"result.json": result},
         )
         print(report.write(out))
+
+
+def _fit(runs: CureRuns, key: str, work: Path, target: Path) -> None:
+    """The fit borrows `work`, so that it goes on under settings that give the same weights."""
+    folder = runs.store.folder(runs.fit)
+    borrowed = folder / "work"
+    if (training_notes(folder / MODEL) or {}).get("key", key) != key:
+        runs.store.remove_model(runs.fit)
+    if work.exists():
+        shutil.rmtree(borrowed, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        work.rename(borrowed)
+    work.parent.mkdir(exist_ok=True)
+    try:
+        runs.store.complete([], with_models=[runs.fit])
+    finally:
+        if borrowed.exists():
+            borrowed.rename(work)
+    write_json(folder / MODEL / NOTES, {**(training_notes(folder / MODEL) or {}), "key": key})
+    (folder / MODEL).rename(target)
+
+
+def _before_and_after(runs: CureRuns, model: Path) -> BeforeAfter:
+    """The tests look for the model in the fit's folder, which holds it only meanwhile."""
+    folder = runs.store.folder(runs.fit)
+    partial = folder / f".{MODEL}.partial"
+    runs.store.remove_model(runs.fit)
+    shutil.rmtree(partial, ignore_errors=True)
+    shutil.copytree(model, partial, copy_function=link_or_copy)
+    partial.rename(folder / MODEL)
+    try:
+        return runs.before_and_after("trained")
+    finally:
+        runs.store.remove_model(runs.fit)
 
 
 def user_teaching(options: TeachingOptions, subject: Subject, task: Task) -> R1Teaching:

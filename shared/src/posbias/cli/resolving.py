@@ -16,9 +16,7 @@ from posbias.cli.option_groups import (
     TaskOptions,
 )
 from posbias.cli.options import column_pairs
-from posbias.console import say
 from posbias.errors import InputError
-from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.judging import judge_of
 from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import Provenance, provenance
@@ -29,7 +27,6 @@ from posbias.models.identity import base_of, check_weights
 from posbias.models.interface import Source, SubjectSettings
 from posbias.models.subject import Subject
 from posbias.output_folder import Inputs, check_inputs_stay, check_output
-from posbias.reports.before_after import BeforeAfter
 from posbias.settings import given_fields, validate
 from posbias.tasks.settings import TaskSettings
 from posbias.tasks.task import Task, open_task
@@ -134,18 +131,6 @@ def _system_prompt(text: str | None) -> str | None:
     if text and (os.path.isfile(text) or re.fullmatch(r"\S+\.(txt|md)", text)):  # noqa: PTH113
         return read_text(Path(text)).strip()
     return text or None
-
-
-def before_and_after(
-    name: str, base: Subject, cured: Subject, task: Task, out: Path, seed: int
-) -> BeforeAfter:
-    """On the same held-out questions. `name` describes the cured model, as "trained" does."""
-    say("Testing the base model")
-    before = after = evaluate_into(out / "before", base, task, seed=seed)
-    if cured is not base:
-        say(f"Testing the {name} model")
-        after = evaluate_into(out / "after", cured, task, seed=seed)
-    return BeforeAfter(name, before, after)
 
 
 def origin_of(subject: Subject, started: float) -> Provenance:
