@@ -1,14 +1,14 @@
 """How long each cure of a comparison will take, from the device's speed and then from the runs."""
 
-import time
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
+from math import ceil
 
 from pos2distill.cure import ASKED, Pos2Distill
 from posbias.evaluation import costs
 from posbias.evaluation.trials import Trials
 from posbias.evaluation.work import Work
-from posbias.experiments.runs.costs import GENERATED_AS_READ, Speed
+from posbias.experiments.runs.costs import Speed
 from posbias.experiments.runs.store import RunStore
 from posbias.models.encoding import shared_length
 from posbias.models.subject import Subject
@@ -18,8 +18,7 @@ from posbias.tasks.questions import Split
 from posbias.tasks.task import Task
 from position_bias.methods import BASE, Config, Method, declare
 
-SHARE_OF_PEAK = 0.7  # that a model reaches, of the rate of one large matrix product
-GENERATED_AS_READ_ON_A_CPU = 5
+LONGEST_TIMED = 4000  # tokens of a prompt
 SECONDS_TO_LOAD = 1.0  # for each run, and each 100M parameters
 SAMPLED_QUESTIONS = 5
 TEACHER = "finding the teacher's position"  # stands among the runs
@@ -30,8 +29,11 @@ class Forecast:
         self, config: Config, subject: Subject, task: Task, names: Iterable[str], find_teacher: bool
     ) -> None:
         """`names` are the methods that will be tried."""
-        self._subject, self._pace = subject, 1.0 if subject.has_weights else None
-        self._speed, self._parameters, self._longer = Speed(), 1.0, 1.0
+        self._subject = subject
+        self._pace = 1.0 if subject.has_weights else None  # time taken, over time expected
+        self._speed = Speed()
+        self._parameters = 1.0
+        self._longer = 1.0
         if subject.has_weights:
             from posbias.models.loading import count_weights  # a server needs no torch
 
@@ -65,10 +67,8 @@ class Forecast:
     def note_time(self, name: str, seconds: float) -> None:
         """The method is done, and its time corrects those of the others."""
         if left := self._left(name):
-            self._expected, self._taken = (
-                self._expected + self._seconds(left),
-                self._taken + seconds,
-            )
+            self._expected += self._seconds(left)
+            self._taken += seconds
             self._pace = self._taken / self._expected
         self._done |= self._works[name].keys()
 
@@ -121,32 +121,25 @@ def _count(task: Task, split: Split, most: int, seed: int) -> int:
 
 def _speed_on(subject: Subject, task: Task, seed: int) -> tuple[Speed, float]:
     """For tokens as `Work` estimates them; and how many times longer the real prompts are."""
-    from posbias.models.loading import count_weights
-
     trials = Trials(task.changed(limit=SAMPLED_QUESTIONS), seed, "test", subject)
     prompts = [trials.encoder.encode(trial.prompt, 0) for trial in trials]
     tokens = sum(map(len, prompts))
     new = 1 - sum(shared_length(*pair) for pair in pairwise(prompts)) / tokens  # the rest is cached
-    length, config = tokens / len(prompts), subject.config.get_text_config()
+    length = tokens // len(prompts)
     longer = length / costs.prompt_tokens(task.settings)
-
-    # A token takes 2 operations for each parameter, and 4 · width · length / 2 in each attention.
-    attention = config.num_hidden_layers * config.hidden_size * length
-    rate = SHARE_OF_PEAK * _peak_rate(subject)
-    rate /= 2 * (1 + attention / count_weights(subject.config))
-    slower = GENERATED_AS_READ_ON_A_CPU if subject.device.type == "cpu" else GENERATED_AS_READ
-    speed = Speed(read=rate / longer / new, generated=rate / slower, trained=rate / longer / 3)
-    return speed, longer
+    speed = _measured(subject, min(length, LONGEST_TIMED))
+    return speed.changed(read=speed.read / longer / new, trained=speed.trained / longer), longer
 
 
-def _peak_rate(subject: Subject) -> float:
-    import torch
+def _measured(subject: Subject, tokens: int) -> Speed:
+    """Two layers of the model's width, on prompts as long as the task's, for attention's share.
 
-    device, dtype = subject.device, subject.source.dtype
-    size, best = 4096 if device.type == "cuda" else 768, float("inf")
-    matrix = torch.ones(size, size, device=device, dtype=getattr(torch, dtype))
-    for _ in range(4):
-        started = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        best = min(best, time.perf_counter() - started)
-    return 2 * size**3 / best
+    vLLM would take longer to start than a forecast may.
+    """
+    from posbias.experiments.runs.speed_trial import Size, measure_speed, size_for
+
+    largest = size_for(subject.device)
+    width = min(subject.config.get_text_config().hidden_size, largest.width)
+    prompts = min(largest.prompts, ceil(largest.prompts * largest.tokens / tokens))
+    size = Size(width, 2, prompts, tokens)
+    return measure_speed(subject.device, subject.source.dtype, "transformers", size)

@@ -23,19 +23,20 @@ def selftest(
     from posbias.cli.selftest.check import attempted
     from posbias.cli.selftest.jobs import check_jobs, kinds_of_job
     from posbias.cli.selftest.paths import check_paths
-    from posbias.cli.selftest.speed import measure_speed
     from posbias.experiments.runs.costs import speed_line, write_speed
-    from posbias.models.loading import choose_device, device_name
+    from posbias.experiments.runs.speed_trial import measure_speed, size_for
+    from posbias.models.loading import choose_device, choose_dtype, device_name
 
     check_results(results)
-    chosen, checks = choose_device(device), []
+    chosen = choose_device(device)
+    checks = []
     logging.disable_progress_bar()
     print(f"Testing on {device_name(chosen)}. This takes a few minutes.", flush=True)
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
 
         def measure() -> tuple[bool, str]:
-            speed = measure_speed(chosen, backend, folder / "speed")
+            speed = measure_speed(chosen, choose_dtype("auto", chosen), backend, size_for(chosen))
             return True, f"{speed_line(speed)} Saved in {write_speed(results, speed)}."
 
         jobs = check_jobs(kinds_of_job(), str(chosen), folder)
