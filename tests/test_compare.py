@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 import shutil
 from math import log
 from pathlib import Path
@@ -98,8 +97,8 @@ def test_every_cure_is_tried_and_loads_as_it_was_measured(compare, monkeypatch):
 def test_a_cure_that_cannot_be_made_stops_no_other(compare):
     Path("q.jsonl").write_text(Path("q.jsonl").read_text().replace('["b",', '["never"], "no": ['))
     code, output = compare("--methods", "pos2distill,pi", "--teacher-position", "1")
-    assert code == 0 and "Pos2Distill could not be made" in output, output
-    assert "No cure is recommended" in output and not Path("out/cure").exists()
+    assert code == 1 and "Pos2Distill could not be made" in output, output
+    assert "Incomplete: " in output and not Path("out/cure").exists()
     assert "PI," in Path("out/cures.csv").read_text()
 
 
@@ -109,7 +108,7 @@ def test_running_out_of_gpu_memory_stops_no_other_cure(compare, monkeypatch):
 
     monkeypatch.setattr("pos2distill.training.fine_tune", too_large)
     code, output = compare("--methods", "sft,ms-poe", "--teacher-position", "1")
-    assert code == 0 and "SFT could not be made: the GPU ran out of memory" in output, output
+    assert code == 1 and "SFT could not be made: the GPU ran out of memory" in output, output
     assert "Ms-PoE," in Path("out/cures.csv").read_text()
 
 
@@ -154,22 +153,27 @@ def test_the_simplest_cure_that_helps_without_harm_is_recommended():
     assert recommend(lopsided, 10)[0] is None
 
 
-def test_the_gain_that_is_quoted_is_not_flattered_by_the_choice():
-    """Eight cures that change nothing but the luck of each answer, on 100 questions."""
-    random, quoted, best, recommended = np.random.default_rng(0), [], [], 0
+def lucky(name, chances, luck):
+    """A question is right if its luck, which the cures of one trial share, is below its chance."""
+    marks = "".join(str(int(right)) for right in luck < chances)
+    return Finding(name, Scores(items=3, correct={0: marks}), 0, 0, [])
 
-    def lucky(name):
-        marks = {p: "".join(map(str, random.integers(2, size=100))) for p in (1, 2, 3)}
-        return Finding(name, Scores(items=3, correct=marks), 0, 0, [])
 
+def test_cures_that_change_only_the_luck_are_seldom_recommended():
+    random, recommended = np.random.default_rng(0), 0
     for _ in range(150):
-        found = {name: lucky(name) for name in ("base", *"abcdefgh")}
-        chosen, words = recommend(found, 10)
-        recommended += chosen is not None
-        quoted += map(float, re.findall(r"by ([+-][\d.]+) points", words))
-        best.append(max(cure.mean.value for cure in found.values()) - found["base"].mean.value)
+        found = {name: lucky(name, 0.5, random.random(100)) for name in ("base", *"abcdefgh")}
+        recommended += recommend(found, 10)[0] is not None
     assert recommended <= 0.05 * 150
-    assert abs(np.mean(quoted)) < 1.5 < 3 < np.mean(best)
+
+
+def test_too_few_questions_leave_it_undecided_and_enough_say_to_keep_the_model():
+    def advice(questions):
+        luck = np.linspace(0, 1, questions)
+        return recommend({name: lucky(name, 0.5, luck) for name in ("base", "pi")}, 10)[1]
+
+    assert advice(6).startswith("Undecided") and "keep what you have" not in advice(6)
+    assert "keep what you have" in advice(300)
 
 
 def test_cures_that_cannot_apply_are_named_before_the_cost(compare):
@@ -266,21 +270,6 @@ def test_under_any_seed_other_weights_get_the_base_models_questions(command):
         for file in Path("out").rglob("samples.jsonl")
     )
     assert base == cured
-
-
-def test_harm_on_all_questions_stops_a_recommendation():
-    def by_halves(name, *right):
-        halves = [["1" * n + "0" * (50 - n) for n in pair] for pair in right]
-        marks = {
-            p: "".join(map("".join, zip(*two, strict=True))) for p, two in enumerate(halves, 1)
-        }
-        return Finding(name, Scores(items=2, correct=marks), 0, 0, [])
-
-    base = by_halves("base", (25, 25), (20, 20))
-    chosen, words = recommend({"base": base, "pi": by_halves("PI", (50, 50), (20, 12))}, 10)
-    assert chosen is None and "on all questions it lowers the worst position" in words
-    _, words = recommend({"base": base, "pi": by_halves("PI", (50, 50), (19, 25))}, 10)
-    assert "none helps on the half" in words
 
 
 def test_a_cure_that_crashes_stops_no_other_and_runs_again_once_edited(tmp_path, monkeypatch):

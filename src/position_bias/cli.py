@@ -13,6 +13,7 @@ from posbias.cli.option_groups import NamedValues, ServerOptions
 from posbias.cli.options import CURE_OPTION_HELP, Parsed, method_list, new_app, with_options
 from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
+from posbias.errors import InputError
 from where_is_answer import cli as where_is_answer
 
 app = new_app("Measure position bias in a model, cure it, and reproduce four papers on it.")
@@ -55,6 +56,11 @@ def compare(options: CompareOptions) -> None:
         if report.recommended:
             print(f"Load it with {loaders_of(report.recommended)}({str(out / 'cure')!r})")
         print(f"Report: {out / 'report.html'}")
+        if report.unfinished:
+            raise InputError(
+                f"the comparison is incomplete, without {', '.join(report.unfinished)}. "
+                "Run it again once the cause is mended, or name the others in --methods"
+            )
 
 
 add_user_commands(app)

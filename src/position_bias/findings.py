@@ -12,14 +12,14 @@ from posbias.cures.cure import Fitted
 from posbias.evaluation.intervals import Estimate, over_questions
 from posbias.evaluation.marks import Marks, contrast
 from posbias.evaluation.scores import Scores
+from posbias.evaluation.shape import NEGLIGIBLE
 from posbias.experiments.runs.run import Record
 from posbias.experiments.tables.evidence import same_inputs
 from posbias.reports.cell_text import interval
 from position_bias.methods import BASE, Method
 
-KEEP = "No cure is recommended, so keep what you have"
-MORE = "More questions (--limit) can show a smaller gain"
-CHOOSING, CONFIRMING = slice(0, None, 2), slice(1, None, 2)  # halves of the held-out questions
+NONE = "No cure is recommended"
+MORE = "More questions can decide it, in your data and with --limit"
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,10 @@ class Finding:
     log_perplexities: Sequence[float]
     measure: str = "correct"
     advice: str = ""
-    questions: slice | None = None  # None: all
 
     @property
     def marks(self) -> Marks:
-        marks = Marks.of(self.scores, self.measure)
-        return replace(marks, values=marks.values[..., self.questions or slice(None)], ids=None)
+        return replace(Marks.of(self.scores, self.measure), ids=None)
 
     @property
     def mean(self) -> Estimate:
@@ -109,42 +107,46 @@ def verdicts(found: Mapping[str, Finding], most_rise: float) -> dict[str, str]:
 
 
 def recommend(found: Mapping[str, Finding], most_rise: float) -> tuple[str | None, str]:
-    """Choose on one half of the questions, and measure the choice on the other; and say so.
+    """One of the methods that help, or none; and the reason, in words.
 
-    The best of several gains is too large on the questions that made it the best.
+    The best of several gains is flattered by chance, so each interval is widened for their number.
     """
-    count = found[BASE].scores.questions
-    if count < 2 or not (name := _choose(found, most_rise)):
-        if "helps" in verdicts(found, most_rise).values():
-            return None, f"{KEEP}: none helps on the half of the questions that chooses. {MORE}."
-        return None, f"{KEEP}: on {count} questions, none helps."
-    base, chosen = (replace(found[n], questions=CONFIRMING) for n in (BASE, name))
-    gain, half = chosen.gain(base), chosen.marks.questions
+    base = found[BASE]
+    count = base.scores.questions
+    cures = {name: finding for name, finding in found.items() if name != BASE}
+    gains = {name: cure.gain(base).among(len(cures)) for name, cure in cures.items()}
+    harmless = [name for name, cure in cures.items() if not cure.harm(base, most_rise)]
+    helping = {name: cures[name] for name in harmless if gains[name].above_zero}
+    if not helping:
+        said = verdicts(found, most_rise)
+        noisy = [name for name in cures if said[name] == "within noise"]
+        if undecided := [cures[n].name for n in noisy if _may_matter(gains[n])]:
+            return None, (
+                f"Undecided: {count} questions neither show a gain nor rule out one of "
+                f"{NEGLIGIBLE:g} points for {', '.join(undecided)}. {NONE}. {MORE}."
+            )
+        return None, f"{NONE}, so keep what you have: on {count} questions, none helps."
+
+    name = _simplest(helping, base)
+    chosen = cures[name]
     evidence = (
-        f"chosen on {count - half} questions. On the other {half}, mean accuracy goes from "
-        f"{base.mean.value:.1f} to {chosen.mean.value:.1f}, by {gain.value:+.1f} points "
-        f"{interval(gain, 1)}"
+        f"On {count} questions, mean accuracy goes from {base.mean.value:.1f} to "
+        f"{chosen.mean.value:.1f}, by {gains[name].value:+.1f} points {interval(gains[name], 1)}"
     )
-    if not gain.above_zero:
-        return None, f"{KEEP}. {chosen.name} was {evidence}, which shows no gain. {MORE}."
-    if harm := found[name].harm(found[BASE], most_rise):
-        return None, f"{KEEP}. {chosen.name} was {evidence}, but on all questions it {harm}."
     if len(base.scores.positions) > 1:
         evidence += f", and the worst position from {base.worst:.1f} to {chosen.worst:.1f}"
     change = (chosen.scores.prompt_characters or 1) / (base.scores.prompt_characters or 1) - 1
     shorter = f" Prompts change by {change:+.0%} in length." if abs(change) >= 0.005 else ""
-    return (
-        name,
-        f"{chosen.name} is recommended. It was {evidence}.{shorter} {chosen.advice}".strip(),
-    )
+    return name, f"{chosen.name} is recommended. {evidence}.{shorter} {chosen.advice}".strip()
 
 
-def _choose(found: Mapping[str, Finding], most_rise: float) -> str | None:
-    """The simplest harmless method with half the best gain, unless it is shown to trail that."""
-    half = {name: replace(finding, questions=CHOOSING) for name, finding in found.items()}
-    base = half.pop(BASE)
-    gains = {n: m.gain(base).value for n, m in half.items() if not m.harm(base, most_rise)}
-    if not gains or gains[best := max(gains, key=gains.__getitem__)] <= 0:
-        return None
+def _may_matter(gain: Estimate) -> bool:
+    return gain.high is None or gain.high >= NEGLIGIBLE
+
+
+def _simplest(helping: Mapping[str, Finding], base: Finding) -> str:
+    """The first with half of the best gain, unless it is shown to trail that."""
+    gains = {name: cure.gain(base).value for name, cure in helping.items()}
+    best = max(gains, key=gains.__getitem__)
     near = (name for name, gain in gains.items() if gain >= gains[best] / 2)
-    return next(name for name in near if not half[best].gain(half[name]).above_zero)
+    return next(name for name in near if not helping[best].gain(helping[name]).above_zero)

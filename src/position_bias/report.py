@@ -1,10 +1,10 @@
 """What `position-bias compare` writes and prints."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from matplotlib.figure import Figure
 
@@ -32,6 +32,7 @@ class ComparisonReport(Report):
 
     recommended: str | None
     conclusion: str
+    unfinished: Sequence[str]  # the methods that failed, or are still to be tried
     cure_folder: Path  # it exists if a cure is recommended
 
     def write(self, folder: Path) -> str:
@@ -59,15 +60,22 @@ def comparison_report(
     failures: Mapping[str, str],
     on_the_data: list[str],
     on_missing_cures: list[str],
+    unfinished: Sequence[str],
     most_rise: float,
     origin: Provenance,
 ) -> ComparisonReport:
-    base, (chosen, advice) = found[BASE], recommend(found, most_rise)
+    base = found[BASE]
+    chosen, advice = recommend(found, most_rise)
+    if unfinished:
+        lacking = f"Incomplete: there is no result for {', '.join(map(chain_label, unfinished))}."
+        so_far = f"Among the others, {advice}" if chosen else "No other cure is shown to help."
+        advice = f"{lacking} {so_far}"
     for name in filter(None, (BASE, chosen)):
         advice += doubts(found[name].scores, "the base model's" if name == BASE else "this cure's")
     if chosen and not on_the_data and set(RANKING) & set(chosen.split("+")):
         advice += " The best items are those that BM25 ranks highest for the question."
-        advice += " On key-value lists, that looks the key up." * (config.task.task_name == "kv")
+        if config.task.task_name == "kv":
+            advice += " On key-value lists, that looks the key up."
     said = verdicts(found, most_rise) | ({chosen: "recommended"} if chosen else {})
     rows = [_row(cure, base, said.get(method, "")) for method, cure in found.items()]
     shape = describe(base.scores)
@@ -93,6 +101,7 @@ def comparison_report(
         for position, (value, low, high) in cure.marks.curve().items()
     ]
     result = {"format": FORMAT, "recommended": chosen, "cures": rows, "failed": failures}
+    result |= {"unfinished": list(unfinished)}
     result |= {"settings": config.model_dump(mode="json"), "provenance": origin.model_dump()}
     return ComparisonReport(
         text="\n".join([to_columns(grid), "", *notes, advice]),
@@ -104,27 +113,48 @@ def comparison_report(
         tables={"summary.csv": by_position, "cures.csv": rows},
         details={"result.json": result},
         recommended=chosen,
+        unfinished=unfinished,
         conclusion=advice,
         cure_folder=out / CURE,
     )
 
 
-def _row(cure: Finding, base: Finding, verdict: str) -> dict[str, Any]:
-    (gain, low, high), change = cure.gain(base), cure.perplexity_change(base)
+class _Row(TypedDict):
+    """Of cures.csv."""
+
+    method: str
+    mean: float
+    worst: float
+    gain: float
+    gain_low: float | None
+    gain_high: float | None
+    seconds_to_make: float
+    seconds_an_answer: float
+    perplexity_change: float | None
+    verdict: str
+
+
+def _row(cure: Finding, base: Finding, verdict: str) -> _Row:
+    gain, low, high = cure.gain(base)
+    change = cure.perplexity_change(base)
     return {
         "method": cure.name,
         "mean": cure.mean.value,
         "worst": cure.worst,
-        **{"gain": gain, "gain_low": low, "gain_high": high},
+        "gain": gain,
+        "gain_low": low,
+        "gain_high": high,
         "seconds_to_make": cure.seconds_to_make,
         "seconds_an_answer": cure.seconds_an_answer,
-        "perplexity_change": change and change.value,
+        "perplexity_change": change.value if change else None,
         "verdict": verdict,
     }
 
 
-def _line(cure: Finding, row: dict[str, Any]) -> list[str]:
-    gain, change, made = f"{row['gain']:+.1f}", row["perplexity_change"], cure.seconds_to_make
+def _line(cure: Finding, row: _Row) -> list[str]:
+    gain = f"{row['gain']:+.1f}"
+    change = row["perplexity_change"]
+    made = cure.seconds_to_make
     if row["gain_low"] is not None:
         gain += f" [{row['gain_low']:.1f}, {row['gain_high']:.1f}]"
     return [

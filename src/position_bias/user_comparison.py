@@ -17,9 +17,11 @@ from posbias.errors import InputError
 from posbias.evaluation.samples import SAMPLES
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
-from posbias.experiments.runs.run import Compute
+from posbias.experiments.runs.record_files import RECORD, read_record
+from posbias.experiments.runs.run import Compute, Run
 from posbias.experiments.runs.store import RunStore
 from posbias.files import set_aside
+from posbias.journal import Journal
 from posbias.models.function_backend import Respond
 from posbias.models.identity import check_weights
 from posbias.models.subject import Subject
@@ -71,11 +73,14 @@ def compare_cures(
     with owning(out, COMMAND):
         if earlier := set_aside(out, [CURE, *FILES]):
             say(f"The last report was moved to {earlier}")
-        report, notes, skipped = None, _on_the_retriever(task), []
+        report = None
+        notes = _on_the_retriever(task)
+        skipped: dict[str, float] = {}  # the minutes of each
         for number, name in enumerate(forecast.order, 1):
-            spent, needed = (time.monotonic() - started) / 60, forecast.minutes(name)
+            spent = (time.monotonic() - started) / 60
+            needed = forecast.minutes(name)
             if name != BASE and needed and spent + needed > (options.budget or inf):
-                skipped.append(f"{methods[name].label} (about {needed:.0f} min)")
+                skipped[name] = needed
             else:
                 left = forecast.minutes(*forecast.order[number - 1 :])
                 said = f"; about {ceil(left)} min for the rest" if left and name != BASE else ""
@@ -96,10 +101,12 @@ def compare_cures(
             # After each one, so that a user can stop early.
             runs = [run for method in methods.values() for run in method.runs]
             if len(found := findings(methods, store.lookup(runs), "guarded")) > 1:
-                most_rise, origin = options.max_perplexity_rise, origin_of(subject, started)
+                most_rise = options.max_perplexity_rise
+                origin = origin_of(subject, started)
+                unfinished = [n for n in methods if n not in found and n not in skipped]
                 remarks = [*failure_lines(failures), *_over_budget(skipped)]
                 report = comparison_report(
-                    out, config, found, failures, notes, remarks, most_rise, origin
+                    out, config, found, failures, notes, remarks, unfinished, most_rise, origin
                 )
                 shutil.rmtree(out / CURE, ignore_errors=True)
                 if chosen := report.recommended:
@@ -137,11 +144,37 @@ def _complete(name: str, config: Config, store: RunStore) -> None:
     method, twin = declare(config)[name], declare(_as_first_released(config))[name]
     for run, released in zip(method.runs, twin.runs, strict=True):
         store.released.adopt_twin(run, released)
+    for fit in method.test.needs:
+        _fit_again_if_refused(fit, method, store)
+    if _was_refused(store.folder(method.test)):
+        (store.folder(method.test) / RECORD).unlink(missing_ok=True)
     store.complete([method.test, method.side_effects])
 
 
-def _over_budget(skipped: list[str]) -> list[str]:
-    return [f"These did not fit into --budget: {', '.join(skipped)}."] if skipped else []
+def _was_refused(folder: Path) -> bool:
+    """Whether a server refused a prompt of this run. It may have been mended since."""
+    journals = (Journal(path, ("flags",)) for path in folder.rglob(SAMPLES))
+    return any("refused" in sample["flags"] for j in journals for sample in j.entries.values())
+
+
+def _fit_again_if_refused(fit: Run, method: Method, store: RunStore) -> None:
+    """If the cure then comes out otherwise, what was measured under it no longer holds."""
+    folder = store.folder(fit)
+    earlier = folder / f"refused-{RECORD}"  # it outlasts a kill
+    if not earlier.exists():
+        if not (store.record(fit) and _was_refused(folder)):
+            return
+        (folder / RECORD).rename(earlier)
+    store.complete([fit])
+    if read_record(earlier).result != read_record(folder / RECORD).result:
+        for run in method.runs[method.runs.index(fit) + 1 :]:
+            shutil.rmtree(store.folder(run), ignore_errors=True)
+    earlier.unlink()
+
+
+def _over_budget(skipped: Mapping[str, float]) -> list[str]:
+    named = [f"{chain_label(name)} (about {minutes:.0f} min)" for name, minutes in skipped.items()]
+    return [f"These did not fit into --budget: {', '.join(named)}."] if named else []
 
 
 def _config(
