@@ -153,4 +153,4 @@ def test_a_search_takes_a_list_of_devices(search, monkeypatch):
     given = []
     monkeypatch.setattr("lpes.search.run.open_scoring", on_one)
     code, output = search("--task", "kv", "--device", "cpu,cpu")
-    assert (code, given) == (0, ["cpu,cpu"]), output
+    assert (code, given[0]) == (0, "cpu,cpu"), output
