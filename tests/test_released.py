@@ -22,6 +22,7 @@ import lpes
 import position_bias
 from emergence_theory.network import training
 from posbias.errors import InputError
+from posbias.experiments.runs.costs import Speed
 from posbias.experiments.runs.migrations.format_1 import upgraded
 from posbias.experiments.runs.migrations.format_2 import without_removed_fields
 from posbias.experiments.tables.scales import load_scale
@@ -53,9 +54,11 @@ def release(unpacked):
 
 
 @pytest.fixture
-def call(unpacked, command):
+def call(unpacked, command, monkeypatch):
     """Run a command line in a copy of the released folders. Gives the work that it did."""
     shutil.copytree(unpacked, Path(), dirs_exist_ok=True)
+    # A forecast times a random model, which repeats no work.
+    monkeypatch.setattr("position_bias.forecast._measured", lambda *_: Speed())
 
     def run(line):
         script, *arguments = line.split()

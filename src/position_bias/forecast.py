@@ -1,8 +1,10 @@
 """How long each cure of a comparison will take, from the device's speed and then from the runs."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import pairwise
 from math import ceil
+from typing import NamedTuple
 
 from pos2distill.cure import ASKED, Pos2Distill
 from posbias.evaluation import costs
@@ -24,6 +26,14 @@ SAMPLED_QUESTIONS = 5
 TEACHER = "finding the teacher's position"  # stands among the runs
 
 
+class _Prompts(NamedTuple):
+    """What a sample of the real prompts shows."""
+
+    tokens: int = 0  # of one
+    longer: float = 1.0  # so many times what `Work` estimates
+    new: float = 1.0  # the share of tokens that is not cached
+
+
 class Forecast:
     def __init__(
         self, config: Config, subject: Subject, task: Task, names: Iterable[str], find_teacher: bool
@@ -31,14 +41,13 @@ class Forecast:
         """`names` are the methods that will be tried."""
         self._subject = subject
         self._pace = 1.0 if subject.has_weights else None  # time taken, over time expected
-        self._speed = Speed()
         self._parameters = 1.0
-        self._longer = 1.0
+        self._prompts = _Prompts()
         if subject.has_weights:
             from posbias.models.loading import count_weights  # a server needs no torch
 
             self._parameters = count_weights(subject.config)
-            self._speed, self._longer = _speed_on(subject, task, config.seed)
+            self._prompts = _prompts_of(subject, task, config.seed)
         self._expected, self._taken = 0.0, 0.0  # seconds, of the methods that have been timed
 
         self._methods = declare(_within_the_data(config, task))
@@ -51,7 +60,11 @@ class Forecast:
                 sweep = config.task.changed(limit=asked, as_retrieved=False)
                 self._works[name][TEACHER] = costs.sweep_work(sweep)
         self._done: set[str] = set()
-        self.order = sorted(self._works, key=lambda n: n != BASE and self._seconds(self._left(n)))
+
+    @cached_property
+    def order(self) -> list[str]:
+        """The base model, and then the methods by the time that they still need."""
+        return sorted(self._works, key=lambda n: n != BASE and self._seconds(self._left(n)))
 
     def minutes(self, *names: str) -> float | None:
         """For what is left of these methods. Unknown for a server, until one has been timed."""
@@ -83,12 +96,21 @@ class Forecast:
             earlier = self._left(*self.order[:number])
             own = {run: work for run, work in self._left(name).items() if run not in earlier}
             tokens = (sum(getattr(w, kind) for w in own.values()) for kind in ("read", "trained"))
-            amounts = (amount(self._longer * count) for count in tokens)
+            amounts = (amount(self._prompts.longer * count) for count in tokens)
             grid.append([self._methods[name].label, *amounts, f"{self._seconds(own) / 60:.1f}"])
         return (
             f"{to_columns(grid)}\nAbout {self.minutes(*self.order):.0f} minutes on "
             f"{device_name(self._subject.device)}. --methods or --budget picks fewer cures."
         )
+
+    @cached_property
+    def _speed(self) -> Speed:
+        """For tokens as `Work` estimates them. It is measured only if some work is left."""
+        if not self._subject.has_weights:
+            return Speed()
+        tokens, longer, new = self._prompts
+        speed = _measured(self._subject, min(tokens, LONGEST_TIMED))
+        return speed.changed(read=speed.read / longer / new, trained=speed.trained / longer)
 
     def _left(self, *names: str) -> dict[str, Work]:
         works = {run: work for name in names for run, work in self._works[name].items()}
@@ -119,16 +141,13 @@ def _count(task: Task, split: Split, most: int, seed: int) -> int:
     return max(1, sum(1 for _ in task.changed(limit=most).questions_in(split, seed)))
 
 
-def _speed_on(subject: Subject, task: Task, seed: int) -> tuple[Speed, float]:
-    """For tokens as `Work` estimates them; and how many times longer the real prompts are."""
+def _prompts_of(subject: Subject, task: Task, seed: int) -> _Prompts:
     trials = Trials(task.changed(limit=SAMPLED_QUESTIONS), seed, "test", subject)
     prompts = [trials.encoder.encode(trial.prompt, 0) for trial in trials]
     tokens = sum(map(len, prompts))
-    new = 1 - sum(shared_length(*pair) for pair in pairwise(prompts)) / tokens  # the rest is cached
+    new = 1 - sum(shared_length(*pair) for pair in pairwise(prompts)) / tokens
     length = tokens // len(prompts)
-    longer = length / costs.prompt_tokens(task.settings)
-    speed = _measured(subject, min(length, LONGEST_TIMED))
-    return speed.changed(read=speed.read / longer / new, trained=speed.trained / longer), longer
+    return _Prompts(length, length / costs.prompt_tokens(task.settings), new)
 
 
 def _measured(subject: Subject, tokens: int) -> Speed:

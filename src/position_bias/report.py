@@ -100,7 +100,12 @@ def comparison_report(
         for cure in found.values()
         for position, (value, low, high) in cure.marks.curve().items()
     ]
-    result = {"format": FORMAT, "recommended": chosen, "cures": rows, "failed": failures}
+    result: dict[str, object] = {
+        "format": FORMAT,
+        "recommended": chosen,
+        "cures": rows,
+        "failed": failures,
+    }
     result |= {"unfinished": list(unfinished)}
     result |= {"settings": config.model_dump(mode="json"), "provenance": origin.model_dump()}
     return ComparisonReport(
