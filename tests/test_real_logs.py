@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 
 import position_bias
+from posbias.evaluation.sweep import Sweep
+from posbias.experiments.runs.sweeps import SWEEP
 from posbias.tasks.logged_questions import logged_questions
 from posbias.tasks.questions import Document, Question, split_of
 from posbias.tasks.reading.question_file import NothingToScore, QuestionFile
@@ -185,3 +187,16 @@ def test_the_digest_of_a_task_follows_the_file_that_it_reads(tmp_path):
         (tmp_path / "answer").write_text(answer)
         digests.append(questions_digest(TaskSettings(task_class=TASKS.name_of(Reading))))
     assert digests[0] == digests[1] != digests[2]
+
+
+def test_a_run_is_made_again_when_its_tasks_own_file_is_corrected(tmp_path):
+    class Reading(Task):
+        def questions(self, seed):
+            return [asking("Who?", (tmp_path / "answer").read_text())]
+
+    sweep = Sweep(model="tiny:llama", task_class=TASKS.name_of(Reading))
+    inputs = []
+    for answer in ("Ann", "Ann", "Bo"):
+        (tmp_path / "answer").write_text(answer)
+        inputs.append(SWEEP.inputs(sweep, None))
+    assert inputs[0] == inputs[1] != inputs[2]

@@ -15,9 +15,9 @@ from posbias.files import digest
 from posbias.models.identity import model_fingerprint
 from posbias.settings import Settings
 from posbias.tasks.scorers import SCORERS
-from posbias.tasks.settings import choose_positions
+from posbias.tasks.settings import TaskSettings, choose_positions
 from posbias.tasks.sources import data_sets, fingerprint
-from posbias.tasks.task import TASKS
+from posbias.tasks.task import TASKS, questions_digest
 
 
 class UnderCures(Settings):
@@ -53,6 +53,11 @@ def procedure(
     def inputs(given: S, data: Path | None) -> dict[str, str]:
         named = work(given)
         files = {name: fingerprint(name, data) for name in named.data_sets}
+        sweep = getattr(given, "task", given)
+        if isinstance(sweep, Sweep) and ":" in sweep.task_name and not sweep.data:
+            # A user's task may read a file of its own. Only the same settings ask the same.
+            name = f"questions {digest(TaskSettings.part_of(sweep).model_dump())}"
+            files[name] = questions_digest(sweep)
         if getattr(getattr(given, "task", given), "answered_by", None):
             return files
         return {"model": model_fingerprint(str(named.model), named.revision), **files}
