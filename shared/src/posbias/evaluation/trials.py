@@ -45,6 +45,8 @@ class Trials:
         short = self.in_quotes and sweep.task_name == "kv" and sweep.kv_form == "short"
         # As in the benchmark, a passage's answer ends with its line, and a value may come later.
         stop = ('"', "\n") if self.in_quotes else ("\n",) if task.kind == "qa" else ()
+        if task.stop is not None:
+            stop = task.stop
         self.decoding = Decoding(
             max_new_tokens=sweep.max_new_tokens or (8 if short else 100), stop=stop
         )

@@ -68,10 +68,6 @@ def fill(template: str, parts: dict[str, str]) -> str:
     return re.sub("|".join(map(re.escape, parts)), lambda found: parts[found[0]], template)
 
 
-def numbered_passages(documents: Sequence[Document]) -> str:
-    return "".join(_numbered(documents))
-
-
 def _pairs(documents: Sequence[Document]) -> list[str]:
     quoted = ((json.dumps(t, ensure_ascii=False) for t in (d.title, d.text)) for d in documents)
     pairs = _joined(",\n ", map(": ".join, quoted)) or [""]

@@ -49,6 +49,7 @@ class Task:
     has_relative_positions: bool = False
     repeats: int = 0  # questions that the last reading left out, since they had come before
     template: str = ""  # empty: the built-in one of its kind
+    stop: tuple[str, ...] | None = None  # texts that end a response. None: those of its kind
     is_right: Callable[[Trial, str], bool] | None = None  # as a method, of the response's answer
 
     def __init__(self, settings: TaskSettings) -> None:

@@ -28,8 +28,7 @@ class MultiHop(Task):
         budget = settings.max_new_tokens or (512 if settings.data else 32)
         super().__init__(settings.changed(max_new_tokens=budget))
         self.positions = list(range(1, len(settings.placement_names) + 1))
-        # A chain of thought takes several lines, and only under "qa" does a newline end a response.
-        self.kind = "kv" if settings.data else "qa"
+        self.stop = () if settings.data else ("\n",)  # a chain of thought takes several lines
         self.template = ""  # `hop_prompt` has them
         self.skipped: Counter[str] = Counter()  # in the last pass, by the reason
         self.groups: list[str] = []  # of the last pass's questions, such as "3-hop" or "bridge"
