@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
@@ -22,14 +22,17 @@ from posbias.settings import Settings, validate
 from posbias.training.recipe import MODEL
 from position_bias.methods import RANKING, Method
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
 FORMAT = 2
 NOTES = "cure.json"
 
 
 class _Saved(Settings):
     name: str
-    options: dict[str, Any] = Field(default_factory=dict)
-    result: dict[str, Any] = Field(default_factory=dict)
+    options: dict[str, object] = Field(default_factory=dict)
+    result: dict[str, object] = Field(default_factory=dict)
 
 
 class _Notes(Settings):
@@ -59,7 +62,8 @@ def write_cure(
     partial = folder.with_name(f".{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    subject, saved = plain_subject(start, store.compute), []
+    subject = plain_subject(start, store.compute)
+    saved = []
     fits = with_fits(method.cures, store.finished(method.test.needs))
     for treatment, (cure, fitted) in zip(method.cures, fits, strict=True):
         result = cure.save(subject, fitted, partial)
@@ -84,7 +88,7 @@ def write_cure(
 
 def load_model_and_tokenizer(
     folder: Path, device: str, own: Sequence[type[Cure]]
-) -> tuple[Any, Any]:
+) -> "tuple[PreTrainedModel, PreTrainedTokenizerBase]":
     subject = load_subject(folder, device, own)
     if subject.rewrites:
         say("This cure changes prompts, which the model cannot do; see position_bias.load_rewrite")

@@ -42,7 +42,7 @@ def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], N
         if now - last_line >= SECONDS_BETWEEN_LOG_LINES and done_before < done < total:
             left = (now - started) / (done - done_before) * (total - done)
             # The first unit may have waited for a whole batch, so it says little of the pace.
-            pace = f", about {timedelta(seconds=round(left))} left" * (last_line > started)
+            pace = f", about {timedelta(seconds=round(left))} left" if last_line > started else ""
             say(f"{what}: {done}/{total}{pace}")
             last_line = now
 

@@ -82,8 +82,11 @@ def train_and_test(options: TrainOptions) -> None:
             package="pos2distill",
             page={**dict(plan), "notes": notes, "change": change, "words": change.words}
             | {"loss_image": loss_image(notes["losses"]), "origin": origin, "abilities": abilities},
-            tables={"summary.csv": change.rows(), "loss.csv": loss_rows(notes["losses"])}
-            | {TABLE: abilities.rows()},
+            tables={
+                "summary.csv": change.rows(),
+                "loss.csv": loss_rows(notes["losses"]),
+                TABLE: abilities.rows(),
+            },
             details={"result.json": result},
         )
         print(report.write(out))

@@ -1,7 +1,7 @@
 """What `where-is-answer train` leaves beside its model."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -39,7 +39,7 @@ def write_training_report(
     placed: Placed,
     tests: dict[str, Tested],
     abilities: OtherAbilities,
-    settings: dict[str, Any],
+    settings: dict[str, object],
     origin: Provenance,
 ) -> str:
     """`tests` has "base" and "trained". Returns a summary for the terminal."""
@@ -51,7 +51,7 @@ def write_training_report(
         f"{perplexity['trained']:.2f}.",
         _lean(tests["trained"].recall),
         abilities.words,
-        *_advice(abilities, settings["rehearse"]),
+        *_advice(abilities, bool(settings["rehearse"])),
         f"{len(placed.unplaced)} questions could not be placed, and were left out.",
         *placed.notes,
     ]
@@ -89,7 +89,7 @@ def _curve(recall: Recall, metric: Metric) -> dict[int, Estimate]:
     return {position: mean_of([group], metric) for position, group in groups.items()}
 
 
-def _summary(name: str, recall: Recall) -> list[dict[str, Any]]:
+def _summary(name: str, recall: Recall) -> list[dict[str, object]]:
     groups = {metric: recall.groups(metric, POOLED_FROM) for metric in METRICS}
     lines = {position_name(position, POOLED_FROM): [position] for position in groups["f1"]}
     rows = []
@@ -113,7 +113,7 @@ def _lean(recall: Recall) -> str:
     return f"{found} {interval(gap, 1)}, which is {'beyond' if beyond else 'within'} noise."
 
 
-def _responses(placed: Placed, tests: dict[str, Tested]) -> list[dict[str, Any]]:
+def _responses(placed: Placed, tests: dict[str, Tested]) -> list[dict[str, object]]:
     return [
         {
             "question": question.text,

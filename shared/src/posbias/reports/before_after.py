@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -58,11 +57,11 @@ class BeforeAfter:
         finding = "worse" if gain.below_zero else "within noise"
         return f"{subject} does not beat {found}, which is {finding}."
 
-    def verdict(self) -> dict[str, Any]:
+    def verdict(self) -> dict[str, object]:
         questions = self.before.questions
         return {"beats_base": self.is_better, "questions": questions, "gain": self.gain._asdict()}
 
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> list[dict[str, object]]:
         return [
             {"model": name, "position": position, "n": self.before.questions, "accuracy": value}
             | {"low": low, "high": high}

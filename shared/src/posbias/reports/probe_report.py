@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -12,7 +11,7 @@ from posbias.evaluation.scores import Scores
 from posbias.evaluation.shape import NEGLIGIBLE, describe
 from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import Provenance
-from posbias.journal import Journal
+from posbias.journal import Entry, Journal
 from posbias.reports.canvas import inline
 from posbias.reports.cell_text import interval
 from posbias.reports.charts import draw_curve
@@ -41,7 +40,7 @@ class ProbeReport(Report):
     conclusion: str
     doubts: str
     scores: Scores
-    samples: list[dict[str, Any]]  # as in samples.jsonl
+    samples: list[Entry]  # as in samples.jsonl
 
 
 def probe_report(
@@ -53,7 +52,9 @@ def probe_report(
     retrieved: Scores | None = None,
 ) -> ProbeReport:
     """`retrieved` are a log's scores in the retriever's own order."""
-    curve, guarded, shape = scores.curve(), scores.curve("guarded"), describe(scores)
+    curve = scores.curve()
+    guarded = scores.curve("guarded")
+    shape = describe(scores)
     rows = [(position, scores.questions, *estimate) for position, estimate in curve.items()]
     samples = list(Journal(folder / "samples.jsonl", ()).entries.values())
     cost, on_the_log = _cost_of_bias(scores, retrieved) if retrieved else (None, "")
@@ -75,7 +76,7 @@ def probe_report(
     warnings = [f"{n} of {total} responses {WARNINGS[flag]}." for flag, n in scores.flags.items()]
     lines = [f"position  accuracy  95% interval  ({scores.questions} questions)"]
     for position, (value, low, high) in guarded.items():
-        papers = f"  ({curve[position].value:.1f} by substring)" * (curve != guarded)
+        papers = f"  ({curve[position].value:.1f} by substring)" if curve != guarded else ""
         lines.append(f"{position:8}  {value:8.1f}  {low:.1f} to {high:.1f}{papers}")
     advice = shape.advice + doubts(scores) + disagreement(scores)
     conclusion = f"{shape.name}. {advice}"
@@ -95,12 +96,13 @@ def probe_report(
     )
 
 
-def _cost_of_bias(scores: Scores, retrieved: Scores) -> tuple[dict[str, Any], str]:
+def _cost_of_bias(scores: Scores, retrieved: Scores) -> tuple[dict[str, object], str]:
     """Against the best position. That is chosen on these questions, so the interval is widened."""
     own, placed = Marks.of(retrieved, "guarded"), Marks.of(scores, "guarded")
     index = int(placed.values.mean(axis=(0, 2)).argmax())
     best = replace(own, values=placed.values[:, [index]])
-    cost, position = contrast(best, own).among(len(placed.positions)), placed.positions[index]
+    cost = contrast(best, own).among(len(placed.positions))
+    position = placed.positions[index]
     accuracy, most = own.values.mean(), best.values.mean()
     found = f"{cost.value:.1f} points {interval(cost, 1)}"
     words = (
@@ -117,9 +119,9 @@ def _cost_of_bias(scores: Scores, retrieved: Scores) -> tuple[dict[str, Any], st
     return stored | {"cost": cost._asdict()}, words + doubts(retrieved)
 
 
-def _examples(samples: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _examples(samples: list[Entry]) -> list[Entry]:
     """At each position the first few wrong responses, and the first right one."""
-    kept: dict[tuple[int, bool], list[dict[str, Any]]] = {}
+    kept: dict[tuple[int, bool], list[Entry]] = {}
     for sample in samples:
         alike = kept.setdefault((sample["position"], sample["guarded"]), [])
         if len(alike) < (1 if sample["guarded"] else EXAMPLES_PER_POSITION):

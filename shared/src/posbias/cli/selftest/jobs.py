@@ -9,7 +9,6 @@ from contextlib import suppress
 from functools import partial
 from math import isclose
 from pathlib import Path
-from typing import Any
 
 from posbias.cli.selftest.check import Check, attempted
 from posbias.errors import InputError
@@ -63,7 +62,7 @@ def _agree(run: Run, own: RunStore, reference: RunStore) -> tuple[bool, str]:
     return same >= FEWEST_AGREEING * len(theirs), f"{same} of {len(theirs)} values are the CPU's"
 
 
-def _values(store: RunStore, run: Run) -> dict[str, Any]:
+def _values(store: RunStore, run: Run) -> dict[str, object]:
     """The run's result, and its responses, which tell more than a random model's marks do."""
     (record,) = store.lookup([run])
     found = dict(_leaves("", record.result))
@@ -75,7 +74,7 @@ def _values(store: RunStore, run: Run) -> dict[str, Any]:
     return found
 
 
-def _leaves(place: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _leaves(place: str, value: object) -> Iterator[tuple[str, object]]:
     if isinstance(value, dict | list):
         for name, part in value.items() if isinstance(value, dict) else enumerate(value):
             if not str(name).endswith("seconds"):
@@ -84,7 +83,7 @@ def _leaves(place: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield place, value
 
 
-def _is_close(ours: Any, theirs: Any) -> bool:
+def _is_close(ours: object, theirs: object) -> bool:
     if isinstance(ours, float) and isinstance(theirs, float):
         return isclose(ours, theirs, rel_tol=TOLERANCE, abs_tol=TOLERANCE / 10)
     return bool(ours == theirs)

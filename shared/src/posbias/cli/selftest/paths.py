@@ -11,6 +11,7 @@ from random import Random
 from typing import Any
 
 import torch
+from transformers import PreTrainedModel
 
 from posbias.cli.selftest.check import Check, attempted
 from posbias.errors import InputError
@@ -58,7 +59,7 @@ def check_paths(device: torch.device, folder: Path) -> Iterator[Check]:
             yield attempted(f"{backend} in {dtype}{name}", partial(_scores, subject, scale))
             free_cards()
     for zero in (0, 3):
-        name = "a packed training" + " under ZeRO-3" * bool(zero)
+        name = "a packed training under ZeRO-3" if zero else "a packed training"
         yield attempted(name, partial(_trains, model, device, zero, folder / f"zero{zero}"))
 
 
@@ -124,7 +125,7 @@ def _examples(count: int) -> list[Example]:
     return [Example(draw(k=10 + 5 * (n % 8)), draw(k=8)) for n in range(count)]
 
 
-def _loss(model: Any, prompt: list[int], response: list[int]) -> torch.Tensor:
+def _loss(model: PreTrainedModel, prompt: list[int], response: list[int]) -> torch.Tensor:
     labels = torch.tensor([[-100] * len(prompt) + response])
     return model(torch.tensor([prompt + response]), labels=labels).loss
 
