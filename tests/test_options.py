@@ -10,6 +10,7 @@ from lpes.search.settings import Strategy
 from posbias.cli.probe import Probe
 from posbias.errors import InputError
 from posbias.evaluation.sweep import Sweep
+from posbias.experiments.runs.store import RunStore
 from position_bias.cli import main
 from position_bias.methods import Config, declare
 
@@ -78,11 +79,10 @@ def cures_of_the_runs():
 
 
 def test_compare_runs_a_cure_with_its_option(command):
-    code, output = command(
-        main, *COMPARE.split(), "--methods", "top-k", "--option", "Top-K.examples=3"
-    )
+    code, output = command(main, *COMPARE.split(), "--methods", "top-k", "--option", "Top-K.keep=2")
     assert code == 0, output
-    assert {cure["options"]["examples"] for cure in cures_of_the_runs()} == {3}
+    assert {cure["options"]["keep"] for cure in cures_of_the_runs()} == {2}
+    assert [r.result["k"] for r in RunStore(Path("out")).records() if "k" in r.result] == [2]
 
 
 def test_an_inner_option_reaches_every_chain_and_changes_nothing_else():

@@ -46,9 +46,7 @@ def _cure_and_fields(key: str) -> tuple[str, list[str]]:
     place, colon, rest = key.rpartition(":")
     name, *fields = rest.split(".")
     if not fields:
-        raise InputError(
-            f"--option takes CURE.OPTION=VALUE, as in top-k.examples=20, and not {key!r}"
-        )
+        raise InputError(f"--option takes CURE.OPTION=VALUE, as in top-k.keep=3, and not {key!r}")
     return (place + colon + name if colon else name.lower()), [f.replace("-", "_") for f in fields]
 
 

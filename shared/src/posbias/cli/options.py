@@ -21,7 +21,7 @@ from posbias.settings import Settings, validate
 T = TypeVar("T")
 
 RESULTS = Path("results")
-CURE_OPTION_HELP = "An option of one of --methods, as in top-k.examples=20. Repeatable."
+CURE_OPTION_HELP = "An option of one of --methods, as in top-k.keep=3. Repeatable."
 
 ScaleOption = Annotated[str, Option(help="smoke, quick, small, headline, paper, or a YAML file.")]
 DataFolder = Annotated[

@@ -26,6 +26,7 @@ class TopK(Cure):
     complexity = 2
 
     examples: PositiveInt = 48  # questions of the search split
+    keep: PositiveInt | None = None  # so many items. None: the number that does best
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
         """The smallest k of the best accuracy. Outside a log, the gold starts in the middle."""
@@ -34,6 +35,8 @@ class TopK(Cure):
         middle = None if task.settings.as_retrieved else (task.items // 2 + 1,)
         asked = task.changed(limit=self.examples, positions=middle)
         trusts_order = first_prompt(subject, asked, seed).is_ranked
+        if self.keep:
+            return {"k": self.keep, TRUSTS_ORDER: trusts_order}
         accuracy = {}
         for k in [*(size for size in SIZES if size < task.items), task.items]:
             shortened = subject.rewritten(partial(_top, k, trusts_order))
@@ -50,6 +53,8 @@ class TopK(Cure):
         return f"Keep only the best {fitted.result['k']} of the items, in their order."
 
     def work(self, sweep: Sweep) -> Work:
+        if self.keep:
+            return costs.answering(sweep, 0)
         items = costs.item_count(sweep)
         return costs.answering(
             sweep, self.examples * (1 + sum(k / items for k in SIZES if k < items))
