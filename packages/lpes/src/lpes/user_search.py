@@ -40,8 +40,6 @@ def search_and_test(options: SearchOptions) -> str:
     runs = CureRuns("lpes", subject, task, out, seed, strategy=cure.strategy)
     with owning(out, COMMAND):
         say("Searching")
-        if "," in subject.devices:  # a run takes one device, and will find these marks
-            cure.fit(subject, task, out, seed)
         found = Found(**runs.complete(runs.fit, journals=out).result)
         is_unchanged = set(found.scales) == {1.0}
         change = runs.before_and_after("scaled", is_unchanged)

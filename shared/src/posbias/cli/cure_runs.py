@@ -33,8 +33,7 @@ class CureRuns:
         self._base = runs.sweep(sweep)
         self._cured = runs.sweep(sweep, treatment, questions_follow_seed=seed != 0)
         (self.fit,) = self._cured.needs
-        first_device = subject.devices.partition(",")[0].strip()
-        self.store = RunStore(out, Compute(subject.backend, first_device))
+        self.store = RunStore(out, Compute(subject.backend, subject.devices))
 
     def complete(self, run: Run, journals: Path) -> Fitted:
         """Make a run from what the folder `journals` holds, and bring that folder up to date.

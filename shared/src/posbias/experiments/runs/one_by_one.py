@@ -49,7 +49,7 @@ def _device_for(run: PendingRun) -> Iterator[str]:
     from posbias.models.cpu import computing_on
     from posbias.models.loading import choose_device, device_name, free_cards
 
-    device = choose_device(run.compute.device)
+    device = choose_device(run.compute.device.partition(",")[0].strip())
     try:
         with computing_on(device):
             yield device_name(device)
