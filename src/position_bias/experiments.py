@@ -89,7 +89,7 @@ def _plan(config: Comparisons, data: Path | None) -> Plan:
     return Plan(scope=f"{len(cures)} cures on {', '.join(models)}", tables=tables)
 
 
-PAPER = Study(
+STUDY = Study(
     package="position_bias",
     title="All the cures on one model",
     note="Every cure gets the same held-out questions",

@@ -91,7 +91,7 @@ def _start_beats_middle(tables: Tables) -> Iterator[Part]:
             yield Contrasts("accuracy").gap(row.name, label, row, [0], slice(1, -1))
 
 
-PAPER = Study(
+STUDY = Study(
     package="posbias",
     title="The bias itself: accuracy by position",
     note="After the benchmark of Liu et al., Lost in the Middle, TACL 2024",
