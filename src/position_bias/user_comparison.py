@@ -23,6 +23,7 @@ from posbias.experiments.runs.store import RunStore
 from posbias.files import set_aside
 from posbias.journal import Journal
 from posbias.models.function_backend import Respond
+from posbias.models.http_backend import HttpBackend
 from posbias.models.identity import check_weights
 from posbias.models.subject import Subject
 from posbias.output_folder import owning
@@ -71,6 +72,7 @@ def compare_cures(
     if subject.has_weights:
         check_weights(subject.source.model, subject.source.revision)
     with owning(out, COMMAND):
+        _reopen_for_another_model(subject, task, methods, store)
         if earlier := set_aside(out, [CURE, *FILES]):
             say(f"The last report was moved to {earlier}")
         report = None
@@ -131,6 +133,23 @@ def _noting_failure(name: str, failures: dict[str, str]) -> Iterator[None]:
         if not isinstance(error, InputError):
             traceback.print_exc()  # for the cure's author
         say(f"{chain_label(name)} could not be made: {failures[name]}")
+
+
+def _reopen_for_another_model(
+    subject: Subject, task: Task, methods: dict[str, Method], store: RunStore
+) -> None:
+    """A run's key cannot know which model stands behind a server's name today."""
+    base = store.lookup([methods[BASE].test])
+    if not (base and (named := base[0].result.get("served_models"))):
+        return
+    trials = Trials(task, 0, "test", subject)
+    with subject.open(chat=trials.encoder.chat) as backend:
+        assert isinstance(backend, HttpBackend)
+        served = backend.short_reply(next(iter(trials)).prompt).served_model
+    if served and served not in named:
+        for method in methods.values():
+            for run in method.runs:
+                (store.folder(run) / RECORD).unlink(missing_ok=True)
 
 
 def _with_teacher(config: Config, subject: Subject, task: Task, folder: Path) -> Config:

@@ -229,3 +229,17 @@ def test_lengths_in_tokens_follow_the_servers_count(mock, characters_a_token):
     assert (
         "guessed" not in position_bias.probe("m", url=url, tokens=[512, 1024], limit=2).conclusion
     )
+
+
+def test_a_comparison_also_follows_the_model_behind_the_name(mock, tmp_path):
+    served = ["good"]
+    url, _ = mock(lambda _, b: counted(b, value_asked(b) if served == ["good"] else "x", *served))
+
+    def means():
+        options = {"items": 3, "limit": 3, "examples": 2, "methods": ["reorder"]}
+        result = position_bias.compare("m", url=url, out=tmp_path / "out", **options)
+        return set(result.to_pandas("cures")["mean"])
+
+    assert means() == {100}
+    served[0] = "bad"
+    assert means() == {0}
