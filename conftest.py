@@ -5,6 +5,7 @@ import os
 import sys
 from importlib.util import find_spec
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -12,6 +13,8 @@ from hypothesis import settings
 from posbias.experiments.runs.gpus import visible_gpus
 
 os.environ["HF_HUB_OFFLINE"] = "1"
+# A folder that does not exist, so that no test depends on which models a machine has fetched.
+os.environ["HF_HUB_CACHE"] = str(Path(__file__).with_name(".no-models"))
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tiny models only lose by more
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)

@@ -300,4 +300,4 @@ def test_a_cure_of_a_loaded_model_outlives_its_result(tmp_path, monkeypatch):
 
 
 def test_lists_are_not_ranked_by_bm25_unless_that_is_asked_for():
-    assert set(all_methods()) - set(all_methods("kv")) == {"top-k", "reorder"}
+    assert set(all_methods()) - set(all_methods("kv")) == {"top-k", "reorder", "rerank"}

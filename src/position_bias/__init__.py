@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from posbias.models.subject import Rewrite
     from posbias.reports.grid_report import GridReport
     from posbias.reports.probe_report import ProbeReport
+    from posbias.tasks.prompts import Prompt
     from position_bias.report import ComparisonReport
 
     Model = PreTrainedModel | str | PathLike[str] | Respond
@@ -63,11 +64,32 @@ def load(
 def load_rewrite(folder: str | PathLike[str], cures: Sequence[type] = ()) -> "Rewrite":
     """What a `cure` folder does to prompts, as a function from a `Prompt` to a `Prompt`."""
     from posbias.errors import InputError
-    from position_bias.cure_folder import load_subject
+    from position_bias.cure_folder import SEVERAL_CALLS, load_subject
 
-    if not (subject := load_subject(Path(folder), "auto", cures)).rewrites:
+    subject = load_subject(Path(folder), "auto", cures)
+    if subject.answer:
+        raise InputError(f"{folder}: {SEVERAL_CALLS}")
+    if not subject.rewrites:
         raise InputError(f"{folder}: its cure changes the model, so use position_bias.load")
     return subject.rewrite
+
+
+def load_answerer(
+    folder: str | PathLike[str],
+    respond: "Respond | None" = None,
+    *,
+    device: str = "auto",
+    cures: Sequence[type] = (),
+    max_new_tokens: int = 100,
+) -> "Callable[[Sequence[Prompt]], list[str]]":
+    """Any cure with its model, as a function from a list of `Prompt`s to their responses.
+
+    `respond`, a function from a list of texts to a list of responses, takes the model's place.
+    Give it for a cure that was measured on a server or a function.
+    """
+    from position_bias.cure_folder import answerer_of, load_subject
+
+    return answerer_of(load_subject(Path(folder), device, cures, respond), max_new_tokens)
 
 
 def load_arranger(

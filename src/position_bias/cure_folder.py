@@ -1,8 +1,9 @@
 """`cure/`: the recommended cure with all its parts, and loading it."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -15,10 +16,12 @@ from posbias.errors import InputError
 from posbias.experiments.runs.store import RunStore
 from posbias.experiments.runs.workers import plain_subject, with_fits
 from posbias.files import link_or_copy, read_stored, write_json
+from posbias.models.function_backend import Respond
 from posbias.models.identity import TINY, hub_commit
-from posbias.models.interface import Source
+from posbias.models.interface import Decoding, Source
 from posbias.models.subject import Subject
 from posbias.settings import Settings, validate
+from posbias.tasks.prompts import Prompt
 from posbias.training.recipe import MODEL
 from position_bias.methods import RANKING, Method
 
@@ -27,6 +30,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 NOTES = "cure.json"
+SEVERAL_CALLS = "This cure makes several calls for a question; see position_bias.load_answerer"
 
 
 class _Saved(Settings):
@@ -48,10 +52,12 @@ def loaders_of(method: str) -> str:
     """The functions that load a saved method, in words."""
 
     def loader(name: str) -> str:
-        if name in (*RANKING, "attention-sort"):
+        if name in (*RANKING, "attention-sort", "rerank"):
             return "load_arranger"
         return "load_rewrite" if CURES.load(name).needs == "text" else "load"
 
+    if "vote" in method.split("+"):
+        return "position_bias.load_answerer"
     return " and ".join(dict.fromkeys(f"position_bias.{loader(n)}" for n in method.split("+")))
 
 
@@ -90,7 +96,9 @@ def load_model_and_tokenizer(
     folder: Path, device: str, own: Sequence[type[Cure]]
 ) -> "tuple[PreTrainedModel, PreTrainedTokenizerBase]":
     subject = load_subject(folder, device, own)
-    if subject.rewrites:
+    if subject.answer:
+        say(SEVERAL_CALLS)
+    elif subject.rewrites:
         say("This cure changes prompts, which the model cannot do; see position_bias.load_rewrite")
     source = subject.source
     from posbias.models.loading import load_model
@@ -102,16 +110,37 @@ def load_model_and_tokenizer(
     return model, subject.tokenizer
 
 
-def load_subject(folder: Path, device: str, own: Sequence[type[Cure]]) -> Subject:
+def answerer_of(subject: Subject, max_new_tokens: int) -> Callable[[Sequence[Prompt]], list[str]]:
+    """Any weights are loaded once, and answer in chat turns if the model has a template."""
+    if subject.has_weights:
+        with replace(subject, patches=()).model() as model:
+            subject = replace(subject, loaded=(model, subject.tokenizer))
+    can_chat = subject.has_weights and bool(subject.tokenizer.chat_template)
+
+    def answer(prompts: Sequence[Prompt]) -> list[str]:
+        chat = can_chat and all(prompt.kind == "qa" for prompt in prompts)
+        rewritten = list(map(subject.rewrite, prompts))
+        with subject.open(chat=chat) as backend:
+            given = subject.respond(rewritten, backend.generate, Decoding(max_new_tokens))
+            return [done.text for done in sorted(given, key=lambda done: done.index)]
+
+    return answer
+
+
+def load_subject(
+    folder: Path, device: str, own: Sequence[type[Cure]], respond: Respond | None = None
+) -> Subject:
+    """`respond` answers in the place of the model that the folder names."""
     if not (path := folder / NOTES).is_file():
         raise InputError(f"{folder}: holds no {NOTES}")
     notes = validate(_Notes, read_stored(path, FORMAT), lambda keys: str(path))
     model = notes.model or str(folder / MODEL)
-    subject = Subject(
-        Source(model=model, revision=notes.revision, dtype=notes.dtype), devices=device
-    )
+    source = Source(model=model, revision=notes.revision, dtype=notes.dtype)
+    subject = Subject(source, respond or "transformers", devices=device)
     for saved in notes.cures or [_Saved(name=name) for name in notes.method.split("+")]:
         cure = Treatment(name=_trusted(path, saved.name, own), options=saved.options).cure
+        if respond and cure.needs != "text":
+            raise InputError(f"{folder}: its cure needs the model's weights, so give no function")
         subject = cure.load(subject, Fitted(folder, saved.result))
     return subject
 

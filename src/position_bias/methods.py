@@ -32,9 +32,9 @@ def complexity(method: str) -> float:
 
 
 def all_methods(kind: Kind = "qa") -> tuple[str, ...]:
-    """On key-value lists, ranking by BM25 would look the key up in the model's place."""
+    """On key-value lists, a ranker would look the key up in the model's place."""
     installed = [name for name in CURES.installed if CURES.load(name).complexity]
-    installed = [name for name in installed if kind != "kv" or name not in RANKING]
+    installed = [name for name in installed if kind != "kv" or name not in (*RANKING, "rerank")]
     return tuple(sorted([*installed, STACKED], key=complexity))
 
 

@@ -65,10 +65,10 @@ def held_out_passages(task: Task, text: Path | None, count: int) -> list[tuple[s
 
 
 def _seconds(subject: Subject, backend: Backend, trials: Trials) -> list[float]:
-    """Of each prompt alone, with any rewriting."""
+    """Of each prompt alone, with any rewriting, and all the calls that its cure makes."""
     prompts, seconds = [trial.parts for trial in trials], []
     for prompt in prompts[:1] + prompts:  # a first call is slow
         started = time.perf_counter()
-        list(backend.generate([subject.rewrite(prompt).text], trials.decoding))
+        list(subject.respond([subject.rewrite(prompt)], backend.generate, trials.decoding))
         seconds.append(round(time.perf_counter() - started, 4))
     return seconds[1:]

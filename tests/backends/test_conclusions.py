@@ -212,6 +212,8 @@ def test_a_server_and_a_log_get_the_cures_that_need_only_text(mock, command):
     options = ["compare", "--url", mock(reads_the_last)[0], "--model", "m", "--data", "log.json"]
     code, output = command(compare, *options, "--out", "out", "--examples", 5)
     assert code == 0 and output.count("it needs the model's weights") == 2, output
+    assert "Rerank could not be made: it needs its ranker" in output
+    assert re.search(r"^Vote +\d", output, re.MULTILINE)
     assert "Top-k is recommended" in output and "Keep only the best 1 of the items" in output
     assert re.search(r"Prompts change by -\d+% in length", output) and "gold first for" in output
     assert position_bias.load_arranger("out/cure")("Why?", ["a", "b", "c"]) == ["a"]

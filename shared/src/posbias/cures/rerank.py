@@ -31,7 +31,7 @@ REMEMBERED_QUESTIONS = 256  # a question comes again at each position, and for e
 class Rerank(Reorder):
     """`top-k` and then `reorder`, both by the cross-encoder's ranking."""
 
-    complexity = None  # type: ignore[assignment]
+    complexity = 6
 
     # A name on the Hub, or a folder.
     ranker: str = Field(default="cross-encoder/ms-marco-MiniLM-L6-v2", min_length=1)

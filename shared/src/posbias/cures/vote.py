@@ -24,7 +24,7 @@ ORDERS = 5
 
 class Vote(Cure):
     effort = ORDERS
-    complexity = None
+    complexity = 8
 
     orders: int = Field(default=ORDERS, ge=2)
 

@@ -42,8 +42,8 @@ def item_spans(model: "PreTrainedModel") -> list[range]:
     """
     if (find := _reading.get(model)) is None:
         raise InputError(
-            "this patch needs to know where the items lie. That is known only while a subject "
-            "answers, and not under a patch that shares prefixes or in a direct call of the model"
+            "this patch needs to know where the items lie, which is unknown if it shares "
+            "prefixes or if the model is called directly; see position_bias.load_answerer"
         )
     return find()
 
