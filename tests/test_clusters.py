@@ -37,9 +37,7 @@ posbias:
     unknown: {model: nobody/nothing}
     long: {model: "tiny:llama", items: 900, limit: 1}
     no file: {model: "tiny:llama", data: missing.jsonl}
-position_bias:
-  task: {model: "tiny:gpt2", items: 3, limit: 2}
-  methods: [pi]
+    no rope: {model: "tiny:gpt2", method: pi}
 """
 TRAINING = """description: One training and its exam.
 where_is_answer:

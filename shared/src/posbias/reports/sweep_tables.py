@@ -5,10 +5,13 @@ from pathlib import Path
 
 from pydantic import Field, PositiveInt
 
+from posbias.cures.moice import RouterTraining
+from posbias.cures.registry import Treatment
 from posbias.evaluation.effective_length import on_shared_questions
 from posbias.evaluation.marks import Marks
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep
+from posbias.experiments.runs.run import Run
 from posbias.experiments.runs.sweeps import Runs
 from posbias.experiments.tables.contrasts import Contrasts
 from posbias.experiments.tables.declarations import (
@@ -31,20 +34,33 @@ from posbias.settings import Settings
 TABLE = "position_sweep"
 
 
+class SweepRow(Sweep):
+    """A sweep in a scale's file, which may name a cure to ask the model under."""
+
+    method: str | None = None
+    routers: RouterTraining | None = None  # for the method moice
+
+    def run(self, data: Path | None) -> Run:
+        sweep = Sweep.part_of(self)
+        options = {"routers": self.routers} if self.routers else {}
+        cures = [Treatment.of(self.method, sweep, **options)] if self.method else []
+        return Runs(data).sweep(sweep, *cures)
+
+
 class Grid(Settings):
     """One task at several lengths."""
 
-    task: Sweep
+    task: SweepRow
     items: tuple[PositiveInt, ...] = Field(min_length=2)
 
 
 class Config(Settings):
-    sweeps: dict[str, Sweep]  # by row
+    sweeps: dict[str, SweepRow]  # by row
     grids: dict[str, Grid] = Field(default_factory=dict)  # by the name of the figure
 
 
 def _plan(config: Config, data: Path | None) -> Plan:
-    rows = {row: [Runs(data).sweep(sweep)] for row, sweep in config.sweeps.items()}
+    rows = {row: [sweep.run(data)] for row, sweep in config.sweeps.items()}
     table = Table(
         name=TABLE,
         title="Accuracy by the position of the item that holds the answer",
@@ -63,8 +79,7 @@ def _grid_figure(name: str, grid: Grid, data: Path | None) -> Figure:
         name=name,
         title=f"Accuracy by length and position: {Path(task.model).name} on {task.task_label}",
         rows={
-            f"{items} items": [Runs(data).sweep(task.changed(items=items))]
-            for items in sorted(grid.items)
+            f"{items} items": [task.changed(items=items).run(data)] for items in sorted(grid.items)
         },
         data=_grid_data,
         draw=lambda figure, rows: draw_heat_map(figure, rows, "items"),
