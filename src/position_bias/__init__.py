@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from posbias.reports.grid_report import GridReport
     from posbias.reports.probe_report import ProbeReport
     from posbias.tasks.prompts import Prompt
+    from position_bias.arranger import Arranger
     from position_bias.report import ComparisonReport
 
     Model = PreTrainedModel | str | PathLike[str] | Respond
@@ -92,22 +93,12 @@ def load_answerer(
     return answerer_of(load_subject(Path(folder), device, cures, respond), max_new_tokens)
 
 
-def load_arranger(
-    folder: str | PathLike[str], cures: Sequence[type] = ()
-) -> Callable[[str, Sequence[str]], list[str]]:
+def load_arranger(folder: str | PathLike[str], cures: Sequence[type] = ()) -> "Arranger":
     """A cure that picks or orders passages, as a function from a question and passages to passages.
 
-    The passages come in the retriever's order, the best first.
+    They come in the retriever's order, the best first, as strings, dictionaries, or objects such
+    as LangChain's documents and LlamaIndex's nodes. The same objects come back.
     """
-    from posbias.api import Document, Prompt
-    from posbias.text_files import say_once
+    from position_bias.arranger import Arranger
 
-    rewrite = load_rewrite(folder, cures)
-
-    def arrange(question: str, passages: Sequence[str]) -> list[str]:
-        prompt = Prompt(question, tuple(map(Document, passages)), is_ranked=True)
-        if (changed := rewrite(prompt)).template != prompt.template:
-            say_once("This cure changes the template, so make that change in your own prompt")
-        return [item.text for item in changed.items]
-
-    return arrange
+    return Arranger(load_rewrite(folder, cures))
