@@ -80,6 +80,11 @@ def test_a_comparison_goes_on_with_no_repeated_training(call, release, unpacked,
     assert len(today) > 2 and today.items() <= released.items()
 
 
+def test_a_comparison_without_training_keeps_its_questions(call, release):
+    line = release["called"]["compared"].partition(" --methods")[0]
+    assert not call(f"{line} --methods pi")
+
+
 def test_every_cure_loads(release, unpacked):
     for method, logits in release["cures"].items():
         model, _ = position_bias.load(unpacked / "cures" / method, device="cpu")

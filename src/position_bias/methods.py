@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, model_valida
 from lpes.search.settings import Strategy
 from pos2distill.settings import R1Teaching
 from posbias.cli.cure_options import options_by_method
+from posbias.cures.cure import Cure
 from posbias.cures.moice import RouterTraining
 from posbias.cures.registry import CURES, Treatment, chain_label, chain_of
 from posbias.evaluation import costs
@@ -24,11 +25,18 @@ STACKED = "pos2distill+lpes"
 # A config that names no methods keeps these, whatever else is installed.
 OF_THE_PAPERS = ("pi", "lpes", "sft", "pos2distill", STACKED, "ms-poe", "moice", "buckets")
 RANKING = ("top-k", "reorder")  # by a retriever's order, or else by BM25
+# These are fitted without the train split. Any other cure that has a `fit` may learn from it.
+WITHOUT_TRAIN_SPLIT = (*RANKING, "rerank", "uniform", "lpes", "attention-sort", "moice", "pear")
 TIMED_QUESTIONS = 4
 
 
 def complexity(method: str) -> float:
     return sum(CURES.load(name).complexity or float("inf") for name in method.split("+"))
+
+
+def needs_train_split(method: str) -> bool:
+    names = (name for name in method.split("+") if name not in WITHOUT_TRAIN_SPLIT)
+    return any(CURES.load(name).fit is not Cure.fit for name in names)
 
 
 def all_methods(kind: Kind = "qa") -> tuple[str, ...]:

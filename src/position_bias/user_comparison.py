@@ -33,7 +33,7 @@ from position_bias.cli import CompareOptions
 from position_bias.cure_folder import write_cure
 from position_bias.findings import findings
 from position_bias.forecast import Forecast, has_teacher
-from position_bias.methods import BASE, Config, Method, all_methods, declare
+from position_bias.methods import BASE, Config, Method, all_methods, declare, needs_train_split
 from position_bias.report import CURE, FILES, ComparisonReport, comparison_report, failure_lines
 from position_bias.side_effects import held_out_passages
 
@@ -62,6 +62,10 @@ def compare_cures(
         held_out_passages(task, Path(config.text) if config.text else None, config.passages)
     methods, failures = _applicable(declare(config), subject)
     store = RunStore(out, Compute(subject.backend, subject.devices))
+    if _can_test_on_train_split(config, methods, store):
+        task = task.changed(tests_on_train_split=True)
+        config = config.changed(task=Sweep.of(subject, task))
+        methods = {name: method for name, method in declare(config).items() if name in methods}
     needs_teacher = not options.teacher_position and any(map(has_teacher, methods.values()))
     forecast = Forecast(config, subject, task, methods, needs_teacher)
     forecast.note_finished(methods, store)
@@ -217,6 +221,19 @@ def _config(
 
         fields["teaching"] = user_teaching(options, subject, task)
     return validate(Config, fields)
+
+
+def _can_test_on_train_split(config: Config, methods: dict[str, Method], store: RunStore) -> bool:
+    """If no cure learns from it. A folder that has only used the test split goes on with that."""
+    if not config.task.test_split_only or any(needs_train_split(n) for n in methods if n != BASE):
+        return False
+    records = store.records()
+
+    def has_base(config: Config) -> bool:
+        return declare(config)[BASE].test.record_among(records) is not None
+
+    wider = config.changed(task=config.task.changed(tests_on_train_split=True))
+    return has_base(wider) or not (has_base(config) or has_base(_as_first_released(config)))
 
 
 def _as_first_released(config: Config) -> Config:

@@ -19,7 +19,7 @@ class QuestionsFromFile(Task):
     records: Records | None = None  # a subclass may hold them in place of the settings' file
 
     def __init__(self, settings: TaskSettings) -> None:
-        records = Path(settings.data or "") if self.records is None else self.records
+        records = self.records_of(settings)
         version = _version_of(records) if isinstance(records, Path) else None
         opened = _opened(cast(Hashable, type(self)), settings.data, settings.columns, version)
         self._file = QuestionFile(
@@ -27,12 +27,17 @@ class QuestionsFromFile(Task):
             settings.items,
             passage_words=settings.passage_words,
             test_questions=settings.test_questions,
+            tests_on_train_split=settings.tests_on_train_split,
         )
         self.kind = self._file.kind
         self.items = self._file.items
         self.is_log = self._file.is_log
         self.has_relative_positions = self._file.keeps_lengths
         super().__init__(settings)
+
+    @classmethod
+    def records_of(cls, settings: TaskSettings) -> Records:
+        return Path(settings.data or "") if cls.records is None else cls.records
 
     def questions_in(self, split: Split, seed: int) -> Iterator[Question]:
         is_held_out = self.settings.test_split_only or self.settings.test_questions

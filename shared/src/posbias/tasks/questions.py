@@ -68,14 +68,16 @@ class Question:
         return [placed.get(n) or next(others) for n in range(1, self.items + 1)]
 
 
-def split_of(question: str) -> Split:
+def split_of(question: str, tests_on_train_split: bool = False) -> Split:
     """Half of all questions train, a fifth search, and the rest test.
 
     The words alone decide. So a question cannot be in two splits, whichever file it comes from,
     and however its case, spacing, punctuation or stored accents differ.
     """
     tenth = int.from_bytes(hashlib.sha256(letters_of(question).encode()).digest()[:8]) % 10
-    return "train" if tenth < 5 else "search" if tenth < 7 else "test"
+    if tenth < 5:
+        return "test" if tests_on_train_split else "train"
+    return "search" if tenth < 7 else "test"
 
 
 def letters_of(question: str) -> str:

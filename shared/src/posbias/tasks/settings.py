@@ -28,6 +28,7 @@ class TaskSettings(Settings):
     passage_words: PositiveInt | None = None  # longer passages are left out, and none is cut
     kv_form: Form = "short"
     test_split_only: bool = False
+    tests_on_train_split: bool = False  # nothing trains, so that split joins the test split
     # So many questions at one end of `data` are the test, as a paper has it. None: by their hash.
     test_questions: tuple[Literal["first", "last"], PositiveInt] | None = None
     items: int | None = Field(default=None, ge=2)
@@ -57,6 +58,8 @@ class TaskSettings(Settings):
             raise ValueError("a judge's address needs the judge's name too")
         if self.test_questions and self.task_name != "file":
             raise ValueError("test_questions go with a file of questions")
+        if self.test_questions and self.tests_on_train_split:
+            raise ValueError("give either test_questions or tests_on_train_split")
         if self.haystack and self.task_name in ("kv", "file"):
             raise ValueError("a haystack goes with the task facts")
         return self

@@ -82,7 +82,8 @@ class Task:
     def questions_in(self, split: Split, seed: int) -> Iterator[Question]:
         """Where no cure is fitted, nothing needs holding out, and the test takes all."""
         everything = split == "test" and not self.settings.test_split_only
-        found = (q for q in self._distinct(seed) if everything or split_of(q.text) == split)
+        joined = self.settings.tests_on_train_split
+        found = (q for q in self._distinct(seed) if everything or split_of(q.text, joined) == split)
         return islice(found, self.settings.limit)
 
     def _distinct(self, seed: int) -> Iterator[Question]:

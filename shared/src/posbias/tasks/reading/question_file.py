@@ -35,6 +35,7 @@ class QuestionFile:
         columns: Columns = (),
         passage_words: int | None = None,
         test_questions: FileEnd | None = None,
+        tests_on_train_split: bool = False,
     ) -> None:
         """`records` is a file's path, a list of the same records as dictionaries, or either opened.
 
@@ -47,6 +48,7 @@ class QuestionFile:
         self.name = self._file.name
         self._passage_words = passage_words
         self._test_questions = test_questions
+        self._tests_on_train_split = tests_on_train_split
         self._changes: Counter[str] = Counter()
         # Of the last reading of the test split: the gold of each question, and of those between.
         self._tested_gold: list[set[int]] = []
@@ -178,7 +180,8 @@ class QuestionFile:
 
     def _split_of(self, record: Record) -> Split | None:
         if not self._test_questions:
-            return record.split
+            is_joined = self._tests_on_train_split and record.split == "train"
+            return "test" if is_joined else record.split
         if letters_of(record.text) in self._tested_letters:
             return "test"
         # Another file may be tested on this question by its hash, so nothing learns from it.

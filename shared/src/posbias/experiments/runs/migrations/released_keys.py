@@ -54,7 +54,11 @@ SCORERS = {"f1": "122b45d76e6e5f18"}
 ROPE = "adf2f560524760d9"
 
 # The fields that settings have gained since, each with the value that gives the old behaviour.
-ADDED_FIELDS: dict[str, object] = {"test_questions": None, "keep": None}
+ADDED_FIELDS: dict[str, object] = {
+    "test_questions": None,
+    "tests_on_train_split": False,
+    "keep": None,
+}
 
 
 def released_key(run: Run) -> str | None:
