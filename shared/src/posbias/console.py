@@ -15,6 +15,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from posbias.errors import InputError
 
 SECONDS_BETWEEN_LOG_LINES = 15
+FELL_SHORT = 3  # a gate's exit; 1 is an error, and 2 a wrong command line
 INTERRUPTED = 130  # Typer's exit after Ctrl-C
 
 

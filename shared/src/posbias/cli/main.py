@@ -1,6 +1,6 @@
 """The `posbias` command."""
 
-from typer import Typer
+from typer import Exit, Typer
 
 from posbias.cli.diff import diff
 from posbias.cli.graph import graph_job, graph_output, graph_salvage
@@ -11,7 +11,7 @@ from posbias.cli.reproduce import reproduce_command
 from posbias.cli.results import publish
 from posbias.cli.selftest.command import selftest
 from posbias.cli.serve import serve
-from posbias.console import run_command
+from posbias.console import FELL_SHORT, run_command
 
 
 @with_options
@@ -20,7 +20,13 @@ def probe(options: ProbeOptions) -> None:
     from posbias.cli.probe import Probe
 
     planned = Probe(options)
-    print(planned.write_prompts() if options.dry_run else planned.measure().summary(options.out))
+    if options.dry_run:
+        print(planned.write_prompts())
+        return
+    report = planned.measure()
+    print(report.summary(options.out))
+    if report.passed is False:
+        raise Exit(FELL_SHORT)
 
 
 def add_user_commands(app: Typer) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, field_validator
 from typer import Option
 
 from posbias.cli.options import (
@@ -159,7 +159,30 @@ class ZeroOptions(TrainingOptions):
     ] = False
 
 
-class ProbeOptions(ServerOptions, TaskOptions):
+class GateOptions(Options):
+    panel = "A gate, which exits with status 3"
+
+    min_accuracy: Annotated[
+        float | None, Option(help="Fail if the worst position's accuracy is below this percentage.")
+    ] = None
+    max_gap: Annotated[
+        float | None,
+        Option(
+            help="Fail if the best position leads the worst by more points, "
+            "and the bias is beyond noise."
+        ),
+    ] = None
+
+    @field_validator("min_accuracy", "max_gap")
+    @classmethod
+    def _is_in_percent(cls, limit: float | None) -> float | None:
+        """0.8 is surely meant as 80%, and would let nearly every model pass."""
+        if limit and not 1 <= limit <= 100:
+            raise ValueError(f"takes a percentage from 1 to 100, or 0, and not {limit:g}")
+        return limit
+
+
+class ProbeOptions(GateOptions, ServerOptions, TaskOptions):
     items: Annotated[
         Lengths,
         Option(
@@ -180,7 +203,8 @@ class ProbeOptions(ServerOptions, TaskOptions):
         Path | None, Option(help="A JSON file with one RoPE scale per layer.")
     ] = None
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Only write prompts.jsonl, without loading the weights.")
+        bool,
+        Option("--dry-run", help="Only write prompts.jsonl, and estimate a server's bill."),
     ] = False
     seed: SeedOption = 0
     batch_size: Annotated[int, Option(min=1, help="Decode at most this many prompts together.")] = (

@@ -10,14 +10,19 @@ from posbias.cli.resolving import Handed, check_folder, origin_of, subject_and_t
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate_into
+from posbias.evaluation.grading import whole_answers
 from posbias.evaluation.lengths import with_tokens
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
 from posbias.files import atomic
+from posbias.models.http_backend import Server
+from posbias.models.interface import Usage
 from posbias.models.subject import Subject
 from posbias.output_folder import owning
 from posbias.reports import grid_report, probe_report
+from posbias.reports.bill import JUDGE, Estimator, Tally
+from posbias.reports.gate import gate_of
 from posbias.tasks.task import Task
 
 COMMAND = probe_report.ProbeReport.command
@@ -30,6 +35,9 @@ class Probe:
         check_folder(options, COMMAND)
         if options.items and options.tokens:
             raise InputError("give either --items or --tokens")
+        if options.max_gap is not None and options.positions and len(set(options.positions)) < 2:
+            raise InputError("--max-gap needs at least two --positions")
+        self._options = options
         self._out = options.out
         self._seed = options.seed
         self._unit = "tokens" if options.tokens else "items"
@@ -53,8 +61,15 @@ class Probe:
 
     def measure(self) -> probe_report.ProbeReport | grid_report.GridReport:
         """Ask what the folder lacks, and write the report."""
+        options = self._options
         with owning(self._out, COMMAND):
             report = self._at_every_length(self._out)
+            if isinstance(report, grid_report.GridReport):
+                by_length = {f"{n:,} {self._unit}": r.scores for n, r in report.by_length.items()}
+            else:
+                by_length = {"": report.scores}
+            gate = gate_of(by_length, options.min_accuracy, options.max_gap)
+            report = report.with_bill_and_gate(gate, bool(options.judge))
             report.write(self._out)
         return report
 
@@ -93,7 +108,22 @@ class Probe:
         counts = f"{len(lengths)} prompts."
         if known := list(filter(None, lengths)):
             counts = f"{len(known)} prompts of {sum(known)} tokens; the longest has {max(known)}."
-        return "\n".join([counts, *notes, f"Prompts: {out / 'prompts.jsonl'}"])
+        bill = self._bill() if isinstance(self._subject.backend, Server) else []
+        return "\n".join([counts, *bill, *notes, f"Prompts: {out / 'prompts.jsonl'}"])
+
+    def _bill(self) -> list[str]:
+        tasks = list(self._tasks.values())
+        tasks += [_in_retrieved_order(task) for task in tasks if task.is_log]
+        passes = [Trials(task, self._seed, "test", self._subject) for task in tasks]
+        may_grow = not self._options.max_new_tokens
+        estimator = Estimator(self._subject, chat=passes[0].encoder.chat, may_grow=may_grow)
+        expected = Usage()
+        for trials in passes:
+            tally = Tally()
+            for trial in trials:
+                tally.add(trial.prompt)
+            expected += estimator.expected(tally, whole_answers(trials))
+        return estimator.lines(expected) + ([JUDGE] if self._options.judge else [])
 
     def _at_one_length(self, task: Task, out: Path) -> probe_report.ProbeReport:
         subject, seed = self._subject, self._seed
@@ -122,8 +152,11 @@ def _scaled(subject: Subject, path: Path, is_dry_run: bool) -> Subject:
 
 def _as_retrieved(subject: Subject, task: Task, seed: int, out: Path) -> Scores:
     say("Asking in the retriever's own order")
-    task = task.changed(as_retrieved=True, positions=None)
-    return evaluate_into(out / "retrieved", subject, task, "test", seed)
+    return evaluate_into(out / "retrieved", subject, _in_retrieved_order(task), "test", seed)
+
+
+def _in_retrieved_order(task: Task) -> Task:
+    return task.changed(as_retrieved=True, positions=None)
 
 
 def _drop_reports(out: Path) -> None:

@@ -7,10 +7,10 @@ from posbias.evaluation.effective_length import effective_length, on_shared_ques
 from posbias.evaluation.lengths import CHARACTERS_A_TOKEN
 from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import Provenance
+from posbias.reports.bill import total
 from posbias.reports.canvas import inline
-from posbias.reports.command_report import Report
 from posbias.reports.heat_map import draw_heat_map, grid_rows
-from posbias.reports.probe_report import ProbeReport
+from posbias.reports.probe_report import GatedReport, ProbeReport
 from posbias.reports.text_tables import to_columns
 
 FORMAT = 1
@@ -18,10 +18,7 @@ FILES = ("grid.csv", "grid.json")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class GridReport(Report):
-    command = ProbeReport.command
-
-    conclusion: str
+class GridReport(GatedReport):
     effective_length: int | None
     by_length: Mapping[int, ProbeReport]
 
@@ -32,8 +29,8 @@ def grid_report(
     marks = on_shared_questions({length: report.scores for length, report in by_length.items()})
     rows = grid_rows(marks)
     effective, words = effective_length(marks, unit)
-    usages = (report.scores.usage for report in by_length.values())
-    is_counted = any(usage and usage.prompt_tokens for usage in usages)
+    usage = total(report.usage for report in by_length.values())
+    is_counted = usage and usage.prompt_tokens
     if unit == "tokens" and sweep.answered_by and not is_counted:
         words += (
             f" Lengths are guessed, at {CHARACTERS_A_TOKEN} characters a token; digits take more."
@@ -53,10 +50,12 @@ def grid_report(
         text="\n".join([to_columns(grid, text=2), "", *lines, *notes, "", f"Result: {words}"]),
         template="grid.html",
         page={"sweep": sweep, "words": words, "lines": lines, "notes": notes, "origin": origin}
-        | {"questions": rows[0]["n"], "image": inline(lambda f: draw_heat_map(f, rows, unit))},
+        | {"questions": rows[0]["n"], "image": inline(lambda f: draw_heat_map(f, rows, unit))}
+        | {"bill": [], "gate": None},
         tables={"grid.csv": rows},
         details={"grid.json": details | {"provenance": origin.model_dump(mode="json")}},
         conclusion=words,
+        usage=usage,
         effective_length=effective,
         by_length=by_length,
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from matplotlib.figure import Figure
 
@@ -12,10 +13,13 @@ from posbias.evaluation.shape import NEGLIGIBLE, describe
 from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import Provenance
 from posbias.journal import Entry, Journal
+from posbias.models.interface import Usage
+from posbias.reports.bill import total, used_lines
 from posbias.reports.canvas import inline
 from posbias.reports.cell_text import interval
 from posbias.reports.charts import draw_curve
 from posbias.reports.command_report import Report
+from posbias.reports.gate import Gate
 
 FORMAT = 1
 FILES = ("summary.csv", "report.html", "probe.json")
@@ -34,10 +38,36 @@ WARNINGS = {
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class ProbeReport(Report):
+class GatedReport(Report):
+    """What a probe of one length and one of several have in common."""
+
     command = "posbias probe"
 
     conclusion: str
+    usage: Usage | None  # of a server
+    gate: Gate | None = None
+
+    @property
+    def passed(self) -> bool | None:
+        """None if neither `min_accuracy` nor `max_gap` was given."""
+        return self.gate.passed if self.gate else None
+
+    def with_bill_and_gate(self, gate: Gate | None, has_judge: bool) -> Self:
+        """Both end the text, and stand on the page and in the JSON file."""
+        bill = used_lines(self.usage, has_judge)
+        parts = {"usage": self.usage, "gate": gate}
+        stored = {name: part.model_dump() for name, part in parts.items() if part}
+        return replace(
+            self,
+            gate=gate,
+            text="\n".join([self.text, *bill, *([str(gate)] if gate else [])]),
+            page={**self.page, "bill": bill, "gate": gate},
+            details={name: {**content, **stored} for name, content in self.details.items()},
+        )
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class ProbeReport(GatedReport):
     doubts: str
     scores: Scores
     samples: list[Entry]  # as in samples.jsonl
@@ -72,8 +102,8 @@ def probe_report(
         draw_curve(axes, guarded)
         axes.set(xlabel="position of the gold item", ylabel="accuracy (%)", ylim=(-3, 103))
 
-    total = scores.questions * len(curve)
-    warnings = [f"{n} of {total} responses {WARNINGS[flag]}." for flag, n in scores.flags.items()]
+    asked = scores.questions * len(curve)
+    warnings = [f"{n} of {asked} responses {WARNINGS[flag]}." for flag, n in scores.flags.items()]
     lines = [f"position  accuracy  95% interval  ({scores.questions} questions)"]
     for position, (value, low, high) in guarded.items():
         papers = f"  ({curve[position].value:.1f} by substring)" if curve != guarded else ""
@@ -86,11 +116,12 @@ def probe_report(
         template="probe.html",
         page={"sweep": sweep, "scores": scores, "shape": shape, "image": inline(draw)}
         | {"warnings": warnings, "examples": _examples(samples), "origin": origin}
-        | {"advice": advice, "on_the_log": on_the_log},
+        | {"advice": advice, "on_the_log": on_the_log, "bill": [], "gate": None},
         doubts=doubts(scores),
         tables={"summary.csv": [dict(zip(COLUMNS, row, strict=True)) for row in rows]},
         details={"probe.json": details},
         conclusion=conclusion,
+        usage=total([scores.usage, retrieved.usage if retrieved else None]),
         scores=scores,
         samples=samples,
     )

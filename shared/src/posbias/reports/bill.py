@@ -1,0 +1,130 @@
+"""The requests and tokens that a run will take of a server, and those that it took."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from random import Random
+
+from posbias.errors import InputError
+from posbias.evaluation.lengths import CHARACTERS_A_TOKEN
+from posbias.evaluation.samples import _ended_in_reasoning
+from posbias.models.http_backend import FEWEST_TOKENS, SHORT_REPLY, HttpBackend
+from posbias.models.interface import Completion, Decoding, Usage
+from posbias.models.reasoning import REASONING_TOKENS
+from posbias.models.subject import Subject
+
+SAMPLED_PROMPTS = 4
+CHECK_GROWTH = 1.25  # the check for truncation sends a prompt again, longer by so much
+JUDGE = "The judge's requests come on top, at most one for each answer."
+
+
+class Tally:
+    """Counts prompts that would be sent in one go, and keeps a few of them at random."""
+
+    def __init__(self) -> None:
+        self.requests = 0
+        self.size = 0  # in bytes, which follow tokens better than characters do in other scripts
+        self.checked: list[int] = []  # the sizes of the prompts that the client would check
+        self.sample: list[str] = []
+        self._random = Random(0)
+
+    def add(self, prompt: str) -> None:
+        size = _size(prompt)
+        self.requests += 1
+        self.size += size
+        if not self.checked or size > CHECK_GROWTH * self.checked[-1]:
+            self.checked.append(size)
+        if len(self.sample) < SAMPLED_PROMPTS:
+            self.sample.append(prompt)
+        elif (index := self._random.randrange(self.requests)) < SAMPLED_PROMPTS:
+            self.sample[index] = prompt
+
+
+class Estimator:
+    """Asks the server a tally's sample, since only it knows its tokens and its replies' length."""
+
+    def __init__(self, subject: Subject, *, chat: bool, may_grow: bool) -> None:
+        """`may_grow`: a model that reasons gets more tokens, as it does without a given limit."""
+        self._subject = subject
+        self._chat = chat
+        self._may_grow = may_grow
+        self._failure = ""
+        self._is_guess = False
+
+    @cached_property
+    def _backend(self) -> HttpBackend:
+        with self._subject.open(chat=self._chat) as backend:
+            assert isinstance(backend, HttpBackend)
+            return backend
+
+    def expected(self, tally: Tally, decoding: Decoding) -> Usage:
+        replies = self.replies(tally.sample, decoding)
+        counted = [(tally.sample[done.index], done.usage) for done in replies if done.usage]
+        tokens_a_byte = 1 / CHARACTERS_A_TOKEN
+        reply_tokens: float = decoding.max_new_tokens
+        if read := sum(usage["prompt_tokens"] for _, usage in counted):
+            tokens_a_byte = read / sum(_size(prompt) for prompt, _ in counted)
+            reply_tokens = sum(usage["completion_tokens"] for _, usage in counted) / len(counted)
+        else:
+            self._is_guess = True
+        lengths = [size * tokens_a_byte for size in tally.checked] if read else []
+        checks = [CHECK_GROWTH * n + FEWEST_TOKENS for n in lengths if n >= FEWEST_TOKENS]
+        written = tally.requests * reply_tokens + len(checks) * min(reply_tokens, SHORT_REPLY)
+        return Usage(
+            requests=tally.requests + len(checks),
+            prompt_tokens=round(tally.size * tokens_a_byte + sum(checks)),
+            completion_tokens=round(written),
+        )
+
+    def replies(self, prompts: list[str], decoding: Decoding) -> list[Completion]:
+        """None once the server has failed, since a dry run must work without it."""
+        if self._failure:
+            return []
+        try:
+            replies = list(self._backend.generate(prompts, decoding))
+            if self._may_grow and any(map(_ended_in_reasoning, replies)):
+                longer = replace(decoding, max_new_tokens=REASONING_TOKENS)
+                replies = list(self._backend.generate(prompts, longer))
+        except InputError as error:
+            self._failure = str(error)
+            return []
+        return replies
+
+    def lines(self, expected: Usage) -> list[str]:
+        """The bill, and what it rests on."""
+        lines = [f"To expect, if nothing is stored yet: about {_in_words(expected)}."]
+        if not self._failure:
+            lines.append(f"This estimate itself took {_in_words(self._backend.take_usage())}.")
+        if self._is_guess:
+            cause = self._failure or "the server counts no tokens"
+            lines.append(
+                f"The tokens are a guess, at {CHARACTERS_A_TOKEN} bytes each and with replies of "
+                f"full length: {cause}"
+            )
+        return lines
+
+
+def total(usages: Iterable[Usage | None]) -> Usage | None:
+    """None if no server was asked."""
+    known = [usage for usage in usages if usage]
+    return sum(known, Usage()) if known else None
+
+
+def used_lines(usage: Usage | None, has_judge: bool) -> list[str]:
+    if usage is None:
+        return []
+    line = f"Used: {_in_words(usage)}."
+    return [f"{line} {JUDGE}" if has_judge else line]
+
+
+def _in_words(usage: Usage) -> str:
+    if not usage.prompt_tokens:
+        return f"{usage.requests:,} requests, whose tokens the server did not count"
+    return (
+        f"{usage.requests:,} requests, {usage.prompt_tokens:,} prompt tokens and "
+        f"{usage.completion_tokens:,} completion tokens"
+    )
+
+
+def _size(prompt: str) -> int:
+    return len(prompt.encode(errors="replace"))

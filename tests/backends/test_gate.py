@@ -1,0 +1,139 @@
+"""The gate and the bill, against servers of our own."""
+
+import json
+import random
+import re
+
+import pytest
+from typer.testing import CliRunner
+
+import position_bias
+from posbias.evaluation.scores import Scores
+from posbias.reports.gate import gate_of
+from position_bias.cli import app
+
+
+def look_up(prompt, lost=()):
+    """The key's value, unless it stands at one of these indexes."""
+    pairs = re.findall(r'"(\w{4})": "(\w{4})"', prompt)
+    key = re.findall(r'"(\w{4})"', prompt)[-1]
+    index = next((n for n, pair in enumerate(pairs) if pair[0] == key), None)
+    return 'none"' if index is None or index in lost else pairs[index][1] + '"'
+
+
+@pytest.fixture
+def server(mock):
+    """`server(answer)` gives an address, and the usage of each reply so far."""
+
+    def start(answer=look_up):
+        used = []
+
+        def reply(_, body):
+            prompt = body.get("prompt") or body["messages"][-1]["content"]
+            text = answer(prompt)
+            tokens = 12 + len(re.findall(r"[a-zA-Z]+|\S", prompt))
+            used.append(usage := {"prompt_tokens": tokens, "completion_tokens": len(text) // 2})
+            choice = {"text": text, "message": {"content": text}, "finish_reason": "stop"}
+            return 200, {"choices": [choice], "usage": usage, "model": "m"}
+
+        return mock(reply)[0], used
+
+    return start
+
+
+@pytest.fixture
+def log(tmp_path):
+    """Of mixed lengths."""
+    path = tmp_path / "log.jsonl"
+    with path.open("w") as file:
+        for n in range(40):
+            texts = [f"Shed {n}-{k} is empty. " + "It rains. " * (3 + n % 7 * 9) for k in range(5)]
+            texts[n % 5] = f"The keeper of tower {n} is Ada{n}x."
+            question = f"Who keeps tower {n}?"
+            print(
+                json.dumps({"question": question, "contexts": texts, "answer": f"Ada{n}x"}),
+                file=file,
+            )
+    return path
+
+
+def keeper(prompt):
+    return "".join(re.findall(r"Ada\d+x", prompt)[:1]) or "Nobody"
+
+
+def run(command, url, out, *options):
+    arguments = [command, "--url", url, "--model", "m", "--out", out, *options]
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def billed(line, output):
+    found = re.search(rf"{line}\D*([\d,]+) requests, ([\d,]+) prompt tokens and ([\d,]+)", output)
+    return [int(number.replace(",", "")) for number in found.groups()]
+
+
+def counted(used):
+    return [len(used), *(sum(u[name] for u in used) for name in used[0])]
+
+
+@pytest.mark.parametrize(
+    ("lost", "options", "status"),
+    [
+        ((), "--min-accuracy 100 --max-gap 0", 0),
+        ((0,), "", 0),
+        ((0,), "--min-accuracy 50", 3),
+        ((0,), "--max-gap 20", 3),
+        (range(12), "--max-gap 20", 3),
+        ((7,), "--items 4,8 --min-accuracy 50", 3),
+        ((), "--items 4,8 --max-gap 5", 0),
+    ],
+)
+def test_a_model_that_falls_short_has_its_own_status(server, tmp_path, lost, options, status):
+    url, _ = server(lambda prompt: look_up(prompt, lost))
+    result = run("probe", url, tmp_path, "--task", "kv", "--limit", 12, *options.split())
+    assert result.exit_code == status, result.output
+    assert ("Gate: FAILED" in (tmp_path / "report.html").read_text()) == bool(status)
+
+
+def test_python_says_whether_it_passed(log):
+    def respond(prompts):
+        return list(map(keeper, prompts))
+
+    assert position_bias.probe(respond, data=log, min_accuracy=90, max_gap=5).passed
+    few = position_bias.probe(respond, data=log, limit=3, max_gap=5)
+    assert few.passed is False
+    assert "cannot be judged" in few.text
+    with pytest.raises(ValueError, match="percentage"):
+        position_bias.probe(respond, data=log, min_accuracy=0.8)
+
+
+def test_noise_alone_seldom_fails_the_gap():
+    draw = random.Random(0)
+
+    def fails(accuracies):
+        marks = {
+            position: "".join(str(int(draw.random() < accuracy)) for _ in range(100))
+            for position, accuracy in enumerate(accuracies, 1)
+        }
+        return not gate_of({"": Scores(items=5, correct=marks, guarded=marks)}, None, 5).passed
+
+    assert sum(fails([0.6] * 5) for _ in range(100)) <= 5
+    assert sum(fails([0.8, 0.8, 0.5, 0.8, 0.8]) for _ in range(20)) >= 18
+
+
+@pytest.mark.parametrize("source", ["lists", "log"])
+def test_the_bill_of_a_probe(server, log, tmp_path, source):
+    url, used = server(keeper if source == "log" else look_up)
+    options = ["--data", log] if source == "log" else ["--task", "kv", "--items", "4,30"]
+    arguments = ("probe", url, tmp_path / "out", "--limit", 15, *options)
+    dry = run(*arguments, "--dry-run").output
+    assert billed("itself took", dry) == counted(used)
+    used.clear()
+    assert billed("Used", run(*arguments).output) == counted(used)
+    assert billed("To expect", dry) == pytest.approx(counted(used), rel=0.25)
+
+
+def test_a_dry_run_guesses_without_the_server(mock, tmp_path):
+    url, _ = mock(lambda *_: (401, {"error": "no key"}))
+    result = run("probe", url, tmp_path, "--task", "kv", "--dry-run")
+    assert billed("To expect", result.output)[0] == 500
+    assert "a guess" in result.output
