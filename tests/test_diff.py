@@ -102,6 +102,18 @@ def test_the_spread_over_seeds_widens_the_tolerance(command, columns, fields, ve
     assert verdicts() == {verdict: 1}
 
 
+@pytest.mark.parametrize(
+    ("columns", "fields", "verdict"),
+    [(",seeds,sd", ",1,0", "inconclusive"), (",seeds,sd,verdict", ",1,0,differs", "differs")],
+)
+def test_one_seed_keeps_its_margin_unless_our_own_file_says_that_seeds_play_no_part(
+    command, columns, fields, verdict
+):
+    Path("mine.csv").write_text(f"{HEADER.strip()}{columns}\n{CELL},63.5,500{fields}\n")
+    command(main, "diff", "mine.csv", "--out", "out")
+    assert verdicts() == {verdict: 1}
+
+
 def test_two_files_are_compared_with_each_other(command):
     first = printed("a.csv", shift=lambda row: -30)
     second = printed("b.csv", rows="NQ: Mistral-7B +S", shift=lambda row: -30 * ("SFT" in row))

@@ -111,7 +111,9 @@ def _cell(address: FullAddress, record: Row, scale: Scale) -> Cell:
         deviation = _number(record, "sd")
         if deviation < 0 or (deviation > 0 and seeds == 1):
             raise InputError("sd is a standard deviation over seeds, and needs seeds of 2 or more")
-        noise = replace(noise, over_seeds=deviation**2)
+        # numpy gives 0 for one seed. Only in our own cells.csv does it mean that none matters.
+        if seeds > 1 or record.get("verdict"):
+            noise = replace(noise, over_seeds=deviation**2)
     elif seeds > 1 and record.get("low") and record.get("high"):
         # The first cells.csv had no sd. Its interval covers Student's, and so bounds the spread.
         half = max(value - _number(record, "low"), _number(record, "high") - value)
