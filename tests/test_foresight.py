@@ -96,5 +96,5 @@ def test_seeds_are_advised_where_they_would_decide():
         own = replace(plan, tables=[replace(table, rows=rows, cells=stricter)])
         return decidable(HEADLINE.papers, {"emergence_theory": own})
 
-    assert "0 of 9; 2 seeds would decide 9 more" in words(seeds=1)
+    assert "0 of 9; 2 seeds (--seeds 0,1) would decide 9 more" in words(seeds=1)
     assert words(seeds=2).endswith("can decide 9.")

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 RowOption = Annotated[
     list[str] | None, Option(help="Take only the rows whose label contains this. Repeatable.")
 ]
-SeedsOption = Annotated[str | None, Option(help="Seeds, as in 0,1,2. Default: the scale's.")]
+SeedsOption = Annotated[
+    str | None, Option(help="Which seeds, as in 0,1,2 for three. Default: the scale's.")
+]
 StandInsOption = Annotated[
     bool,
     Option(

@@ -37,7 +37,8 @@ def _the_rest(values: Sequence[Foreseen]) -> Iterator[str]:
     """Seeds come first, since `--seeds` gives them."""
     undecided = [v.outlook for v in values if v.outlook and not v.outlook.can_be_decided]
     if seeds := [found.seeds for found in undecided if found.seeds]:
-        yield f"{max(seeds)} seeds would decide {len(seeds)} more"
+        listed = ",".join(map(str, range(max(seeds))))
+        yield f"{max(seeds)} seeds (--seeds {listed}) would decide {len(seeds)} more"
     undecided = [found for found in undecided if not found.seeds]
     if questions := [found.questions for found in undecided if found.questions]:
         yield f"{max(questions):,} questions for each value would decide {len(questions)} more"
