@@ -114,6 +114,13 @@ def test_one_seed_keeps_its_margin_unless_our_own_file_says_that_seeds_play_no_p
     assert verdicts() == {verdict: 1}
 
 
+def test_a_column_is_found_where_pandas_has_written_it_as_a_float(command):
+    Path("mine.csv").write_text(f"{HEADER}{CELL.replace(',1,', ',1.0,')},72.5,500\n")
+    command(main, "diff", "mine.csv", "--out", "out")
+    (cell,) = (cell for cell in lines("cells.csv") if cell["value"])
+    assert (cell["column"], cell["verdict"]) == ("1", "matches")
+
+
 def test_two_files_are_compared_with_each_other(command):
     first = printed("a.csv", shift=lambda row: -30)
     second = printed("b.csv", rows="NQ: Mistral-7B +S", shift=lambda row: -30 * ("SFT" in row))

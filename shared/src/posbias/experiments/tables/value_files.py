@@ -53,7 +53,7 @@ def read_values(path: Path, scale: Scale, also_known: Collection[FullAddress] = 
                 if not record.get("verdict"):  # our cells.csv has a row for all that has not run
                     say(f"{where}: has no value, and is skipped")
                 continue
-            address = _address(record)
+            address = _address(record, known)
             # Our own cells.csv says which of its values are from other models or data.
             if record.get("verdict") in ("not comparable", "no paper value"):
                 off_protocol.add(address)
@@ -70,11 +70,14 @@ def read_values(path: Path, scale: Scale, also_known: Collection[FullAddress] = 
     return Results(cells, off_protocol)
 
 
-def _address(record: Row) -> FullAddress:
+def _address(record: Row, known: Collection[FullAddress]) -> FullAddress:
     # A label that a spreadsheet would run as a formula is stored behind an apostrophe.
     texts = (as_text(required(record, name), name).removeprefix("'") for name in ADDRESS)
     package, table, row, column, metric = (text.replace("\xa0", " ").strip() for text in texts)
-    return package, table, row, column, metric
+    address = package, table, row, column, metric
+    # A column that is a number comes as 1.0 from pandas, and may come as 0,1 from a spreadsheet.
+    respelt = package, table, row, column.replace(",", ".").removesuffix(".0"), metric
+    return respelt if address not in known and respelt in known else address
 
 
 def _check_is_declared(address: FullAddress, known: set[FullAddress], scale: Scale) -> None:
