@@ -59,7 +59,7 @@ def test_passing_failures_are_tried_again(mock):
         ((400, "no credit"), 4, "status 400.*no credit"),
         ((429, "", ("Retry-After", "7200")), 1, "a pause of 120 minutes"),
         ((307, ""), 1, "status 307"),
-        ((200, {"choices": []}), 1, "not an OpenAI completion"),
+        ((200, {"choices": []}), 20, "not an OpenAI completion"),
     ],
 )
 def test_a_failure_is_named_after_a_bounded_number_of_requests(mock, reply, requests, message):

@@ -43,6 +43,9 @@ def value_asked(body):
         ending("error", error={"code": 502, "message": "The provider hung up."}),
         ending("insufficient_system_resource"),
         ending(None, ""),
+        ending("stop", error={"code": 502, "message": "The provider hung up."}),
+        (200, {"choices": []}),
+        (200, "<html>A gateway's page</html>"),
         (200, {"error": {"code": 502, "message": "The provider is down."}}),
         (200, {"error": {"code": 429, "message": "Slow down."}}),
         (200, {"error": "upstream"}),
@@ -91,6 +94,8 @@ def test_a_prompt_that_is_never_finished_fails_after_the_others_and_a_broken_ser
         (529, {"error": {"type": "overloaded_error"}}),
         (429, {"error": {"message": "Too many requests this minute."}}),
         (503, {"error": {"message": "Loading model"}}),
+        (503, {"error": {"message": "Too many requests"}}),
+        (498, {"error": {"message": "The tier has no capacity."}}),
     ],
 )
 def test_a_busy_server_is_waited_out_but_not_for_ever(mock, pauses, busy):

@@ -28,12 +28,13 @@ FIRST_PAUSE = 1.0  # seconds
 DOUBLINGS = 6  # of that pause, which then outlasts a quota by the minute
 PATIENCE = 900.0  # seconds for which a busy server may answer nothing at all
 FAILING = (408, 409, 425, 500, 502, 503, 504, 520, 521, 522, 523, 524)  # worth another try
-BUSY = (429, 529)
-_OVERLOADED = re.compile(r"overloaded|high demand|loading model", re.IGNORECASE)
+BUSY = (429, 498, 529)  # 498 is Groq's
+_OVERLOADED = re.compile(r"overloaded|high demand|loading model|too many requests", re.IGNORECASE)
 # OpenAI's empty account and Gemini's quota by the day. Both come with status 429.
 _USED_UP = re.compile(r"insufficient_quota|PerDay")
 _DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) in )(\d+(?:\.\d+)?) ?s", re.IGNORECASE)
 NOT_FOUND = "check the model's name and that the address ends in /v1; some servers take only --chat"
+NO_COMPLETION = "its reply is not an OpenAI completion"
 OPENAI_KEY = "OPENAI_API_KEY"
 # With its regional addresses, such as eu.api.openai.com.
 _OPENAI_API = re.compile(r"https://([a-z]{2}\.)?api\.openai\.com(:443)?(/.*)?", re.I | re.ASCII)
@@ -140,7 +141,7 @@ class Connection:
             except InputError as error:
                 finished.put(InputError(f"{self.url}: {error}"))
             except (ValueError, LookupError):
-                finished.put(InputError(f"{self.url}: its reply is not an OpenAI completion"))
+                finished.put(InputError(f"{self.url}: {NO_COMPLETION}"))
             except BaseException as error:
                 finished.put(error)
 
@@ -209,18 +210,26 @@ class Connection:
             raise _Failing(f"cannot be reached ({type(error).__name__})") from None
         if not response.is_success:
             raise self._failure(response.status_code, response)
+        try:
+            reply = self._reply_in(response)
+        except ValueError:  # as when a proxy cuts the body short, or sends a page of its own
+            raise _Unfinished(NO_COMPLETION) from None
+        self._on_reply(reply)
+        if reply.choices[0].error and not reply.choices[0].is_refused:
+            raise _Unfinished("its reply holds an error")
+        if not reply.choices[0].is_finished:
+            raise _Unfinished(f"its reply ends with {reply.choices[0].finish_reason!r:.60}")
+        self._last_answer = time.monotonic()
+        return reply
+
+    def _reply_in(self, response: httpx2.Response) -> Reply:
         content = response.json()
         match content:  # OpenRouter has sent its status by the time that a provider fails
             case {"error": {"code": int(status)}} if status >= 400:
                 raise self._failure(status, response)
             case {"error": dict() | str()} if not content.get("choices"):
                 raise self._failure(502, response)
-        reply = Reply.model_validate(content)
-        self._on_reply(reply)
-        if not reply.choices[0].is_finished:
-            raise _Unfinished(f"its reply ends with {reply.choices[0].finish_reason!r:.60}")
-        self._last_answer = time.monotonic()
-        return reply
+        return Reply.model_validate(content)
 
     def _failure(self, status: int, response: httpx2.Response) -> Exception:
         said = response.text.replace(self._key, "[key]") if self._key else response.text

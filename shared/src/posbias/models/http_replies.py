@@ -83,6 +83,7 @@ class Choice(BaseModel):
     text: str | None = None  # otherwise
     finish_reason: str | None = None
     logprobs: LogProbabilities | None = None
+    error: object = None  # OpenRouter's, when a provider fails in the midst of a reply
 
     @property
     def content(self) -> str:
