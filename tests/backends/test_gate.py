@@ -1,16 +1,24 @@
-"""The gate and the bill, against servers of our own."""
+"""The gate, `diff` of two probes and the bill, against servers of our own."""
 
+import csv
 import json
 import random
 import re
+import tarfile
+from pathlib import Path
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 import position_bias
+from posbias.evaluation.marks import Marks
 from posbias.evaluation.scores import Scores
 from posbias.reports.gate import gate_of
+from posbias.reports.two_probes import changes
 from position_bias.cli import app
+
+RELEASED = Path(__file__).parents[1] / "released"
 
 
 def look_up(prompt, lost=()):
@@ -137,3 +145,74 @@ def test_a_dry_run_guesses_without_the_server(mock, tmp_path):
     result = run("probe", url, tmp_path, "--task", "kv", "--dry-run")
     assert billed("To expect", result.output)[0] == 500
     assert "a guess" in result.output
+
+
+def diff(*arguments):
+    return CliRunner().invoke(app, ["diff", *map(str, arguments)])
+
+
+@pytest.fixture
+def probed(server, tmp_path):
+    def probe(name, *options, answer=look_up):
+        source = () if "--data" in options else ("--task", "kv")
+        assert not run("probe", server(answer)[0], tmp_path / name, *source, *options).exit_code
+        return tmp_path / name
+
+    return probe
+
+
+@pytest.mark.parametrize("items", ["3", "2,3"])
+def test_strict_fails_only_the_worse_one(probed, tmp_path, items):
+    good = probed("good", "--items", items, "--limit", 14)
+    bad = probed("bad", "--items", items, "--limit", 12, answer=lambda p: look_up(p, [2]))
+    result = diff(bad, good, "--strict", "--out", tmp_path / "diff")
+    assert result.exit_code == 3
+    assert "by 100.0 points at position 3" in result.output
+    assert "2 questions are in only one" in result.output
+    assert "<img" in (tmp_path / "diff" / "report.html").read_text()
+    *_, mean = csv.DictReader((tmp_path / "diff" / "changes.csv").read_text().splitlines())
+    assert float(mean["change"]) == pytest.approx(-100 / 3, abs=0.01)
+    assert diff(good, bad, "--strict").exit_code == 0
+    assert diff(bad, good).exit_code == 0
+
+
+def test_what_cannot_be_paired_is_refused_with_its_cause(probed, log, tmp_path):
+    first = probed("first", "--limit", 2, "--items", 2)
+    on_the_log = probed("log", "--data", log, "--limit", 2, answer=keeper)
+    causes = {
+        probed("seed", "--limit", 2, "--items", 2, "--seed", 1): "name other questions",
+        probed("items", "--limit", 2, "--items", 3): "the same --items",
+        on_the_log: "share no question",
+        tmp_path / "missing": "no probe's folder",
+    }
+    for other, cause in causes.items():
+        assert cause in str(diff(first, other).exception)
+    too_few = diff(on_the_log, on_the_log, "--strict")
+    assert too_few.exit_code == 3
+    assert "too few to show any loss (the retriever's order)" in too_few.output
+    (first / "probe.json").unlink()
+    assert "has not finished" in str(diff(first, on_the_log).exception)
+
+
+@pytest.mark.parametrize("release", ["0.1.0", "68cc251"])
+def test_an_earlier_release_is_paired_with_today(probed, tmp_path, release):
+    with tarfile.open(RELEASED / f"{release}.tar.xz") as archive:
+        members = [member for member in archive if "probe" in Path(member.name).parts]
+        archive.extractall(tmp_path, members, filter="data")
+    result = diff(probed("new", "--items", 4, "--limit", 3), tmp_path / "probe")
+    assert result.exit_code == 0
+    assert "+100.0" in result.output
+
+
+def test_false_alarms_are_rare_and_a_lost_position_is_found():
+    random = np.random.default_rng(0)
+
+    def is_worse(loss):
+        ease = random.uniform(0.35, 1, 100)  # of each question, for both models
+        old = random.random((1, 5, 100)) < ease
+        new = random.random((1, 5, 100)) < ease - np.array(loss)[:, None]
+        found = changes(*(Marks(100.0 * marks, (1, 2, 3, 4, 5)) for marks in (new, old)))
+        return any(change.below_zero for change in found.values())
+
+    assert sum(is_worse([0] * 5) for _ in range(400)) <= 10
+    assert sum(is_worse([0, 0, 0.35, 0, 0]) for _ in range(20)) >= 18

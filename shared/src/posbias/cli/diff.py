@@ -6,9 +6,10 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from posbias.cli.options import RESULTS, DataFolder, ResultsFolder, ScaleOption
+from posbias.console import FELL_SHORT
 from posbias.errors import InputError
 from posbias.output_folder import check_output, owning
 
@@ -24,16 +25,19 @@ def diff(
         Path | None,
         Argument(
             metavar="[A]",
-            help="A results folder, or a CSV with package,table,row,column,metric,value,n. "
+            help="The new probe's folder, a results folder, or a CSV with "
+            "package,table,row,column,metric,value,n. "
             "Default: the runs of --scale in --results.",
         ),
     ] = None,
     b: Annotated[
         Path | None,
-        Argument(metavar="[B]", help="Another such folder or CSV. Default: the papers' values."),
+        Argument(
+            metavar="[B]", help="The old probe, or other results. Default: the papers' values."
+        ),
     ] = None,
     out: Annotated[
-        Path | None, Option(help="A new or empty folder for cells.csv and the report.")
+        Path | None, Option(help="A new or empty folder for the table and the report.")
     ] = None,
     scale: ScaleOption = "quick",
     data: DataFolder = None,
@@ -42,14 +46,22 @@ def diff(
         bool,
         Option(
             "--strict",
-            help="Fail if a claim fails, if more values differ than chance explains, "
-            "or if nothing was compared.",
+            help="Fail if the new probe is worse beyond noise, if a claim fails, "
+            "if more values differ than chance explains, or if nothing was compared.",
         ),
     ] = False,
 ) -> None:
-    """Compare results with the papers, or with other results, and write a report."""
+    """Compare two probes, or results with the papers or with other results, and write a report."""
+    from posbias.reports.two_probes import is_probe
+
     if out:
         _check_out(out, [path for path in (a, b) if path])
+    if any(path and is_probe(path) for path in (a, b)):
+        if not (a and b):
+            raise InputError(f"{a}: is a probe's folder, so give the old one too: diff NEW OLD")
+        if _two_probes(a, b, out) and strict:
+            raise Exit(FELL_SHORT)
+        return
     if a is None:
         faults = _own_runs_against_papers(scale, data, results, out)
     elif out is None:
@@ -67,6 +79,18 @@ def _check_out(out: Path, inputs: Sequence[Path]) -> None:
         if path.resolve().is_relative_to(out.resolve()):
             raise InputError(f"{path}: is read, and {out} would be written to; change --out")
     check_output(out, COMMAND, {})
+
+
+def _two_probes(new: Path, old: Path, out: Path | None) -> list[str]:
+    from posbias.reports.two_probes import two_probes_report
+
+    report = two_probes_report(new, old)
+    if out:
+        with owning(out, COMMAND):
+            print(report.write(out))
+    else:
+        print(f"{report.text}\nGive --out for a page with both curves.")
+    return report.faults
 
 
 def _own_runs_against_papers(

@@ -77,11 +77,17 @@ class BeforeAfter:
         return "\n".join(lines)
 
     def image(self) -> str:
-        def draw(figure: Figure) -> None:
-            axes = figure.subplots()
-            for name, curve in self.curves.items():
-                draw_curve(axes, curve, name)
-            axes.set(xlabel="position of the gold item", ylabel="accuracy (%)", ylim=(-3, 103))
-            axes.legend()
+        return image_of_curves(self.curves)
 
-        return inline(draw)
+
+def image_of_curves(curves: dict[str, dict[int, Estimate]]) -> str:
+    """Accuracy by position, with a line for each name."""
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        for name, curve in curves.items():
+            draw_curve(axes, curve, name)
+        axes.set(xlabel="position of the gold item", ylabel="accuracy (%)", ylim=(-3, 103))
+        axes.legend()
+
+    return inline(draw)
