@@ -14,6 +14,8 @@ from posbias.models.patches import reads_alone
 
 # Shortcuts that change no result on these families, and are not taken on others.
 LIKE_LLAMA = ("llama", "mistral", "qwen2", "qwen3")
+# These multiply their input by the mask, which must then cover the new tokens alone.
+WITHOUT_ATTENTION = ("mamba", "mamba2", "falcon_mamba")
 
 
 @dataclass
@@ -26,15 +28,19 @@ class Batch:
     def read(self, ids: Tensor, last_only: bool = True) -> Tensor:
         """Read `ids`, which `mask` already covers. Gives logits [rows, tokens, vocabulary]."""
         positions = (self.mask.cumsum(dim=1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+        is_recurrent = self.model.config.model_type in WITHOUT_ATTENTION
         with _skipping_top_mlp(self.model) if last_only else nullcontext():
             output = self.model(
                 input_ids=ids,
-                attention_mask=self.mask,
+                attention_mask=self.mask[:, -ids.shape[1] :] if is_recurrent else self.mask,
                 position_ids=positions,
                 cache=self.cache,
                 use_cache=True,
                 logits_to_keep=int(last_only),
             )
+        if "cache" not in output:
+            family = self.model.config.model_type
+            raise InputError(f"{family} models are not supported, since they return no cache")
         self.cache = output.cache
         check_finite(output.logits)
         return output.logits.float()

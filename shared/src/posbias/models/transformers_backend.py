@@ -45,11 +45,15 @@ class TransformersBackend:
             tokenizer, model.config, chat=chat, system=system, template_arguments=template_arguments
         )
         # These pick their frequencies by the longest row, which must not be another prompt.
-        rope = getattr(model.config.get_text_config(), "rope_parameters", None) or {}
+        config = model.config.get_text_config()
+        rope = getattr(config, "rope_parameters", None) or {}
         self._dynamic = rope.get("rope_type") == "dynamic"
         alone = self._dynamic or rope.get("rope_type") == "longrope"
+        # Llama 4 scales its queries by their column, which padding would shift.
+        alone = alone or bool(getattr(config, "attn_temperature_tuning", False))
         self._batch_size = 1 if alone else batch_size
-        self._shares = share_prefixes and not alone and can_share_prefixes(model.config)
+        self._has_state = not can_share_prefixes(model.config)
+        self._shares = share_prefixes and not alone and not self._has_state
         ends = model.generation_config.eos_token_id
         self._ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
 
@@ -102,7 +106,10 @@ class TransformersBackend:
         targets, mask = padded(continuations, "right", self._model.device)
         logits = first_logits[:, None]  # [rows, tokens, vocabulary]
         if targets.shape[1] > 1:
-            logits = torch.cat([logits, batch.extend(targets[:, :-1], mask[:, :-1])], dim=1)
+            # Some recurrent layers start from their state only for a single token.
+            step = 1 if self._has_state else targets.shape[1]
+            parts = (tensor[:, :-1].split(step, dim=1) for tensor in (targets, mask))
+            logits = torch.cat([logits, *map(batch.extend, *parts)], dim=1)
         found = {}
         for row, number in enumerate(batch.prompts):
             tokens = len(continuations[row])

@@ -40,12 +40,19 @@ def activation_bytes(config: PreTrainedConfig, size: int, checkpointing: bool) -
     4 of the MLP's. With checkpointing it keeps its input, and one layer at a time is computed
     again, with gradients.
     """
-    width, layers = config.hidden_size, config.num_hidden_layers
+    layers = config.num_hidden_layers
+    layer = max(_layer_bytes(own, size) for own in config.per_layer_config)
+    return layers * 4 * config.hidden_size + 2 * layer if checkpointing else layers * layer
+
+
+def _layer_bytes(config: PreTrainedConfig, size: int) -> int:
+    width = config.hidden_size
     inner = getattr(config, "intermediate_size", None) or 4 * width
+    inner = max(inner) if isinstance(inner, list) else inner  # Gemma 3n has one for each layer
     experts = getattr(config, "num_experts_per_tok", None) or 1
-    queries = config.num_attention_heads * (getattr(config, "head_dim", None) or 0) or width
-    layer = 7 * 4 * (width + queries) + 4 * size * inner * experts
-    return layers * 4 * width + 2 * layer if checkpointing else layers * layer
+    heads = getattr(config, "num_attention_heads", 0)  # Mamba has none
+    queries = heads * (getattr(config, "head_dim", None) or 0) or width
+    return 7 * 4 * (width + queries) + 4 * size * inner * experts
 
 
 def _bytes_a_parameter(recipe: Recipe, size: int) -> float:
