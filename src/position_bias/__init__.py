@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from posbias.models.function_backend import Respond
     from posbias.models.subject import Rewrite
     from posbias.reports.grid_report import GridReport
+    from posbias.reports.orders_report import OrdersReport
     from posbias.reports.probe_report import ProbeReport
     from posbias.tasks.prompts import Prompt
     from position_bias.arranger import Arranger
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 
 def probe(
     model: "Model", tokenizer: "PreTrainedTokenizerBase | None" = None, **options: object
-) -> "ProbeReport | GridReport":
-    """Accuracy by the position of the answer.
+) -> "ProbeReport | GridReport | OrdersReport":
+    """Accuracy by the position of the answer, or without references, how often the answer changes.
 
     `model` is a loaded transformers model, a name or folder, or a function from a list of prompts
     to a list of responses. `options` are those of `posbias probe`, such as `task="kv"`, `items`

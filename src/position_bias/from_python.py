@@ -17,6 +17,7 @@ from posbias.cures.cure import Cure
 from posbias.cures.registry import CURES, method_names
 from posbias.errors import InputError, unknown
 from posbias.reports.grid_report import GridReport
+from posbias.reports.orders_report import OrdersReport
 from posbias.reports.probe_report import ProbeReport
 from posbias.settings import validate
 from posbias.tasks.question_file import QuestionsFromFile
@@ -41,7 +42,7 @@ NO_RESUMING = (
 
 def probe(
     model: "Model", tokenizer: "PreTrainedTokenizerBase | None", keywords: dict[str, Any]
-) -> ProbeReport | GridReport:
+) -> ProbeReport | GridReport | OrdersReport:
     for name in ("items", "tokens", "positions"):
         if isinstance(keywords.get(name), Integral):
             keywords[name] = [keywords[name]]

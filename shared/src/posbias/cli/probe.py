@@ -2,16 +2,18 @@
 
 import json
 import time
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from posbias.cli.option_groups import ProbeOptions
-from posbias.cli.resolving import Handed, check_folder, origin_of, subject_and_task
+from posbias.cli.resolving import Handed, check_folder, origin_of, subject_and_sweep
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.grading import whole_answers
 from posbias.evaluation.lengths import with_tokens
+from posbias.evaluation.orders import Reorderings, changes_into
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
@@ -20,12 +22,25 @@ from posbias.models.http_backend import Server
 from posbias.models.interface import Usage
 from posbias.models.subject import Subject
 from posbias.output_folder import owning
-from posbias.reports import grid_report, probe_report
+from posbias.reports import grid_report, orders_report, probe_report
 from posbias.reports.bill import JUDGE, Estimator, Tally
-from posbias.reports.gate import gate_of
-from posbias.tasks.task import Task
+from posbias.reports.gate import Gate, gate_of
+from posbias.reports.grid_report import GridReport
+from posbias.reports.orders_report import OrdersReport
+from posbias.reports.probe_report import ProbeReport
+from posbias.tasks.reading.question_file import NothingToScore
+from posbias.tasks.settings import TaskSettings
+from posbias.tasks.task import Task, open_task
 
-COMMAND = probe_report.ProbeReport.command
+COMMAND = ProbeReport.command
+NO_GATE = (
+    "--min-accuracy and --max-gap need an accuracy, so they cannot judge this log. Without them, "
+    "`probe` tells how often the order changes its answers"
+)
+ONE_LENGTH = (
+    "These questions keep their own passages, up to the largest --items; "
+    "--positions and --tokens need a gold passage."
+)
 
 
 class Probe:
@@ -41,7 +56,7 @@ class Probe:
         self._out = options.out
         self._seed = options.seed
         self._unit = "tokens" if options.tokens else "items"
-        subject, task = subject_and_task(
+        subject, sweep = subject_and_sweep(
             options,
             handed,
             items=min(options.items) if options.items else None,
@@ -51,29 +66,93 @@ class Probe:
             subject = _scaled(subject, options.rope_scales, options.dry_run)
         self._subject = replace(subject, batch_size=options.batch_size)
 
-        self._tasks: dict[int, Task] = {}
-        for tokens in sorted(options.tokens or ()):
-            filled = with_tokens(subject, task, tokens, options.seed)
-            self._tasks[tokens] = filled.changed(positions=options.positions)
-        for items in sorted(options.items or ()):
-            self._tasks[items] = task.changed(items=items)
-        self._tasks = self._tasks or {task.items: task}
+        self._tasks: dict[int, Task] = {}  # by length. Empty: nothing can be scored
+        self._reorderings: Reorderings | None = None
+        settings = TaskSettings.part_of(sweep)
+        try:
+            self._tasks = self._by_length(open_task(settings))
+        except NothingToScore as error:
+            self._reorderings = self._others(settings, ())
+            if not self._reorderings:
+                raise
+            if options.min_accuracy is not None or options.max_gap is not None:
+                raise InputError(f"{error} {NO_GATE}") from None
+        else:
+            *_, longest = self._tasks.values()
+            if longest.is_log:
+                scored = [question.id for question in longest.questions_in("test", self._seed)]
+                self._reorderings = self._others(settings, scored)
 
-    def measure(self) -> probe_report.ProbeReport | grid_report.GridReport:
+    def measure(self) -> ProbeReport | GridReport | OrdersReport:
         """Ask what the folder lacks, and write the report."""
-        options = self._options
-        with owning(self._out, COMMAND):
-            report = self._at_every_length(self._out)
-            if isinstance(report, grid_report.GridReport):
-                by_length = {f"{n:,} {self._unit}": r.scores for n, r in report.by_length.items()}
+        options, out = self._options, self._out
+        report: ProbeReport | GridReport | OrdersReport
+        gate = None
+        with owning(out, COMMAND):
+            if self._tasks:
+                if self._reorderings:
+                    self._reorderings.check()  # before the other answers, which may take hours
+                report = self._at_every_length(out)
+                gate = self._gate(report)
+                if self._reorderings:
+                    report = orders_report.with_orders(
+                        report, self._in_other_orders(self._reorderings)
+                    )
             else:
-                by_length = {"": report.scores}
-            gate = gate_of(by_length, options.min_accuracy, options.max_gap)
+                assert self._reorderings
+                report = self._in_other_orders(self._reorderings)
             report = report.with_bill_and_gate(gate, bool(options.judge))
-            report.write(self._out)
+            report.write(out)
         return report
 
-    def _at_every_length(self, out: Path) -> probe_report.ProbeReport | grid_report.GridReport:
+    def _by_length(self, task: Task) -> dict[int, Task]:
+        options = self._options
+        tasks = {}
+        for tokens in sorted(options.tokens or ()):
+            filled = with_tokens(self._subject, task, tokens, options.seed)
+            tasks[tokens] = filled.changed(positions=options.positions)
+        for items in sorted(options.items or ()):
+            tasks[items] = task.changed(items=items)
+        tasks = tasks or {task.items: task}
+        *_, longest = tasks.values()
+        if longest.is_log and not any(longest.questions_in("test", self._seed)):
+            raise NothingToScore(
+                " ".join([f"{task.name}: has no question to score.", *longest.notes()])
+            )
+        return tasks
+
+    def _others(self, settings: TaskSettings, scored: Collection[str]) -> Reorderings | None:
+        """The logged questions that are not `scored`, if there are any. They get one length."""
+        items = max(self._options.items) if self._options.items else None
+        others = Reorderings(settings.changed(items=items), self._seed, self._subject, scored)
+        return others if any(others) else None
+
+    def _gate(self, report: ProbeReport | GridReport) -> Gate | None:
+        if isinstance(report, GridReport):
+            by_length = {f"{n:,} {self._unit}": r.scores for n, r in report.by_length.items()}
+        else:
+            by_length = {"": report.scores}
+        return gate_of(by_length, self._options.min_accuracy, self._options.max_gap)
+
+    def _in_other_orders(self, trials: Reorderings) -> OrdersReport:
+        say("Asking the questions that cannot be scored in several orders")
+        options, subject, out = self._options, self._subject, self._out
+        started = time.monotonic()
+        folder = out / orders_report.FOLDER
+        changes = changes_into(folder, subject, trials, lambda: _drop_reports(out))
+        if options.tokens or options.positions or len(options.items or ()) > 1:
+            changes.notes.append(ONE_LENGTH)
+        origin = origin_of(subject, started)
+        return orders_report.orders_report(
+            changes, Sweep.of(subject, trials.task), self._seed, origin
+        )
+
+    def _passes(self, tasks: Iterable[Task]) -> list[Trials]:
+        """Those of `tasks`, and then the one in other orders."""
+        passes = [Trials(task, self._seed, "test", self._subject) for task in tasks]
+        return [*passes, self._reorderings] if self._reorderings else passes
+
+    def _at_every_length(self, out: Path) -> ProbeReport | GridReport:
         """Several lengths get a folder each."""
         started = time.monotonic()
         *shorter, longest = self._tasks.values()
@@ -98,8 +177,8 @@ class Probe:
         lengths = []
         notes: dict[str, None] = {}
         with owning(out, COMMAND), atomic(out / "prompts.jsonl") as file:
-            for task in self._tasks.values():
-                for trial in (trials := Trials(task, self._seed, "test", self._subject)):
+            for trials in self._passes(self._tasks.values()):
+                for trial in trials:
                     lengths.append(tokens := trials.prompt_tokens(trial))
                     prompt = trials.encoder.render(trial.prompt) if tokens else trial.prompt
                     row = {**trial.as_asked, "prompt": prompt, "prompt_tokens": tokens}
@@ -114,7 +193,7 @@ class Probe:
     def _bill(self) -> list[str]:
         tasks = list(self._tasks.values())
         tasks += [_in_retrieved_order(task) for task in tasks if task.is_log]
-        passes = [Trials(task, self._seed, "test", self._subject) for task in tasks]
+        passes = self._passes(tasks)
         may_grow = not self._options.max_new_tokens
         estimator = Estimator(self._subject, chat=passes[0].encoder.chat, may_grow=may_grow)
         expected = Usage()
@@ -125,7 +204,7 @@ class Probe:
             expected += estimator.expected(tally, whole_answers(trials))
         return estimator.lines(expected) + ([JUDGE] if self._options.judge else [])
 
-    def _at_one_length(self, task: Task, out: Path) -> probe_report.ProbeReport:
+    def _at_one_length(self, task: Task, out: Path) -> ProbeReport:
         subject, seed = self._subject, self._seed
         started = time.monotonic()
         scores = evaluate_into(out, subject, task, "test", seed, lambda: _drop_reports(out))
@@ -161,5 +240,5 @@ def _in_retrieved_order(task: Task) -> Task:
 
 def _drop_reports(out: Path) -> None:
     """An interrupted run must not leave another run's summary."""
-    for name in (*probe_report.FILES, *grid_report.FILES):
+    for name in (*probe_report.FILES, *grid_report.FILES, *orders_report.FILES):
         (out / name).unlink(missing_ok=True)

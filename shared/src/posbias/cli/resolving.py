@@ -28,6 +28,8 @@ from posbias.models.interface import Source, SubjectSettings
 from posbias.models.subject import Subject
 from posbias.output_folder import Inputs, check_inputs_stay, check_output
 from posbias.settings import given_fields, validate
+from posbias.tasks.logged_questions import questions_logged_in
+from posbias.tasks.reading.question_file import NothingToScore
 from posbias.tasks.settings import TaskSettings
 from posbias.tasks.task import Task, open_task
 from posbias.text_files import read_text
@@ -97,9 +99,31 @@ def subject_and_task(
     handed: Handed = None,
     *,
     items: int | None,
-    positions: tuple[int, ...] | None = None,
     test_split_only: bool = False,
 ) -> tuple[Subject, Task]:
+    """For a command that needs questions to score."""
+    subject, sweep = subject_and_sweep(
+        options, handed, items=items, test_split_only=test_split_only
+    )
+    try:
+        return subject, open_task(sweep)
+    except NothingToScore as error:
+        if not any(questions_logged_in(sweep)):
+            raise
+        raise NothingToScore(
+            f"{error} This command needs reference answers and gold passages. `position-bias "
+            "probe` does not: it tells how often the order changes this log's answers"
+        ) from None
+
+
+def subject_and_sweep(
+    options: TaskOptions,
+    handed: Handed = None,
+    *,
+    items: int | None,
+    positions: tuple[int, ...] | None = None,
+    test_split_only: bool = False,
+) -> tuple[Subject, Sweep]:
     if (options.task is None) == (options.data is None):
         raise InputError("give either --task kv or --data FILE")
     subject = subject_of(options, handed)
@@ -124,7 +148,7 @@ def subject_and_task(
     sweep = validate(Sweep, of_the_subject | of_the_task)
     if sweep.judge and (judge := judge_of(sweep, subject)).has_weights:
         check_weights(judge.source.model, None)  # before the answers, which may take hours
-    return replace(subject, source=SubjectSettings.part_of(sweep)), open_task(sweep)
+    return replace(subject, source=SubjectSettings.part_of(sweep)), sweep
 
 
 def _system_prompt(text: str | None) -> str | None:

@@ -36,7 +36,7 @@ def evaluate_into(
     graded = list(map(samples.graded_anew, trials))
     scores = Scores(items=trials.items, notes=[*trials.notes, *samples.notes])
     if judge := task.settings.judge:
-        graded = judged(graded, trials, subject, folder)
+        graded = judged(graded, trials, task.settings, subject, folder)
         scores.notes.append(f"The marks are model-labelled, by {judge}.")
     samples.log.replace(graded)
     for sample in graded:

@@ -75,6 +75,8 @@ def _papers_marks(trial: Trial, line: str) -> Entry:
 
 def _users_marks(trial: Trial, scored: str, answer: str) -> Entry:
     """`answer` is `scored` without the lines that announce it."""
+    if not trial.answers:  # it is only compared with other responses
+        return {"answer": scored}
     is_hedged = False
     if trial.is_right:
         marked_by = "scorer"

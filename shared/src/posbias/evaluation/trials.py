@@ -44,7 +44,9 @@ class Trials:
         self.in_quotes = task.template.endswith('"') and not chat
         short = self.in_quotes and sweep.task_name == "kv" and sweep.kv_form == "short"
         # As in the benchmark, a passage's answer ends with its line, and a value may come later.
-        stop = ('"', "\n") if self.in_quotes else ("\n",) if task.kind == "qa" else ()
+        stop: tuple[str, ...] = (
+            ('"', "\n") if self.in_quotes else ("\n",) if task.kind == "qa" else ()
+        )
         if task.stop is not None:
             stop = task.stop
         self.decoding = Decoding(

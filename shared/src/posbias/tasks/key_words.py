@@ -28,16 +28,16 @@ def shared_key_words(question: str, response: str, reference: str) -> list[str]:
     sentences, must share over half of its own or of the reference's, so that a short and a long
     answer can both be right. If both have names, or both have numbers, one must agree.
     """
-    wanted = _key_words(reference, question)
+    wanted = key_words(reference, question)
     if not wanted:
         return [reference] if guarded_f1(response, [reference]) >= PASS else []
     text = without_list_numbers(without_citations(response))
-    said = _key_words(text, question)
+    said = key_words(text, question)
     for theirs, ours in zip(_facts(reference, question), _facts(text, question), strict=True):
         if theirs and ours - wanted.keys() and not theirs & said.keys():
             return []
     for part in (text, *_SENTENCE_END.split(text)):
-        own = _key_words(part, question).keys()
+        own = key_words(part, question).keys()
         if len(own & wanted) > min(len(own), len(wanted)) / 2:
             return [said[stem] for stem in said if stem in wanted]
     return []
@@ -45,12 +45,12 @@ def shared_key_words(question: str, response: str, reference: str) -> list[str]:
 
 def _facts(text: str, question: str) -> tuple[set[str], set[str]]:
     """The stems of its numbers, and of its names."""
-    numbers = {stem for stem in _key_words(text, question) if any(map(str.isdigit, stem))}
-    names = _key_words(" ".join(names_and_numbers(text)), question).keys()
+    numbers = {stem for stem in key_words(text, question) if any(map(str.isdigit, stem))}
+    names = key_words(" ".join(names_and_numbers(text)), question).keys()
     return numbers, names - numbers
 
 
-def _key_words(text: str, question: str) -> dict[str, str]:
+def key_words(text: str, question: str) -> dict[str, str]:
     """By their stems."""
     asked = {_ENDING.sub("", word) for word in words(question)}
     found = {_ENDING.sub("", word): word for word in words(text) if word not in FUNCTION_WORDS}

@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from posbias.tasks.question_file import QuestionsFromFile
 from posbias.tasks.questions import Document
 from posbias.tasks.reading.fields import Columns
 from posbias.tasks.reading.rows import Records
 from posbias.tasks.reading.schemas import read_records
+from posbias.tasks.settings import TaskSettings
+from posbias.tasks.task import TASKS
 
 
 @dataclass(frozen=True)
@@ -32,3 +35,12 @@ def logged_questions(
             yield LoggedQuestion(
                 record.id, record.text, passages, record.answers, bool(record.gold)
             )
+
+
+def questions_logged_in(
+    settings: TaskSettings, counts: Counter[str] | None = None
+) -> Iterator[LoggedQuestion]:
+    """Those of a task's file or records. Any other task has none."""
+    task = TASKS.load(settings.task_name)
+    if issubclass(task, QuestionsFromFile):
+        yield from logged_questions(task.records_of(settings), settings.columns, counts)
