@@ -90,7 +90,7 @@ def with_orders(report: ByPosition, orders: OrdersReport) -> ByPosition:
     """Both results in one, for a log of which only some questions can be scored."""
     return replace(
         report,
-        text=f"{report.text}\n\nQuestions that were skipped above, asked in other orders:\n{orders.text}",
+        text=f"{report.text}\n\nSkipped above, and asked in other orders:\n{orders.text}",
         template="with_orders.html",
         page={**report.page, "by_position": report.template, "orders": orders.page["orders"]},
         tables={**report.tables, **orders.tables},
