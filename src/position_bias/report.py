@@ -13,6 +13,8 @@ from posbias.evaluation.doubts import disagreement, doubts
 from posbias.evaluation.shape import describe
 from posbias.experiments.runs.provenance import Provenance
 from posbias.files import link_or_copy
+from posbias.models.interface import Usage
+from posbias.reports.bill import used_lines
 from posbias.reports.canvas import COLOURS, inline
 from posbias.reports.command_report import Report
 from posbias.reports.text_tables import to_columns
@@ -33,6 +35,7 @@ class ComparisonReport(Report):
     recommended: str | None
     conclusion: str
     unfinished: Sequence[str]  # the methods that failed, or are still to be tried
+    usage: Usage | None  # of a server
     cure_folder: Path  # it exists if a cure is recommended
 
     def write(self, folder: Path) -> str:
@@ -63,6 +66,7 @@ def comparison_report(
     unfinished: Sequence[str],
     most_rise: float,
     origin: Provenance,
+    usage: Usage | None = None,
 ) -> ComparisonReport:
     base = found[BASE]
     chosen, advice = recommend(found, most_rise)
@@ -82,6 +86,7 @@ def comparison_report(
     on_the_bias = f"The base model: {shape.name}. {shape.advice}{disagreement(base.scores)}"
     notes = [*(on_the_data or [on_the_bias]), *base.scores.notes]
     notes += on_missing_cures
+    notes += used_lines(usage, has_judge=False)  # a judge's requests are among them
     if not base.log_perplexities and not config.task.answered_by:
         notes.append("Perplexity was not measured, so harm could go unseen; give --text FILE.")
 
@@ -107,6 +112,8 @@ def comparison_report(
         "failed": failures,
     }
     result |= {"unfinished": list(unfinished)}
+    if usage:
+        result["usage"] = usage.model_dump()
     result |= {"settings": config.model_dump(mode="json"), "provenance": origin.model_dump()}
     return ComparisonReport(
         text="\n".join([to_columns(grid), "", *notes, advice]),
@@ -120,6 +127,7 @@ def comparison_report(
         recommended=chosen,
         unfinished=unfinished,
         conclusion=advice,
+        usage=usage,
         cure_folder=out / CURE,
     )
 

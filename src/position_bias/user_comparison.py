@@ -23,12 +23,14 @@ from posbias.experiments.runs.store import RunStore
 from posbias.files import set_aside
 from posbias.journal import Journal
 from posbias.models.function_backend import Respond
-from posbias.models.http_backend import HttpBackend
+from posbias.models.http_backend import HttpBackend, Server
 from posbias.models.identity import check_weights
+from posbias.models.metering import Meter
 from posbias.models.subject import Subject
 from posbias.output_folder import owning
 from posbias.settings import given_fields, validate
 from posbias.tasks.task import Task
+from position_bias.bill import expected_bill, used_by
 from position_bias.cli import CompareOptions
 from position_bias.cure_folder import write_cure
 from position_bias.findings import findings
@@ -70,13 +72,17 @@ def compare_cures(
     forecast = Forecast(config, subject, task, methods, needs_teacher)
     forecast.note_finished(methods, store)
     print(forecast, flush=True)
+    is_served = isinstance(subject.backend, Server)
     if options.dry_run:
+        if is_served:
+            print(expected_bill(config, subject, task, forecast.order))
         return None
 
     if subject.has_weights:
         check_weights(subject.source.model, subject.source.revision)
     with owning(out, COMMAND):
-        _reopen_for_another_model(subject, task, methods, store)
+        with Meter().running_into(out, methods[BASE].test.key):
+            _reopen_for_another_model(subject, task, methods, store)
         if earlier := set_aside(out, [CURE, *FILES]):
             say(f"The last report was moved to {earlier}")
         report = None
@@ -101,7 +107,8 @@ def compare_cures(
                         methods = {n: m for n, m in declare(config).items() if n in methods}
                         needs_teacher = False
                         forecast.note_finished(methods, store)
-                    _complete(name, config, store)
+                    with Meter().running_into(out, methods[name].test.key):
+                        _complete(name, config, store)
                     forecast.note_time(name, time.monotonic() - began)
 
             # After each one, so that a user can stop early.
@@ -111,8 +118,18 @@ def compare_cures(
                 origin = origin_of(subject, started)
                 unfinished = [n for n in methods if n not in found and n not in skipped]
                 remarks = [*failure_lines(failures), *_over_budget(skipped)]
+                usage = used_by(methods.values(), store) if is_served else None
                 report = comparison_report(
-                    out, config, found, failures, notes, remarks, unfinished, most_rise, origin
+                    out,
+                    config,
+                    found,
+                    failures,
+                    notes,
+                    remarks,
+                    unfinished,
+                    most_rise,
+                    origin,
+                    usage,
                 )
                 shutil.rmtree(out / CURE, ignore_errors=True)
                 if chosen := report.recommended:

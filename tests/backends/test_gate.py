@@ -140,6 +140,22 @@ def test_the_bill_of_a_probe(server, log, tmp_path, source):
     assert billed("To expect", dry) == pytest.approx(counted(used), rel=0.25)
 
 
+@pytest.mark.parametrize(
+    ("source", "methods"), [("log", "top-k,reorder,vote"), ("lists", "repeat-question,vote")]
+)
+def test_the_bill_of_a_comparison(server, log, tmp_path, source, methods):
+    url, used = server(keeper if source == "log" else look_up)
+    options = ["--data", log] if source == "log" else ["--task", "kv", "--items", 3]
+    arguments = ("compare", url, tmp_path / "out", "--limit", 6, "--methods", methods, *options)
+    dry = run(*arguments, "--dry-run").output
+    assert billed("itself took", dry) == counted(used)
+    assert not (tmp_path / "out").exists()
+    used.clear()
+    assert billed("Used", run(*arguments).output) == counted(used)
+    assert billed("To expect", dry) == pytest.approx(counted(used), rel=0.25)
+    assert billed("Used", run(*arguments).output) == counted(used)  # after resuming
+
+
 def test_a_dry_run_guesses_without_the_server(mock, tmp_path):
     url, _ = mock(lambda *_: (401, {"error": "no key"}))
     result = run("probe", url, tmp_path, "--task", "kv", "--dry-run")

@@ -18,6 +18,7 @@ from posbias.models.function_backend import FunctionBackend, Respond
 from posbias.models.http_backend import HttpBackend, Server
 from posbias.models.identity import TINY, is_adapter, model_fingerprint
 from posbias.models.interface import Backend, Completion, Decoding, Source, SubjectSettings
+from posbias.models.metering import count_on_meter
 from posbias.models.patches import Install, PromptText, install_reading_alone
 from posbias.settings import S
 from posbias.tasks.prompts import Prompt
@@ -217,7 +218,11 @@ class Subject:
     def open(self, *, chat: bool) -> Iterator[Backend]:
         """The backend takes finished prompts, so `rewrite` and `respond` are left to the caller."""
         if isinstance(self.backend, Server):
-            yield HttpBackend(self.backend, self.source.model, chat=chat, **self._wording)
+            backend = HttpBackend(self.backend, self.source.model, chat=chat, **self._wording)
+            try:
+                yield backend
+            finally:
+                count_on_meter(backend.take_usage())
         elif callable(self.backend):
             yield FunctionBackend(self.backend, self.batch_size)
         elif self.backend_name == "vllm":

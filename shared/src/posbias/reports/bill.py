@@ -19,7 +19,7 @@ JUDGE = "The judge's requests come on top, at most one for each answer."
 
 
 class Tally:
-    """Counts prompts that would be sent in one go, and keeps a few of them at random."""
+    """Counts prompts that would be sent, and keeps a few of them at random."""
 
     def __init__(self) -> None:
         self.requests = 0
@@ -27,13 +27,19 @@ class Tally:
         self.checked: list[int] = []  # the sizes of the prompts that the client would check
         self.sample: list[str] = []
         self._random = Random(0)
+        self.start_anew()
+
+    def start_anew(self) -> None:
+        """The next prompts go through a new client, which has checked no length yet."""
+        self._largest_unchecked = 0.0
 
     def add(self, prompt: str) -> None:
         size = _size(prompt)
         self.requests += 1
         self.size += size
-        if not self.checked or size > CHECK_GROWTH * self.checked[-1]:
+        if size > self._largest_unchecked:
             self.checked.append(size)
+            self._largest_unchecked = CHECK_GROWTH * size
         if len(self.sample) < SAMPLED_PROMPTS:
             self.sample.append(prompt)
         elif (index := self._random.randrange(self.requests)) < SAMPLED_PROMPTS:
@@ -58,7 +64,9 @@ class Estimator:
             return backend
 
     def expected(self, tally: Tally, decoding: Decoding) -> Usage:
-        replies = self.replies(tally.sample, decoding)
+        if not tally.requests:
+            return Usage()
+        replies = self._replies(tally.sample, decoding)
         counted = [(tally.sample[done.index], done.usage) for done in replies if done.usage]
         tokens_a_byte = 1 / CHARACTERS_A_TOKEN
         reply_tokens: float = decoding.max_new_tokens
@@ -76,8 +84,8 @@ class Estimator:
             completion_tokens=round(written),
         )
 
-    def replies(self, prompts: list[str], decoding: Decoding) -> list[Completion]:
-        """None once the server has failed, since a dry run must work without it."""
+    def _replies(self, prompts: list[str], decoding: Decoding) -> list[Completion]:
+        """There are none once the server has failed, since a dry run must work without it."""
         if self._failure:
             return []
         try:
