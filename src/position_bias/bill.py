@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from posbias.cures.registry import chain_label
 from posbias.errors import InputError
+from posbias.evaluation.grading import whole_answers
 from posbias.evaluation.samples import SAMPLES
 from posbias.evaluation.trials import Trials
 from posbias.experiments.runs.run import Compute
@@ -67,7 +68,7 @@ def expected_bill(config: Config, subject: Subject, task: Task, names: Iterable[
                 if name == BASE:
                     raise
                 notes.append(f"{chain_label(name)} is counted only until it failed: {error}")
-            usage = estimator.expected(stand_in.tally, trials.decoding)
+            usage = estimator.expected(stand_in.tally, whole_answers(trials))
             expected += usage
             grid.append([methods[name].label, *(f"{count:,}" for _, count in usage)])
     return "\n".join([to_columns(grid), *estimator.lines(expected), *notes])

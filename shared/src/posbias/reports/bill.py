@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from random import Random
+from statistics import fmean, pstdev
 
 from posbias.errors import InputError
 from posbias.evaluation.lengths import CHARACTERS_A_TOKEN
@@ -13,7 +14,10 @@ from posbias.models.interface import Completion, Decoding, Usage
 from posbias.models.reasoning import REASONING_TOKENS
 from posbias.models.subject import Subject
 
-SAMPLED_PROMPTS = 4
+ASKED_AT_ONCE = 4
+SAMPLED_PROMPTS = 32  # the most that an estimate asks of one tally
+LARGEST_SHARE = 0.2  # of a tally's prompts, after which it asks no more
+PRECISION = 0.08  # the standard error of a reply's mean length, as a share of that mean
 CHECK_GROWTH = 1.25  # the check for truncation sends a prompt again, longer by so much
 JUDGE = "The judge's requests come on top, at most one for each answer."
 
@@ -40,10 +44,8 @@ class Tally:
         if size > self._largest_unchecked:
             self.checked.append(size)
             self._largest_unchecked = CHECK_GROWTH * size
-        if len(self.sample) < SAMPLED_PROMPTS:
-            self.sample.append(prompt)
-        elif (index := self._random.randrange(self.requests)) < SAMPLED_PROMPTS:
-            self.sample[index] = prompt
+        self.sample.insert(self._random.randrange(self.requests), prompt)
+        del self.sample[SAMPLED_PROMPTS:]
 
 
 class Estimator:
@@ -56,6 +58,8 @@ class Estimator:
         self._may_grow = may_grow
         self._failure = ""
         self._is_guess = False
+        self._reasons = False
+        self._reply_lengths: list[int] = []  # in tokens, of all tallies so far
 
     @cached_property
     def _backend(self) -> HttpBackend:
@@ -66,13 +70,23 @@ class Estimator:
     def expected(self, tally: Tally, decoding: Decoding) -> Usage:
         if not tally.requests:
             return Usage()
-        replies = self._replies(tally.sample, decoding)
-        counted = [(tally.sample[done.index], done.usage) for done in replies if done.usage]
+        read = 0
+        size_read = 0
+        for start in range(0, len(tally.sample), ASKED_AT_ONCE):
+            prompts = tally.sample[start : start + ASKED_AT_ONCE]
+            for done in self._replies(prompts, decoding):
+                if done.usage:
+                    read += done.usage["prompt_tokens"]
+                    size_read += _size(prompts[done.index])
+                    self._reply_lengths.append(done.usage["completion_tokens"])
+            asked = start + len(prompts)
+            if not read or self._is_precise or asked >= LARGEST_SHARE * tally.requests:
+                break
         tokens_a_byte = 1 / CHARACTERS_A_TOKEN
         reply_tokens: float = decoding.max_new_tokens
-        if read := sum(usage["prompt_tokens"] for _, usage in counted):
-            tokens_a_byte = read / sum(_size(prompt) for prompt, _ in counted)
-            reply_tokens = sum(usage["completion_tokens"] for _, usage in counted) / len(counted)
+        if read:
+            tokens_a_byte = read / size_read
+            reply_tokens = fmean(self._reply_lengths)
         else:
             self._is_guess = True
         lengths = [size * tokens_a_byte for size in tally.checked] if read else []
@@ -84,18 +98,25 @@ class Estimator:
             completion_tokens=round(written),
         )
 
+    @property
+    def _is_precise(self) -> bool:
+        lengths = self._reply_lengths
+        return pstdev(lengths) <= PRECISION * fmean(lengths) * (len(lengths) - 1) ** 0.5
+
     def _replies(self, prompts: list[str], decoding: Decoding) -> list[Completion]:
         """There are none once the server has failed, since a dry run must work without it."""
         if self._failure:
             return []
+        if self._reasons:
+            decoding = replace(decoding, max_new_tokens=REASONING_TOKENS)
         try:
             replies = list(self._backend.generate(prompts, decoding))
-            if self._may_grow and any(map(_ended_in_reasoning, replies)):
-                longer = replace(decoding, max_new_tokens=REASONING_TOKENS)
-                replies = list(self._backend.generate(prompts, longer))
         except InputError as error:
             self._failure = str(error)
             return []
+        if self._may_grow and not self._reasons and any(map(_ended_in_reasoning, replies)):
+            self._reasons = True
+            return self._replies(prompts, decoding)
         return replies
 
     def lines(self, expected: Usage) -> list[str]:
