@@ -195,7 +195,10 @@ def test_strict_fails_only_the_worse_one(probed, tmp_path, items):
 def test_what_cannot_be_paired_is_refused_with_its_cause(probed, log, tmp_path):
     first = probed("first", "--limit", 2, "--items", 2)
     on_the_log = probed("log", "--data", log, "--limit", 2, answer=keeper)
+    bare = tmp_path / "bare.jsonl"
+    bare.write_text(json.dumps({"question": "Who?", "contexts": ["It rains.", "It snows."]}))
     causes = {
+        probed("bare", "--data", bare, answer=keeper): "no accuracy to compare",
         probed("seed", "--limit", 2, "--items", 2, "--seed", 1): "name other questions",
         probed("items", "--limit", 2, "--items", 3): "the same --items",
         on_the_log: "share no question",

@@ -15,7 +15,7 @@ from posbias.evaluation.samples import SAMPLES
 from posbias.evaluation.scores import Scores
 from posbias.files import read_stored
 from posbias.journal import Entry, Journal
-from posbias.reports import grid_report, probe_report
+from posbias.reports import grid_report, orders_report, probe_report
 from posbias.reports.before_after import image_of_curves
 from posbias.reports.cell_text import interval
 from posbias.reports.command_report import Report
@@ -75,7 +75,8 @@ class _Side:
 
 
 def is_probe(path: Path) -> bool:
-    return any((path / name).exists() for name in ("probe.json", "grid.json", SAMPLES))
+    signs = ("probe.json", "grid.json", orders_report.DETAILS, SAMPLES, f"[0-9]*-*/{SAMPLES}")
+    return any(any(path.glob(sign)) for sign in signs)
 
 
 def changes(new: Marks, old: Marks, parts: int = 1) -> dict[int | str, Estimate]:
@@ -206,6 +207,8 @@ def _parts_of(folder: Path) -> dict[str, _Side]:
         parts = {}
         for name, path in lengths.items():
             if not (path / "probe.json").exists():
+                if (path / orders_report.DETAILS).exists():
+                    raise InputError(f"{path}: has no accuracy to compare: no question was scored")
                 raise InputError(f"{path}: its probe has not finished; run it again")
             details = read_stored(path / "probe.json", probe_report.FORMAT)
             stored = _StoredProbe(**details)
