@@ -93,6 +93,7 @@ def test_a_model_that_reads_the_first_passage_is_told_from_one_that_reads_all():
     biased = probe(reads_the_first, list(log(50)))
     assert biased.conclusion.startswith("the order changes answers")
     assert biased.reordered.value > 66 and biased.repeated.value == 0
+    assert "50 of the records read had no reference answer (name yours" in biased.text
     steady = probe(reads_all, list(log(50)))
     assert steady.conclusion.startswith("steady") and steady.reordered.value == 0
     assert probe(reads_all, list(log(50)), limit=5).conclusion.startswith("undecided")
@@ -147,6 +148,16 @@ def test_a_server_gets_the_repeats_and_a_stopped_probe_resumes(served):
     assert (stored["format"], len(stored["changed"]), stored["repeated"]["value"]) == (1, 20, 0)
     before = len(seen)
     assert run("probe")[0] == 0 and len(seen) == before
+
+
+def test_an_answer_that_is_cut_off_within_a_word_is_no_change(mock):
+    def reply(number, body):
+        is_cut = reads_the_first(body["messages"][-1]["content"]).endswith("x0")
+        text, finish = ("It opens on May 18, 201", "length") if is_cut else ("May 18, 2018", "stop")
+        return 200, {"choices": [{"message": {"content": text}, "finish_reason": finish}]}
+
+    found = position_bias.probe("m", url=mock(reply)[0], data=list(log(2)))
+    assert found.reordered.value == 0 and "were cut off" in found.text
 
 
 def test_a_dry_run_gives_the_bill(served):

@@ -68,6 +68,7 @@ class Probe:
 
         self._tasks: dict[int, Task] = {}  # by length. Empty: nothing can be scored
         self._reorderings: Reorderings | None = None
+        self._why_not_scored = ""
         settings = TaskSettings.part_of(sweep)
         try:
             self._tasks = self._by_length(open_task(settings))
@@ -77,6 +78,7 @@ class Probe:
                 raise
             if options.min_accuracy is not None or options.max_gap is not None:
                 raise InputError(f"{error} {NO_GATE}") from None
+            self._why_not_scored = str(error)
         else:
             *_, longest = self._tasks.values()
             if longest.is_log:
@@ -140,6 +142,8 @@ class Probe:
         started = time.monotonic()
         folder = out / orders_report.FOLDER
         changes = changes_into(folder, subject, trials, lambda: _drop_reports(out))
+        if self._why_not_scored:
+            changes.notes.append(self._why_not_scored.replace("were skipped", "were not scored"))
         if options.tokens or options.positions or len(options.items or ()) > 1:
             changes.notes.append(ONE_LENGTH)
         origin = origin_of(subject, started)

@@ -1,5 +1,6 @@
 """How often the order of a log's passages changes the answer. That needs no reference or gold."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ from posbias.tasks.task import Task, Trial
 # A trial's `position` is the number of its order here, from 1.
 ORDERS = ("as logged", "as logged, again", "reversed", "halves swapped", "shuffled")
 LOGGED, AGAIN = 1, 2
+NO_OTHER_ORDER = "had no two different passages, and were skipped"
 SHUFFLES = 20  # tries at an order that is none of the others
 
 
@@ -45,9 +47,9 @@ class Reorderings(Trials):
         for question, prompts in islice(self._prompts(counts), limit):
             asked += 1
             yield from (Trial(question, order, parts, ()) for order, parts in prompts.items())
-        # The scored questions' notes have counted the same records.
-        counted = () if self._scored else counts.items()
-        self.notes = [f"{count} of the records read {what}." for what, count in counted]
+        self.notes = []
+        if count := counts[NO_OTHER_ORDER]:  # the reading for scores has noted the rest
+            self.notes.append(f"{count} of the records read {NO_OTHER_ORDER}.")
         if asked == limit:
             self.notes.append(f"Asking in other orders stopped at the limit of {limit} questions.")
 
@@ -55,7 +57,7 @@ class Reorderings(Trials):
         settings = self.task.settings
         # The log is read no further than the scored questions needed.
         last = max(map(int, self._scored)) if len(self._scored) == settings.limit else None
-        for question in questions_logged_in(settings, counts):
+        for question in questions_logged_in(settings):
             if last and int(question.id) > last:
                 return
             if question.id in self._scored:
@@ -63,7 +65,7 @@ class Reorderings(Trials):
             short = [p for p in question.passages if is_short(p, settings.passage_words)]
             orders = _orders(tuple(short[: settings.items]), Random(f"{self._seed}{question.text}"))
             if len(orders) == AGAIN:
-                counts["had no two different passages, and were skipped"] += 1
+                counts[NO_OTHER_ORDER] += 1
                 continue
             prompt = Prompt(question.text, (), "qa", self.task.template)
             yield question.id, {n: replace(prompt, items=items) for n, items in orders.items()}
@@ -131,11 +133,13 @@ def changes_into(
     # Each later answer, with the first as its trial's reference. A missing one is no change.
     pairs: list[tuple[Trial, str]] = []
     for _, group in groupby(asked, lambda pair: pair[0].id):
-        answers = {trial: sample["answer"] for trial, sample in group if sample["answer"]}
+        answers = {trial: sample for trial, sample in group if sample["answer"]}
         orders = [trial.position for trial in answers]
         if orders[:2] == [LOGGED, AGAIN] and orders[2:]:
             (_, first), *later = answers.items()
-            pairs += [(replace(trial, answers=(first,)), answer) for trial, answer in later]
+            for trial, sample in later:
+                reference = _completed(first, sample["answer"])
+                pairs.append((replace(trial, answers=(reference,)), _completed(sample, reference)))
 
     notes = [*trials.notes, *stored.notes]
     notes += dict.fromkeys(note for sample in samples for note in sample.get("notes", ()))
@@ -146,6 +150,15 @@ def changes_into(
     spent = [Usage(**sample["spent"]) for sample in samples if "spent" in sample]
     questions = {trial.id: trial.parts.question for trial, _ in asked}
     return Changes(changed, questions, samples, sum(spent, Usage()) if spent else None, notes)
+
+
+def _completed(sample: Entry, other: str) -> str:
+    """Its answer. If that was cut off within a word, as in "May 201", `other` supplies the rest."""
+    answer = sample["answer"]
+    if "ran_out_of_tokens" not in sample["flags"]:
+        return answer
+    found = re.search(rf"(?<!\S){re.escape(answer.split()[-1])}(\w*)", other, re.ASCII)
+    return answer + found[1] if found else answer
 
 
 def _agreements(

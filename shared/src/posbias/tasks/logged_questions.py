@@ -37,10 +37,8 @@ def logged_questions(
             )
 
 
-def questions_logged_in(
-    settings: TaskSettings, counts: Counter[str] | None = None
-) -> Iterator[LoggedQuestion]:
+def questions_logged_in(settings: TaskSettings) -> Iterator[LoggedQuestion]:
     """Those of a task's file or records. Any other task has none."""
     task = TASKS.load(settings.task_name)
     if issubclass(task, QuestionsFromFile):
-        yield from logged_questions(task.records_of(settings), settings.columns, counts)
+        yield from logged_questions(task.records_of(settings), settings.columns)
