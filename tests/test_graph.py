@@ -101,7 +101,7 @@ def test_a_second_run_does_nothing(smoke):
 
 @pytest.mark.parametrize(
     ("file", "jobs"),
-    [("reports/charts.py", 0), ("reports/templates/base.html", 0), ("training/routers.py", 3)],
+    [("reports/charts.py", 0), ("reports/templates/base.html", 0), ("cures/moice_hooks.py", 3)],
 )
 def test_an_edit_reruns_just_what_it_touches(smoke, tmp_path, file, jobs):
     shutil.copytree(ROOT / "config", tmp_path / "config")
