@@ -86,7 +86,7 @@ def comparison_report(
     on_the_bias = f"The base model: {shape.name}. {shape.advice}{disagreement(base.scores)}"
     notes = [*(on_the_data or [on_the_bias]), *base.scores.notes]
     notes += on_missing_cures
-    notes += used_lines(usage, has_judge=False)  # a judge's requests are among them
+    notes += used_lines(usage)
     if not base.log_perplexities and not config.task.answered_by:
         notes.append("Perplexity was not measured, so harm could go unseen; give --text FILE.")
 

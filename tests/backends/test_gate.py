@@ -128,10 +128,12 @@ def test_noise_alone_seldom_fails_the_gap():
     assert sum(fails([0.8, 0.8, 0.5, 0.8, 0.8]) for _ in range(20)) >= 18
 
 
-@pytest.mark.parametrize("source", ["lists", "log"])
+@pytest.mark.parametrize("source", ["lists", "log", "tokens"])
 def test_the_bill_of_a_probe(server, log, tmp_path, source):
     url, used = server(keeper if source == "log" else look_up)
     options = ["--data", log] if source == "log" else ["--task", "kv", "--items", "4,30"]
+    if source == "tokens":
+        options = ["--task", "kv", "--tokens", "1k"]
     arguments = ("probe", url, tmp_path / "out", "--limit", 15, *options)
     dry = run(*arguments, "--dry-run").output
     assert billed("itself took", dry) == counted(used)
@@ -154,6 +156,13 @@ def test_the_bill_of_a_comparison(server, log, tmp_path, source, methods):
     assert billed("Used", run(*arguments).output) == counted(used)
     assert billed("To expect", dry) == pytest.approx(counted(used), rel=0.25)
     assert billed("Used", run(*arguments).output) == counted(used)  # after resuming
+
+
+def test_the_bill_holds_the_judge_also_after_resuming(server, log, tmp_path):
+    url, used = server(lambda prompt: "yes" if prompt.startswith("Mark") else keeper(prompt))
+    for _ in range(2):
+        result = run("probe", url, tmp_path / "out", "--data", log, "--limit", 3, "--judge", "j")
+        assert billed("Used", result.output) == counted(used)
 
 
 def test_a_dry_run_guesses_without_the_server(mock, tmp_path):

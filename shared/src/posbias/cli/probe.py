@@ -17,9 +17,9 @@ from posbias.evaluation.orders import Reorderings, changes_into
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
-from posbias.files import atomic
+from posbias.files import atomic, digest
 from posbias.models.http_backend import Server
-from posbias.models.interface import Usage
+from posbias.models.metering import Meter, stored_usage
 from posbias.models.subject import Subject
 from posbias.output_folder import owning
 from posbias.reports import grid_report, orders_report, probe_report
@@ -53,6 +53,7 @@ class Probe:
         if options.max_gap is not None and options.positions and len(set(options.positions)) < 2:
             raise InputError("--max-gap needs at least two --positions")
         self._options = options
+        self._meter = Meter()
         self._out = options.out
         self._seed = options.seed
         self._unit = "tokens" if options.tokens else "items"
@@ -87,31 +88,35 @@ class Probe:
 
     def measure(self) -> ProbeReport | GridReport | OrdersReport:
         """Ask what the folder lacks, and write the report."""
-        options, out = self._options, self._out
-        report: ProbeReport | GridReport | OrdersReport
-        gate = None
+        out = self._out
+        passes = self._passes(self._tasks.values())
+        sweeps = [Sweep.of(self._subject, trials.task).model_dump() for trials in passes]
+        key = digest([sweeps, self._seed])
         with owning(out, COMMAND):
-            if self._tasks:
-                if self._reorderings:
-                    self._reorderings.check()  # before the other answers, which may take hours
-                report = self._at_every_length(out)
-                gate = self._gate(report)
-                if self._reorderings:
-                    report = orders_report.with_orders(
-                        report, self._in_other_orders(self._reorderings)
-                    )
-            else:
-                assert self._reorderings
-                report = self._in_other_orders(self._reorderings)
-            report = report.with_bill_and_gate(gate, bool(options.judge))
+            with self._meter.running_into(out, key):
+                report, gate = self._report_and_gate()
+            report = report.with_bill_and_gate(gate, stored_usage(out, key))
             report.write(out)
         return report
+
+    def _report_and_gate(self) -> tuple[ProbeReport | GridReport | OrdersReport, Gate | None]:
+        if not self._tasks:
+            assert self._reorderings
+            return self._in_other_orders(self._reorderings), None
+        if self._reorderings:
+            self._reorderings.check()  # before the other answers, which may take hours
+        report = self._at_every_length(self._out)
+        gate = self._gate(report)
+        if self._reorderings:
+            report = orders_report.with_orders(report, self._in_other_orders(self._reorderings))
+        return report, gate
 
     def _by_length(self, task: Task) -> dict[int, Task]:
         options = self._options
         tasks = {}
         for tokens in sorted(options.tokens or ()):
-            filled = with_tokens(self._subject, task, tokens, options.seed)
+            with self._meter.running():
+                filled = with_tokens(self._subject, task, tokens, options.seed)
             tasks[tokens] = filled.changed(positions=options.positions)
         for items in sorted(options.items or ()):
             tasks[items] = task.changed(items=items)
@@ -200,13 +205,15 @@ class Probe:
         passes = self._passes(tasks)
         may_grow = not self._options.max_new_tokens
         estimator = Estimator(self._subject, chat=passes[0].encoder.chat, may_grow=may_grow)
-        expected = Usage()
+        expected = self._meter.usage  # a run finds the lengths of --tokens again
         for trials in passes:
             tally = Tally()
             for trial in trials:
                 tally.add(trial.prompt)
             expected += estimator.expected(tally, whole_answers(trials))
-        return estimator.lines(expected) + ([JUDGE] if self._options.judge else [])
+        return estimator.lines(expected, self._meter.usage) + (
+            [JUDGE] if self._options.judge else []
+        )
 
     def _at_one_length(self, task: Task, out: Path) -> ProbeReport:
         subject, seed = self._subject, self._seed

@@ -127,7 +127,7 @@ class Samples:
         generate = partial(self._calls.complete, backend) if self._calls else backend.generate
         can_grow = decoding == self._decoding and decoding.max_new_tokens < self._most_tokens
         for done in generate(prompts, decoding):
-            if can_grow and _ended_in_reasoning(done):
+            if can_grow and ended_in_reasoning(done):
                 raise _NeedsMoreTokens
             yield done
 
@@ -167,7 +167,7 @@ class Samples:
         if done.refused:  # the server may have been mended since
             return False
         budget = stored.get("max_new_tokens", usual.max_new_tokens)
-        if budget > self._most_tokens or (_ended_in_reasoning(done) and budget < self._most_tokens):
+        if budget > self._most_tokens or (ended_in_reasoning(done) and budget < self._most_tokens):
             return False
         # By the papers' rule, a response ends with its first line, even in the midst of reasoning.
         # Earlier releases, which stored no `stop`, ended a user's with the first line of answer.
@@ -186,7 +186,7 @@ def _is_of_another_model(stored: Entry, served: str) -> bool:
     return bool(served) and stored.get("served_model", served) != served
 
 
-def _ended_in_reasoning(done: Completion) -> bool:
+def ended_in_reasoning(done: Completion) -> bool:
     """A server may keep the reasoning to itself, and then gives no text at all."""
     end = reasoning_end(done.text)
     return done.ran_out and (end is None or bool(end or done.reasoning) or not done.text)

@@ -8,7 +8,7 @@ from statistics import fmean, pstdev
 
 from posbias.errors import InputError
 from posbias.evaluation.lengths import CHARACTERS_A_TOKEN
-from posbias.evaluation.samples import _ended_in_reasoning
+from posbias.evaluation.samples import ended_in_reasoning
 from posbias.models.http_backend import FEWEST_TOKENS, SHORT_REPLY, HttpBackend
 from posbias.models.interface import Completion, Decoding, Usage
 from posbias.models.reasoning import REASONING_TOKENS
@@ -114,16 +114,17 @@ class Estimator:
         except InputError as error:
             self._failure = str(error)
             return []
-        if self._may_grow and not self._reasons and any(map(_ended_in_reasoning, replies)):
+        if self._may_grow and not self._reasons and any(map(ended_in_reasoning, replies)):
             self._reasons = True
             return self._replies(prompts, decoding)
         return replies
 
-    def lines(self, expected: Usage) -> list[str]:
-        """The bill, and what it rests on."""
+    def lines(self, expected: Usage, spent: Usage | None = None) -> list[str]:
+        """The bill, and what it rests on. The caller has `spent` so much on the estimate."""
         lines = [f"To expect, if nothing is stored yet: about {_in_words(expected)}."]
         if not self._failure:
-            lines.append(f"This estimate itself took {_in_words(self._backend.take_usage())}.")
+            spent = self._backend.take_usage() + (spent or Usage())
+            lines.append(f"This estimate itself took {_in_words(spent)}.")
         if self._is_guess:
             cause = self._failure or "the server counts no tokens"
             lines.append(
@@ -139,11 +140,8 @@ def total(usages: Iterable[Usage | None]) -> Usage | None:
     return sum(known, Usage()) if known else None
 
 
-def used_lines(usage: Usage | None, has_judge: bool) -> list[str]:
-    if usage is None:
-        return []
-    line = f"Used: {_in_words(usage)}."
-    return [f"{line} {JUDGE}" if has_judge else line]
+def used_lines(usage: Usage | None) -> list[str]:
+    return [f"Used: {_in_words(usage)}."] if usage else []
 
 
 def _in_words(usage: Usage) -> str:

@@ -52,13 +52,18 @@ class GatedReport(Report):
         """None if neither `min_accuracy` nor `max_gap` was given."""
         return self.gate.passed if self.gate else None
 
-    def with_bill_and_gate(self, gate: Gate | None, has_judge: bool) -> Self:
-        """Both end the text, and stand on the page and in the JSON file."""
-        bill = used_lines(self.usage, has_judge)
-        parts = {"usage": self.usage, "gate": gate}
+    def with_bill_and_gate(self, gate: Gate | None, metered: Usage | None) -> Self:
+        """Both end the text, and stand on the page and in the JSON file.
+
+        `metered` is what was used apart from the samples.
+        """
+        usage = total([self.usage, metered])
+        bill = used_lines(usage)
+        parts = {"usage": usage, "gate": gate}
         stored = {name: part.model_dump() for name, part in parts.items() if part}
         return replace(
             self,
+            usage=usage,
             gate=gate,
             text="\n".join([self.text, *bill, *([str(gate)] if gate else [])]),
             page={**self.page, "bill": bill, "gate": gate},

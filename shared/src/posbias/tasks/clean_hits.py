@@ -14,7 +14,9 @@ from posbias.tasks.prompts import Prompt
 from posbias.tasks.questions import Document
 from posbias.tasks.words import FUNCTION_WORDS, UNSPACED, fold, words
 
-_LIST_NUMBER = regex.compile(r"(?m)^[ \t*#]*\d{1,2}(?:[.)]\**[ \t]+|、)(?=\S)")
+_LIST_NUMBER = regex.compile(
+    r"(?m)^[ \t*#]*(?:\(?\d{1,2}(?:[.)]\**[ \t]+|、)|Step \d{1,2}:\**\s+)(?=\S)"
+)
 _OPENS_A_REASON = regex.compile(r"(?i)(?:it|this|that|there|as|because|see|according|document)\b")
 
 # Within each match, the marks become a letter, so that the whole number is one word.
