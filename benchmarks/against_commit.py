@@ -9,7 +9,6 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import torch
 import typer
 
 from posbias.experiments.runs.provenance import hardware
@@ -24,6 +23,7 @@ class Cost(NamedTuple):
 
 
 def measure(checkout: Path, arguments: list[str]) -> Cost:
+    """A child's peak memory starts at its parent's, so this script imports no torch."""
     sources = [checkout / "src", checkout / "shared/src", *checkout.glob("packages/*/src")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sources))}
     with TemporaryDirectory() as folder:
@@ -45,7 +45,7 @@ def main(commit: str, arguments: list[str], rounds: int = 3) -> None:
         pairs = [
             (measure(Path(folder), arguments), measure(ROOT, arguments)) for _ in range(rounds)
         ]
-    print(f"{hardware()}, {torch.get_num_threads()} threads")
+    print(hardware())
     for name, costs in zip((commit, "now"), zip(*pairs, strict=True), strict=True):
         seconds = median(cost.seconds for cost in costs)
         print(f"{name:10}{seconds:7.1f} s{max(cost.megabytes for cost in costs):7.0f} MB")
