@@ -44,8 +44,8 @@ class TransformersBackend:
         self._encoder = PromptEncoder.for_model(
             tokenizer, model.config, chat=chat, system=system, template_arguments=template_arguments
         )
-        # These pick their frequencies by the longest row, which must not be another prompt.
         config = model.config.get_text_config()
+        # These pick their frequencies by the longest row, which must not be another prompt.
         rope = getattr(config, "rope_parameters", None) or {}
         self._dynamic = rope.get("rope_type") == "dynamic"
         alone = self._dynamic or rope.get("rope_type") == "longrope"

@@ -31,8 +31,7 @@ class RunStore:
         self.released = ReleasedFolders(self.root)
 
     def folder(self, run: Run) -> Path:
-        folder = self.root / run.key
-        return folder if folder.exists() else self.released.adopt(run)
+        return self.released.adopt(run)
 
     def record(self, run: Run) -> Record | None:
         path = self.folder(run) / RECORD
