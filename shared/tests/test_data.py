@@ -17,6 +17,7 @@ from posbias.tasks.prompts import BUILT_IN, Prompt, read_template
 from posbias.tasks.questions import Document, Question, split_of
 from posbias.tasks.random_pairs import key_value_lists
 from posbias.tasks.reading.question_file import QuestionFile
+from posbias.tasks.reading.record_file import RecordFile
 
 RECORD = {"question": "Who?", "answers": ["Zoë"], "gold": "Zoë did.", "distractors": ["No."]}
 
@@ -187,6 +188,30 @@ def test_long_passages_are_left_out_as_gold_and_as_distractors(read):
     assert [(q.gold.text, q.distractors[0].text) for q in questions[:1]] == [("x y", "a b c")]
     assert [question.id for question in questions] == ["1", "3"]
     assert "1 of the records read had over 3 words of gold and were skipped." in notes
+
+
+@given(st.integers(4, 12), st.integers(0, 40), st.integers(0, 40))
+def test_a_window_has_its_full_width_and_keeps_the_answer(width, before, after):
+    gold = " ".join([*(f"b{n}" for n in range(before)), "Ada Byron", *["a"] * after])
+    other = " ".join(f"d{n}" for n in range(30))
+    row = {"question": "Who?", "answer": "Ada Byron", "gold": gold, "distractors": [other]}
+    (question,) = QuestionFile(RecordFile([row], window=width))
+    assert "Ada Byron" in question.gold.text
+    assert question.gold.text in gold
+    assert len(question.gold.text.split()) == min(width, before + 2 + after)
+    assert question.distractors[0].text.split() == other.split()[:width]
+
+
+def test_a_question_whose_answer_no_window_holds_is_skipped_and_counted():
+    rows = [
+        RECORD | {"question": "Who else?", "gold": "It was done by her, and by nobody else."},
+        RECORD,
+    ]
+    file = QuestionFile(RecordFile(rows, window=4))
+    assert [question.gold.text for question in file] == ["Zoë did."]
+    assert file.notes() == [
+        "1 of the records read had no answer within 4 words of a gold passage and were skipped."
+    ]
 
 
 @given(st.lists(st.lists(st.sampled_from("abcde"), min_size=1), min_size=1, max_size=8))

@@ -55,7 +55,7 @@ def held_out_passages(task: Task, text: Path | None, count: int) -> list[tuple[s
         questions = QuestionFile(text, 2)
         texts = (q.gold.text for q in questions if q.kind == "qa" and split_of(q.text) == "test")
     elif task.kind == "qa":
-        many = task.changed(limit=10 * count, passage_words=None)
+        many = task.changed(limit=10 * count, passage_words=None, passage_window=None)
         texts = (question.gold.text for question in many.questions_in("test", 0))
     long_enough = (words for passage in texts if len(words := passage.split()) >= FEWEST_WORDS)
     chosen = [words[:MOST_WORDS] for words in islice(long_enough, count)]

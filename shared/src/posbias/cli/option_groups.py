@@ -106,6 +106,10 @@ class TaskOptions(ScoringOptions, ModelOptions):
     passage_words: Annotated[
         int | None, Option(min=1, help="Leave out passages that have more words than this.")
     ] = None
+    passage_window: Annotated[
+        int | None,
+        Option(min=1, help="Cut passages to so many words. A gold passage keeps its answer."),
+    ] = None
     kv_form: Annotated[
         Literal["short", "uuid"],
         Option(help="Keys and values are four hex digits, or UUIDs, which are harder."),

@@ -31,8 +31,8 @@ def question_count(sweep: TaskSettings) -> int:
 def prompt_tokens(sweep: TaskSettings) -> int:
     kind = "uuid" if (sweep.data or "").startswith("kv-") else "passage"
     item = ITEM[sweep.kv_form if sweep.task_name == "kv" else kind]
-    if sweep.data and sweep.passage_words:
-        item = min(item, round(TOKENS_A_WORD * sweep.passage_words))
+    if sweep.data and (words := sweep.passage_window or sweep.passage_words):
+        item = min(item, round(TOKENS_A_WORD * words))
     return INSTRUCTION + item_count(sweep) * item
 
 

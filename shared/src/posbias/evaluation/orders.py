@@ -19,6 +19,7 @@ from posbias.tasks.logged_questions import questions_logged_in
 from posbias.tasks.prompts import Prompt
 from posbias.tasks.questions import Document
 from posbias.tasks.reading.record_file import is_short
+from posbias.tasks.reading.windows import windows
 from posbias.tasks.same_answer import same_answer
 from posbias.tasks.settings import TaskSettings
 from posbias.tasks.task import Task, Trial
@@ -62,7 +63,9 @@ class Reorderings(Trials):
                 return
             if question.id in self._scored:
                 continue
-            short = [p for p in question.passages if is_short(p, settings.passage_words)]
+            width = settings.passage_window
+            cut = [windows(p, width)[0] if width else p for p in question.passages]
+            short = [p for p in cut if is_short(p, settings.passage_words)]
             orders = _orders(tuple(short[: settings.items]), Random(f"{self._seed}{question.text}"))
             if len(orders) == AGAIN:
                 counts[NO_OTHER_ORDER] += 1

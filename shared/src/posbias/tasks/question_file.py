@@ -21,7 +21,8 @@ class QuestionsFromFile(Task):
     def __init__(self, settings: TaskSettings) -> None:
         records = self.records_of(settings)
         version = _version_of(records) if isinstance(records, Path) else None
-        opened = _opened(cast(Hashable, type(self)), settings.data, settings.columns, version)
+        kind = cast(Hashable, type(self))
+        opened = _opened(kind, settings.data, settings.columns, settings.passage_window, version)
         self._file = QuestionFile(
             opened,
             settings.items,
@@ -55,7 +56,11 @@ def _version_of(path: Path) -> tuple[int, ...]:
 
 @lru_cache(2)
 def _opened(
-    task: type[QuestionsFromFile], data: str | None, columns: Columns, version: object
+    task: type[QuestionsFromFile],
+    data: str | None,
+    columns: Columns,
+    window: int | None,
+    version: object,
 ) -> RecordFile:
     """A command makes many tasks of one file. They share it for as long as it stays the same."""
-    return RecordFile(Path(data or "") if task.records is None else task.records, columns)
+    return RecordFile(Path(data or "") if task.records is None else task.records, columns, window)

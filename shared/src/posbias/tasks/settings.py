@@ -26,6 +26,7 @@ class TaskSettings(Settings):
     data: str | None = None
     columns: Columns = ()
     passage_words: PositiveInt | None = None  # longer passages are left out, and none is cut
+    passage_window: PositiveInt | None = None  # longer passages are cut to so many words
     kv_form: Form = "short"
     test_split_only: bool = False
     tests_on_train_split: bool = False  # nothing trains, so that split joins the test split

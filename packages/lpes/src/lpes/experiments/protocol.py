@@ -62,5 +62,5 @@ def _follows_the_paper(record: Record) -> bool:
 
 def _is_the_papers(sweep: dict[str, Any]) -> bool:
     known = PurePath(sweep["model"]).name in PAPER_MODELS and not sweep["max_new_tokens"]
-    known = known and not sweep.get("passage_words")
+    known = known and not sweep.get("passage_words") and not sweep.get("passage_window")
     return known and any(task.items() <= sweep.items() for task in PAPER_TASKS)

@@ -72,13 +72,14 @@ def _by_the_recipe(cure: dict[str, Any], any_size: bool) -> bool:
     return (
         _is_the_papers(cure["options"].get("hops") or cure["fitted_on"])
         and all(teaching["recipe"][name] == getattr(PAPER_RECIPE, name) for name in same)
+        and teaching.get("teacher_reads", "all") == "all"
         and (any_size or teaching["questions"] >= FEWEST_TAUGHT)
     )
 
 
 def _is_the_papers(task: dict[str, Any]) -> bool:
     real = task["data"] or (task.get("kv_form"), task["items"]) == ("uuid", 140)
-    whole = not task.get("passage_words")
+    whole = not task.get("passage_words") and not task.get("passage_window")
     shuffled = not task["data"] or task.get("shuffle_distractors", True)  # hops have no such order
     known = any(family in task["model"] for family in PAPER_FAMILIES)
     is_retrieval = bool(task["data"]) and "placements" not in task

@@ -10,6 +10,7 @@ from posbias.tasks.reading.fields import Columns
 from posbias.tasks.reading.record import Record
 from posbias.tasks.reading.rows import Records, name_of
 from posbias.tasks.reading.schemas import read_questions
+from posbias.tasks.reading.windows import in_windows
 from posbias.text_files import within_memory
 
 HEAD = 8_000_000  # characters of passages. docs/data.md states it.
@@ -19,10 +20,15 @@ SHORTEST = 400  # a shorter passage counts as so many characters, since it too t
 class RecordFile:
     """Can be read again and again. A command does so dozens of times, and parses the head once."""
 
-    def __init__(self, records: Records, columns: Columns = ()) -> None:
-        """`records` is a file's path, or a list of the same records as dictionaries."""
+    def __init__(self, records: Records, columns: Columns = (), window: int | None = None) -> None:
+        """`records` is a file's path, or a list of the same records as dictionaries.
+
+        Passages are cut to `window` words.
+        """
         self.name = name_of(records)
-        self._records, self._columns = records, columns
+        self._records = records
+        self._columns = columns
+        self._window = window
         # Each with what was changed or skipped since the one before.
         self._kept: list[tuple[Record, Counter[str]]] = []
         self._kept_characters = 0
@@ -44,6 +50,8 @@ class RecordFile:
 
         changes = Counter()
         parsed = read_questions(self._records, self._columns, changes)
+        if self._window:
+            parsed = in_windows(parsed, self._window, changes)
         for _ in islice(parsed, given):
             changes.clear()
         for record in parsed:

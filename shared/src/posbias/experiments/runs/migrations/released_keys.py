@@ -58,6 +58,8 @@ ADDED_FIELDS: dict[str, object] = {
     "test_questions": None,
     "tests_on_train_split": False,
     "keep": None,
+    "passage_window": None,
+    "teacher_reads": "all",
 }
 
 
