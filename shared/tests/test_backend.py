@@ -162,8 +162,6 @@ ORIGINAL = "original_max_position_embeddings"
 @pytest.mark.parametrize(
     ("kind", "more", "stated", "limit"),
     [
-        ("linear", {}, None, 32768),
-        ("linear", {}, 20000, 20000),
         ("dynamic", {}, None, 32768),
         ("yarn", {ORIGINAL: 4096}, None, 16384),
         ("yarn", {ORIGINAL: 2048}, None, 8192),
@@ -180,6 +178,24 @@ ORIGINAL = "original_max_position_embeddings"
 def test_rope_scaling_lengthens_the_limit(kind, more, stated, limit):
     rope = {"rope_type": kind, "factor": 4.0, "rope_theta": 1e4, **more}
     config = tiny_config("llama", rope_parameters=rope, max_sequence_length=stated)
+    assert PromptEncoder.for_model(TOKENIZER, config, chat=False).limit == limit
+
+
+@pytest.mark.parametrize(
+    ("positions", "factor", "stated", "limit"),
+    [
+        (4096, 4.0, 16384, 16384),  # as Vicuna-16k
+        (4096, 8.0, None, 32768),  # switched on by hand
+        (4096, 2.0, None, 8192),
+        (16384, 4.0, None, 16384),  # as Chinese-Alpaca-2-16k
+        (32768, 8.0, None, 32768),
+        (8192, 4.0, 2048, 8192),  # `max_sequence_length` is left over from the first Llama
+    ],
+)
+def test_a_linear_factor_counts_once(positions, factor, stated, limit):
+    rope = {"rope_type": "linear", "factor": factor, "rope_theta": 1e4}
+    lengths = {"max_position_embeddings": positions, "max_sequence_length": stated}
+    config = tiny_config("llama", rope_parameters=rope, **lengths)
     assert PromptEncoder.for_model(TOKENIZER, config, chat=False).limit == limit
 
 

@@ -28,6 +28,9 @@ FIXED_DATE = (
     + "".join(_FIELDS)
     + " }}{% endmacro %}\n"
 )
+# Linear scaling stretched models that had been trained on up to so many tokens. So a config that
+# states more has already multiplied its length, as LLaMA-2-7B-32K's and DeepSeek Coder's have.
+LONGEST_BEFORE_LINEAR_SCALING = 4096
 
 
 def chat_turns(system: str | None, prompt: str) -> list[dict[str, str]]:
@@ -49,9 +52,12 @@ def context_limit(config: "PreTrainedConfig") -> int | None:
     # So does Llama 3, whose factor stretches only the low frequencies.
     if rope.get("rope_type", "default") in ("default", "proportional", "llama3"):
         return stated
-    trained = rope.get("original_max_position_embeddings") or stated
-    own = getattr(config, "max_sequence_length", None)  # Vicuna's long models give it apart
-    return max(stated, own or int(trained * (rope.get("factor") or 1)))
+    if own := getattr(config, "max_sequence_length", None):  # Vicuna's long models give it apart
+        return max(stated, own)
+    trained = rope.get("original_max_position_embeddings")
+    if not trained and rope["rope_type"] == "linear" and stated > LONGEST_BEFORE_LINEAR_SCALING:
+        return stated
+    return max(stated, int((trained or stated) * (rope.get("factor") or 1)))
 
 
 class _Piece(NamedTuple):
