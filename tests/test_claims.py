@@ -4,7 +4,7 @@ import pytest
 
 from posbias.experiments.tables.comparison import compare
 from posbias.experiments.tables.scales import load_scale
-from posbias.reports.central_claims import central_lines
+from posbias.reports.overview import central_lines
 
 PACKAGES = {"emergence_theory": 0.077, "lpes": 11.2, "pos2distill": 6.3, "where_is_answer": 15.5}
 PAPER_SCALE = load_scale("paper")

@@ -7,10 +7,9 @@ import pytest
 
 from posbias.cli.main import main
 from posbias.experiments.tables.comparison import assess_table
-from posbias.experiments.tables.foresight import foresee
+from posbias.experiments.tables.foresight import decidable, foresee
 from posbias.experiments.tables.reference import read_reference
 from posbias.experiments.tables.scales import load_scale
-from posbias.reports.decidable import decidable
 
 HEADLINE = load_scale("headline")
 

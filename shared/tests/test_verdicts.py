@@ -6,10 +6,16 @@ from scipy import stats
 
 from posbias.errors import InputError
 from posbias.evaluation.intervals import Estimate, over_questions, over_seeds
-from posbias.experiments.tables.claim_verdicts import claim_verdict, corrected
 from posbias.experiments.tables.declarations import Cell, Noise, Part
 from posbias.experiments.tables.reference import PaperValue, read_reference
-from posbias.experiments.tables.verdicts import assess_value, most_by_chance, outlook, tolerance
+from posbias.experiments.tables.verdicts import (
+    assess_value,
+    claim_verdict,
+    corrected,
+    most_by_chance,
+    outlook,
+    tolerance,
+)
 
 PAPER = PaperValue(Decimal("60.0"), "printed")
 HOLDS, WEAKER = Estimate(5, 1, 9), Estimate(2, 1, 3)

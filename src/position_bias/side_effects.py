@@ -8,9 +8,8 @@ from pathlib import Path
 
 from posbias.errors import InputError
 from posbias.evaluation.trials import Trials
-from posbias.experiments.runs.one_by_one import Done, one_by_one
 from posbias.experiments.runs.run import PendingRun
-from posbias.experiments.runs.workers import cured_subject
+from posbias.experiments.runs.workers import Done, cured_subject, one_by_one
 from posbias.models.interface import Backend
 from posbias.models.subject import Subject
 from posbias.tasks.questions import split_of

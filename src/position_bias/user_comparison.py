@@ -17,8 +17,7 @@ from posbias.errors import InputError
 from posbias.evaluation.samples import SAMPLES
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.trials import Trials
-from posbias.experiments.runs.record_files import RECORD, read_record
-from posbias.experiments.runs.run import Compute, Run
+from posbias.experiments.runs.run import RECORD, Compute, Run, read_record
 from posbias.experiments.runs.store import RunStore
 from posbias.files import set_aside
 from posbias.journal import Journal

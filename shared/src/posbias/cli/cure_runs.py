@@ -8,8 +8,7 @@ from posbias.cures.cure import Fitted
 from posbias.cures.registry import Treatment
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep
-from posbias.experiments.runs.record_files import RECORD
-from posbias.experiments.runs.run import Compute, Run
+from posbias.experiments.runs.run import RECORD, Compute, Run
 from posbias.experiments.runs.store import RunStore
 from posbias.experiments.runs.sweeps import Runs
 from posbias.files import atomic

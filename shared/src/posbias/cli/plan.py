@@ -36,16 +36,16 @@ def plan(
     ] = False,
 ) -> None:
     """List the runs that are left, their cost and what they can decide; check what they need."""
+    from posbias.experiments.runs.checking import advice, find_problems
     from posbias.experiments.runs.costs import Hardware, gpu_hours, read_speed
-    from posbias.experiments.runs.preflight import advice, find_problems
     from posbias.experiments.runs.run import Run
     from posbias.experiments.runs.shapes import weights_of
     from posbias.experiments.runs.store import RunStore
+    from posbias.experiments.tables.foresight import decidable
     from posbias.experiments.tables.ordering import cheapest_first
     from posbias.experiments.tables.scales import load_scale
     from posbias.experiments.tables.selection import Selection
     from posbias.reports.cost_plan import cost_plan, order_of_rows
-    from posbias.reports.decidable import decidable
     from posbias.reports.one_gpu import OneGpu
     from posbias.reports.text_tables import plural
 

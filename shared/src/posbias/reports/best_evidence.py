@@ -11,16 +11,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from posbias.experiments.tables.agreement import Agreement, agreements, agreements_by_table
-from posbias.experiments.tables.claim_verdicts import TESTED
 from posbias.experiments.tables.comparison import AssessedCell, AssessedClaim, Comparison
 from posbias.experiments.tables.declarations import Claim, Paper, Study
 from posbias.experiments.tables.scales import Scale
-from posbias.experiments.tables.verdicts import CELL_VERDICTS, COMPARED
+from posbias.experiments.tables.verdicts import CELL_VERDICTS, COMPARED, TESTED
 from posbias.files import write_text
 from posbias.reports.agreement_charts import Effect, draw_effects
-from posbias.reports.agreement_text import agreement_words
 from posbias.reports.canvas import Drawing, inline
-from posbias.reports.cell_text import signed
+from posbias.reports.cell_text import agreement_words, signed
 from posbias.reports.outputs import write_images
 from posbias.reports.pages import write_page
 from posbias.reports.sections import agreement_image, table_section

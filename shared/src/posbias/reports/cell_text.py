@@ -1,10 +1,16 @@
-"""Assessed cells as rows and as words."""
+"""Assessed cells, and their agreement with the paper's, as rows and as words."""
 
 from math import sqrt
 
 from posbias.evaluation.intervals import Estimate
+from posbias.experiments.tables.agreement import Agreement, agreements, agreements_by_table
 from posbias.experiments.tables.comparison import AssessedCell, CellsByPackage
-from posbias.reports.text_tables import to_csv
+from posbias.reports.text_tables import plural, to_csv
+
+AGREEMENT_COLUMNS = (
+    *("package", "table", "metric", "values", "mean_absolute_difference", "correlation"),
+    *("differ", "most_by_chance"),
+)
 
 
 def cells_csv(by_package: CellsByPackage, other: str = "paper_value") -> str:
@@ -43,3 +49,29 @@ def interval(estimate: Estimate, places: int) -> str:
             places = shown
             break
     return f"[{number(estimate.low, places)}, {number(estimate.high, places)}]"
+
+
+def agreement_words(agreement: Agreement) -> str:
+    count = len(agreement.ours)
+    places = 3 if agreement.negligible < 1 else 1
+    words = f"{agreement.metric.replace('_', ' ')}, {plural(count, 'value')}: "
+    words += f"mean absolute difference {number(agreement.mean_absolute_difference, places)}"
+    if agreement.correlation is not None:
+        words += f", correlation {number(agreement.correlation, 2)}"
+    if agreement.same_sign:
+        same, large = agreement.same_sign
+        words += f", the same sign in {same} of the {large} above {agreement.negligible:g} in size"
+    return f"{words}. Differing: {agreement.differing}; by chance up to {agreement.most_by_chance}."
+
+
+def agreement_csv(by_package: CellsByPackage) -> str:
+    """A row with no table is of the whole paper."""
+    rows = []
+    for package, cells in by_package.items():
+        whole = [("", found) for found in agreements(cells)]
+        for table, found in (*whole, *agreements_by_table(cells)):
+            nearness = found.mean_absolute_difference, found.correlation
+            counts = found.differing, found.most_by_chance
+            row = package, table, found.metric, len(found.ours), *nearness, *counts
+            rows.append(dict(zip(AGREEMENT_COLUMNS, row, strict=True)))
+    return to_csv(AGREEMENT_COLUMNS, rows)

@@ -5,8 +5,7 @@ from pathlib import Path
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from posbias.files import write_text
-from posbias.reports.agreement_text import agreement_words
-from posbias.reports.cell_text import interval, number, signed
+from posbias.reports.cell_text import agreement_words, interval, number, signed
 
 
 def write_page(

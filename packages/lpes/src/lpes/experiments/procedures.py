@@ -6,8 +6,7 @@ from math import inf
 from lpes.runs.settings import Analysis, Benchmark, Timing
 from posbias.evaluation import costs
 from posbias.evaluation.work import Work
-from posbias.experiments.runs.coin_flips import coin_flips
-from posbias.experiments.runs.sweeps import procedure
+from posbias.experiments.runs.sweeps import coin_flips, procedure
 
 # By their names in the tables.
 METHODS = {

@@ -12,9 +12,8 @@ from lpes.analysis.timing import time_methods
 from lpes.search.found import Found
 from posbias.console import progress
 from posbias.evaluation.trials import Trials
-from posbias.experiments.runs.one_by_one import Done, one_by_one
 from posbias.experiments.runs.run import PendingRun
-from posbias.experiments.runs.workers import plain_subject, with_fits
+from posbias.experiments.runs.workers import Done, one_by_one, plain_subject, with_fits
 from posbias.journal import Journal
 from posbias.models.subject import Install
 from posbias.rope.patch import patch_rope

@@ -11,9 +11,8 @@ from lpes.runs.settings import Benchmark
 from lpes.tasks.stand_ins import choice_task
 from posbias.console import progress
 from posbias.errors import InputError
-from posbias.experiments.runs.one_by_one import Done, one_by_one
 from posbias.experiments.runs.run import PendingRun
-from posbias.experiments.runs.workers import cured_subject
+from posbias.experiments.runs.workers import Done, cured_subject, one_by_one
 from posbias.journal import Journal
 
 BATCH_SIZE = 8

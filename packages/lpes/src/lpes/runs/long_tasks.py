@@ -6,9 +6,8 @@ from lpes.runs.settings import Benchmark
 from lpes.tasks import leval, stand_ins, zeroscrolls
 from lpes.tasks.long_item import LongItem
 from posbias.errors import InputError
-from posbias.experiments.runs.one_by_one import Done, one_by_one
 from posbias.experiments.runs.run import PendingRun
-from posbias.experiments.runs.workers import cured_subject
+from posbias.experiments.runs.workers import Done, cured_subject, one_by_one
 from posbias.journal import Journal
 from posbias.models.encoding import PromptEncoder
 from posbias.models.interface import Decoding

@@ -8,8 +8,7 @@ from pydantic import PositiveInt
 from pos2distill.r2.settings import Reasoning
 from posbias.evaluation import costs
 from posbias.evaluation.work import Work
-from posbias.experiments.runs.coin_flips import coin_flips
-from posbias.experiments.runs.sweeps import CuredSweep, procedure
+from posbias.experiments.runs.sweeps import CuredSweep, coin_flips, procedure
 
 PLAIN: dict[str, object] = {"align": False, "anchor": 0}
 # How each changes R1.

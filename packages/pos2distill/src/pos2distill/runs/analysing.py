@@ -10,9 +10,8 @@ from pos2distill.analysis import attention_by_item, divergence_by_token, perplex
 from posbias.console import progress
 from posbias.evaluation.grading import grade
 from posbias.evaluation.trials import Trials
-from posbias.experiments.runs.one_by_one import Done, one_by_one
 from posbias.experiments.runs.run import PendingRun
-from posbias.experiments.runs.workers import cured_subject
+from posbias.experiments.runs.workers import Done, cured_subject, one_by_one
 from posbias.journal import Journal
 from posbias.models.loading import load_model
 from posbias.tasks.questions import Question

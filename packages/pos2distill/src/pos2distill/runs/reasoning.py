@@ -14,9 +14,8 @@ from posbias.evaluation.samples import SAMPLES
 from posbias.evaluation.trials import Trials
 from posbias.experiments.runs.checking import LONGEST
 from posbias.experiments.runs.migrations.chains import with_released_chains
-from posbias.experiments.runs.one_by_one import Done, one_by_one
 from posbias.experiments.runs.run import PendingRun
-from posbias.experiments.runs.workers import cured_subject
+from posbias.experiments.runs.workers import Done, cured_subject, one_by_one
 from posbias.journal import Journal
 from posbias.models.subject import Subject
 from posbias.tasks.questions import Split

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from posbias.errors import InputError
-from posbias.experiments.runs.one_by_one import Done, one_by_one
 from posbias.experiments.runs.run import PendingRun
+from posbias.experiments.runs.workers import Done, one_by_one
 from posbias.journal import Journal
 from posbias.models.interface import Source
 from posbias.models.loading import choose_device, load_model

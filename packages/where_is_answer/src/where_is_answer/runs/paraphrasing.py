@@ -1,8 +1,7 @@
 """Writing paraphrases, as a run of the graph."""
 
-from posbias.experiments.runs.one_by_one import Done, one_by_one
 from posbias.experiments.runs.run import PendingRun
-from posbias.experiments.runs.workers import plain_subject
+from posbias.experiments.runs.workers import Done, one_by_one, plain_subject
 from posbias.journal import Journal
 from where_is_answer.paraphrases import write_paraphrases
 from where_is_answer.runs.corpora import PARAPHRASES, corpus_of

@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from posbias.experiments.runs.launching import trained
-from posbias.experiments.runs.one_by_one import Done, one_by_one
 from posbias.experiments.runs.run import PendingRun
+from posbias.experiments.runs.workers import Done, one_by_one
 from posbias.models.interface import Source
 from posbias.training import ranks
 from posbias.training.recipe import MODEL

@@ -1,20 +1,23 @@
 """A run is one training or one sweep; a record is what it leaves behind."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from posbias.errors import InputError
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.code_digest import CORE_VERSION, method_digest
+from posbias.experiments.runs.migrations import format_1, format_2
 from posbias.experiments.runs.provenance import Provenance
-from posbias.files import digest
+from posbias.files import digest, read_stored, write_json
 from posbias.settings import Settings
 
+RECORD = "record.json"
 RECORD_FORMAT = 3
 
 S = TypeVar("S", bound=Settings)
@@ -154,3 +157,33 @@ class Record(BaseModel):
     inputs: dict[str, str]
     provenance: Provenance
     result: Result
+
+
+def read_record(path: Path) -> Record:
+    """Of any format that a release wrote."""
+    content = read_stored(path, RECORD_FORMAT)
+    try:
+        record = Record.model_validate(content)
+        if record.format == 1:
+            content = format_1.upgraded(content)
+        if record.format <= 2:
+            content |= format_2.upgraded(content["procedure"], content["settings"])
+        return Record.model_validate(content)
+    except (KeyError, TypeError, IndexError) as lacking:
+        raise InputError(f"{path}: not a run's record: its settings lack {lacking}") from None
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        field = ".".join(map(str, error["loc"]))
+        raise InputError(f"{path}: not a run's record: {field}: {error['msg']}") from None
+
+
+def write_record(path: Path, record: Record) -> None:
+    write_json(path, record.model_dump(mode="json") | {"format": RECORD_FORMAT}, indent=None)
+
+
+def records_in(root: Path) -> list[Record]:
+    records = []
+    for path in sorted(root.glob(f"[!.]*/{RECORD}")):
+        with suppress(FileNotFoundError):  # another job has just given it today's key
+            records.append(read_record(path))
+    return records

@@ -12,8 +12,18 @@ from posbias.console import say
 from posbias.errors import InputError, raise_together
 from posbias.experiments.runs.migrations.released_folders import ReleasedFolders
 from posbias.experiments.runs.provenance import checkout_state, provenance
-from posbias.experiments.runs.record_files import RECORD, read_record, records_in, write_record
-from posbias.experiments.runs.run import Compute, Finished, PendingRun, Record, Run, Worker
+from posbias.experiments.runs.run import (
+    RECORD,
+    Compute,
+    Finished,
+    PendingRun,
+    Record,
+    Run,
+    Worker,
+    read_record,
+    records_in,
+    write_record,
+)
 from posbias.experiments.runs.shapes import cache_bytes
 from posbias.files import exclusive
 from posbias.training.recipe import MODEL

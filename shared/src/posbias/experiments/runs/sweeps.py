@@ -1,15 +1,15 @@
 """The three runs behind every table of cures: a plain sweep, a fit, and a sweep under cures."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
+from random import Random
 
 from posbias.cures.registry import CURES, Treatment
 from posbias.evaluation import costs
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
-from posbias.experiments.runs.coin_flips import coin_flips
 from posbias.experiments.runs.run import Procedure, Result, Run, S
 from posbias.files import digest
 from posbias.models.identity import model_fingerprint
@@ -87,6 +87,15 @@ def _code(settings: Settings) -> list[str]:
 def _fit_work(settings: CuredSweep) -> Work:
     work = (cure := settings.cures[-1].cure).work(settings.task)
     return replace(work, data_sets=tuple(dict.fromkeys([*work.data_sets, *data_sets(cure)])))
+
+
+def coin_flips(settings: Settings, columns: Iterable[object], questions: int) -> dict[str, str]:
+    """For a `rehearsal`: the noisiest that answers can be. They are never stored or shown.
+
+    A "1" or "0" for each question, by column. Other settings get other flips.
+    """
+    random = Random(settings.model_dump_json())
+    return {str(column): "".join(random.choices("01", k=questions)) for column in columns}
 
 
 def _rehearse_test(settings: Sweep | CuredSweep) -> Result:

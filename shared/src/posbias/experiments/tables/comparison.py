@@ -7,7 +7,6 @@ from functools import cached_property, partial
 
 from posbias.evaluation.intervals import Estimate
 from posbias.experiments.runs.run import Record, Run
-from posbias.experiments.tables.claim_verdicts import claim_verdict, corrected
 from posbias.experiments.tables.declarations import (
     Address,
     Cell,
@@ -24,7 +23,7 @@ from posbias.experiments.tables.declarations import (
 )
 from posbias.experiments.tables.reference import PaperValue, read_reference
 from posbias.experiments.tables.scales import Scale
-from posbias.experiments.tables.verdicts import COMPARED, assess_value
+from posbias.experiments.tables.verdicts import COMPARED, assess_value, claim_verdict, corrected
 
 # From a row's declared runs to the finished ones: local, or published.
 Lookup = Callable[[Sequence[Run]], list[Record]]

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from posbias.experiments.runs.record_files import read_record, write_record
-from posbias.experiments.runs.run import Record, Run
+from posbias.experiments.runs.run import Record, Run, read_record, write_record
 from posbias.experiments.tables.scales import Scale
 
 

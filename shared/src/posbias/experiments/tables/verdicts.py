@@ -1,12 +1,17 @@
-"""The rule that assesses one of our values against the paper's. docs/verdicts.md explains it."""
+"""The rules that assess a value against the paper's, and a claim by its contrasts.
 
+docs/verdicts.md explains them.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil, inf, sqrt
 
 from scipy.special import bdtr, stdtrit
 
 from posbias.evaluation.intervals import Estimate
-from posbias.experiments.tables.declarations import Cell, Noise
+from posbias.experiments.tables.declarations import Cell, Noise, Part
 from posbias.experiments.tables.reference import PaperValue
 
 CELL_VERDICTS = ("matches", "differs", "inconclusive", "not comparable", "not run")
@@ -22,6 +27,10 @@ CHANCE = 0.02
 ASSUMED_TRAINING = 0.1  # the standard deviation over seeds, as a share of the cap on width
 MORE_SEEDS = (2, 3, 4, 5, 6, 8, 10, 15, 20)
 TIMES_THE_QUESTIONS = (1.25, 1.5, 2, 3, 5, 10)
+
+
+# From the weakest to the strongest. At a floor or a ceiling, the test had no room to show anything.
+TESTED = ("fails", "inconclusive", "at floor", "at ceiling", "holds")
 
 
 @dataclass(frozen=True)
@@ -161,3 +170,42 @@ def _noise_of(cell: Cell) -> Noise:
     if cell.noise is None:
         raise ValueError("only a cell of the paper's protocol has a tolerance")
     return cell.noise
+
+
+def corrected(parts: Sequence[Part]) -> list[Part]:
+    """With each end of an interval corrected for the chances that its verdict has.
+
+    A single contrast of a way can make it fail, and a single way can make the claim hold.
+    """
+    tested = Counter(part.way for part in parts if part.effect and part.effect.low is not None)
+
+    def widened(part: Part) -> Part:
+        if (effect := part.effect) is None or effect.low is None:
+            return part
+        low, high = effect.among(len(tested)).low, effect.among(tested[part.way]).high
+        return replace(part, effect=Estimate(effect.value, low, high))
+
+    return list(map(widened, parts))
+
+
+def claim_verdict(parts: Sequence[Part]) -> tuple[str, Part | None]:
+    """Of `corrected` parts: the verdict, and the weakest part of the strongest way."""
+    if not any(part.effect for part in parts):
+        return "not run", None
+    ways = dict.fromkeys(part.way for part in parts)
+    return max((_assess_way([p for p in parts if p.way == way]) for way in ways), key=_strength)
+
+
+def _assess_way(parts: list[Part]) -> tuple[str, Part | None]:
+    measured = [(part.verdict, part) for part in parts if part.effect]
+    if not measured:
+        return "inconclusive", None
+    verdict, weakest = min(measured, key=_strength)
+    is_incomplete = verdict != "fails" and len(measured) < len(parts)
+    return "inconclusive" if is_incomplete else verdict, weakest
+
+
+def _strength(assessed: tuple[str, Part | None]) -> tuple[int, float]:
+    verdict, part = assessed
+    rank = TESTED.index(verdict)
+    return rank, part.effect.value if part and part.effect else float("-inf")

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from posbias.experiments.runs.code_digest import CORE_VERSION
 from posbias.experiments.runs.migrations.released_keys import released_key
-from posbias.experiments.runs.record_files import RECORD, read_record, records_in, write_record
-from posbias.experiments.runs.run import Record, Run
+from posbias.experiments.runs.run import RECORD, Record, Run, read_record, records_in, write_record
 
 SAMPLES = "samples.jsonl"
 
