@@ -8,8 +8,7 @@ import typer
 
 from posbias.api import Fitted, Subject
 from posbias.cures.attention_sort import AttentionSort
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.experiments.runs.provenance import hardware
 
 

@@ -12,7 +12,7 @@ from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import hardware
 from posbias.models.loading import choose_device, choose_dtype, device_name
 from posbias.models.subject import Subject
-from posbias.reports.cell_text import interval
+from posbias.reports.text_tables import interval
 from posbias.tasks.task import open_task
 
 POPULATION = {"first_population": 12, "kept": 6, "mutants": 10, "crossovers": 2}

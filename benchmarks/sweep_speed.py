@@ -12,8 +12,7 @@ import typer
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.experiments.runs.provenance import hardware
 from posbias.models.loading import choose_device, device_name, load_model
 from posbias.models.transformers_backend import TransformersBackend

@@ -16,14 +16,13 @@ from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.grading import grade
 from posbias.evaluation.marks import Marks, contrast
 from posbias.evaluation.scores import Scores
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.experiments.runs.run import Result
 from posbias.files import read_json, write_json
 from posbias.journal import Journal
 from posbias.models.remembered import generate_once
 from posbias.models.subject import Subject
-from posbias.reports.cell_text import interval, number
+from posbias.reports.text_tables import interval, number
 from posbias.tasks.questions import Question, Split
 from posbias.tasks.sources import with_files
 from posbias.tasks.task import open_task

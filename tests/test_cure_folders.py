@@ -13,8 +13,7 @@ from posbias.cures.registry import CURES
 from posbias.cures.rerank import Rerank
 from posbias.cures.vote import Vote
 from posbias.errors import InputError
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.experiments.runs.store import RunStore
 from posbias.models.tiny import tiny_config, tiny_tokenizer
 from position_bias.cure_folder import write_cure

@@ -31,7 +31,7 @@ from posbias.experiments.runs.store import RunStore
 from posbias.experiments.runs.workers import plain_subject
 from posbias.experiments.tables.scales import load_scale
 from posbias.models import loading
-from posbias.models.interface import Decoding
+from posbias.models.decoding import Decoding
 from posbias.models.tiny import tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend
 from posbias.rope.hooks import demands_of

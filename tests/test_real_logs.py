@@ -15,8 +15,7 @@ from posbias.tasks.logged_questions import logged_questions
 from posbias.tasks.questions import Document, Question, split_of
 from posbias.tasks.reading.question_file import NothingToScore, QuestionFile
 from posbias.tasks.reading.support import best_support
-from posbias.tasks.settings import TaskSettings
-from posbias.tasks.task import TASKS, Task, questions_digest
+from posbias.tasks.task import TASKS, Task, TaskSettings, questions_digest
 
 QUESTION = "How do I renew a library card?"
 REFERENCE = "Bring a photo ID to the front desk, and pay the fee of 5 euros."

@@ -16,7 +16,7 @@ from posbias.experiments.tables.comparison import assess_table
 from posbias.experiments.tables.reference import read_reference
 from posbias.experiments.tables.scales import load_scale
 from posbias.experiments.tables.verdicts import most_by_chance
-from posbias.tasks.settings import choose_positions
+from posbias.tasks.task import choose_positions
 
 PACKAGES = ("emergence_theory", "lpes", "pos2distill", "where_is_answer")
 POINT = {"gap": 0.01, "sink_percent": 1, "accuracy": 1, "exact_match": 1, "f1": 1, "score": 1}

@@ -7,8 +7,7 @@ import pytest
 import position_bias
 from posbias.api import Cure
 from posbias.tasks.questions import split_of
-from posbias.tasks.settings import TaskSettings
-from posbias.tasks.task import open_task
+from posbias.tasks.task import TaskSettings, open_task
 
 ROWS = [
     {"question": f"What is in box {n}?", "answer": f"t{n}x", "contexts": [f"It is t{n}x.", "No."]}

@@ -5,8 +5,8 @@ import torch
 from transformers import AutoModelForCausalLM, GPT2Config
 
 from posbias.errors import InputError
+from posbias.models.decoding import Decoding
 from posbias.models.encoding import PromptEncoder
-from posbias.models.interface import Decoding
 from posbias.models.loading import load_model
 from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend

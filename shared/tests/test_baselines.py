@@ -7,7 +7,7 @@ from posbias.cures.buckets_hooks import attention_buckets
 from posbias.cures.moice_hooks import load_routers, moice, new_routers, save_routers
 from posbias.cures.ms_poe_hooks import ms_poe
 from posbias.errors import InputError
-from posbias.models.interface import Decoding
+from posbias.models.decoding import Decoding
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend
 

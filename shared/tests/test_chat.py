@@ -5,8 +5,8 @@ from dataclasses import asdict
 import pytest
 
 from posbias.errors import InputError
+from posbias.models.decoding import Decoding, UntilAnswered
 from posbias.models.encoding import PromptEncoder
-from posbias.models.interface import Decoding, UntilAnswered
 from posbias.models.tiny import CHAT_TEMPLATE, tiny_config, tiny_model, tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend
 

@@ -9,7 +9,8 @@ import position_bias
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.grading import grade
 from posbias.evaluation.sweep import Sweep
-from posbias.models.interface import Decoding, Source, UntilAnswered
+from posbias.models.decoding import Decoding, UntilAnswered
+from posbias.models.interface import Source
 from posbias.models.subject import Subject
 from posbias.tasks.key_words import is_sentence
 from posbias.tasks.prompts import Prompt

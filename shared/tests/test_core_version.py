@@ -10,8 +10,7 @@ import pytest
 import torch
 
 from posbias.evaluation.evaluate import evaluate_into
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.experiments.runs.code_digest import CORE_VERSION
 from posbias.files import digest
 from posbias.models.interface import Source

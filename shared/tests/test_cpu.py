@@ -8,7 +8,8 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
 from posbias.models import blocked_attention, cpu
-from posbias.models.interface import Decoding, Source
+from posbias.models.decoding import Decoding
+from posbias.models.interface import Source
 from posbias.models.loading import load_model
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_model, tiny_tokenizer

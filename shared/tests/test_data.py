@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from posbias.errors import InputError
 from posbias.tasks.bm25 import BM25
+from posbias.tasks.key_values import key_value_lists
 from posbias.tasks.prompts import BUILT_IN, Prompt, read_template
 from posbias.tasks.questions import Document, Question, split_of
-from posbias.tasks.random_pairs import key_value_lists
 from posbias.tasks.reading.question_file import QuestionFile
 from posbias.tasks.reading.record_file import RecordFile
 

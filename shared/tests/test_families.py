@@ -10,7 +10,8 @@ from posbias.cures.buckets import AttentionBuckets
 from posbias.cures.moice import MoICE
 from posbias.cures.ms_poe import MsPoE
 from posbias.errors import InputError
-from posbias.models.interface import Decoding, Source
+from posbias.models.decoding import Decoding
+from posbias.models.interface import Source
 from posbias.models.loading import load_config, load_model
 from posbias.models.scales_file import model_signature, stored_signature
 from posbias.models.subject import Subject

@@ -10,7 +10,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import modeling_flash_attention_utils as flash
 from transformers.utils import is_flash_attn_4_available
 
-from posbias.models.interface import Sampled
+from posbias.models.decoding import Sampled
 from posbias.models.sampling import Sampler
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend

@@ -16,10 +16,9 @@ from posbias.cures.cure import NOT_FITTED
 from posbias.cures.registry import CURES
 from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate_into
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
+from posbias.models.decoding import Decoding
 from posbias.models.encoding import PromptEncoder
-from posbias.models.interface import Decoding
 from posbias.models.patches import PromptText, reads_alone
 from posbias.models.tiny import CHAT_TEMPLATE, tiny_model, tiny_tokenizer
 from posbias.tasks.prompts import BUILT_IN

@@ -14,8 +14,7 @@ from transformers import AutoModelForCausalLM, GPT2Config
 from posbias.cli.main import main
 from posbias.evaluation.grading import grade
 from posbias.evaluation.scores import Scores
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.files import exclusive
 from posbias.models.interface import Completion
 from posbias.models.tiny import tiny_model, tiny_tokenizer
@@ -168,7 +167,7 @@ def test_prompts_do_not_depend_on_the_hash_seed(tmp_path):
 import sys
 from itertools import islice
 from pathlib import Path
-from posbias.tasks.random_pairs import key_value_lists
+from posbias.tasks.key_values import key_value_lists
 from posbias.tasks.prompts import BUILT_IN, Prompt
 from posbias.tasks.reading.question_file import QuestionFile
 lists = islice(key_value_lists(pairs=9, form="short", split="test", seed=0), 5)

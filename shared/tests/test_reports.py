@@ -20,8 +20,8 @@ from posbias.experiments.tables.declarations import (
 )
 from posbias.experiments.tables.reference import PaperValue
 from posbias.reports.best_evidence import write_best_evidence
-from posbias.reports.cell_text import interval
 from posbias.reports.table_layout import Layout
+from posbias.reports.text_tables import interval
 
 TABLE = Table(name="t", title="T", rows={}, cells=lambda evidence: (), chart=Chart("bars", "", ""))
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from posbias.errors import InputError
-from posbias.models.interface import Decoding
+from posbias.models.decoding import Decoding
 from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend
 from posbias.training.memory import activation_bytes

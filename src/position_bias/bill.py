@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 
 from posbias.cures.registry import chain_label
 from posbias.errors import InputError
+from posbias.evaluation.evaluate import SAMPLES
 from posbias.evaluation.grading import whole_answers
-from posbias.evaluation.samples import SAMPLES
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.experiments.runs.run import Compute
 from posbias.experiments.runs.store import RunStore
 from posbias.journal import Journal

@@ -16,9 +16,10 @@ from posbias.errors import InputError
 from posbias.experiments.runs.store import RunStore
 from posbias.experiments.runs.workers import plain_subject, with_fits
 from posbias.files import link_or_copy, read_stored, write_json
+from posbias.models.decoding import Decoding
 from posbias.models.function_backend import Respond
 from posbias.models.identity import TINY, hub_commit
-from posbias.models.interface import Decoding, Source
+from posbias.models.interface import Source
 from posbias.models.subject import Subject
 from posbias.settings import Settings, validate
 from posbias.tasks.prompts import Prompt

@@ -15,7 +15,7 @@ from posbias.evaluation.scores import Scores
 from posbias.evaluation.shape import NEGLIGIBLE
 from posbias.experiments.runs.run import Record
 from posbias.experiments.tables.evidence import same_inputs
-from posbias.reports.cell_text import interval
+from posbias.reports.text_tables import interval
 from position_bias.methods import BASE, Method
 
 NONE = "No cure is recommended"

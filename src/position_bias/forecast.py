@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pos2distill.cure import ASKED, Pos2Distill
 from posbias.evaluation import costs
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.costs import Speed
 from posbias.experiments.runs.store import RunStore

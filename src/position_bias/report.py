@@ -9,16 +9,16 @@ from typing import TypedDict
 from matplotlib.figure import Figure
 
 from posbias.cures.registry import chain_label
-from posbias.evaluation.doubts import disagreement, doubts
-from posbias.evaluation.shape import describe
+from posbias.evaluation.scores import doubts
+from posbias.evaluation.shape import describe, disagreement
 from posbias.experiments.runs.provenance import Provenance
 from posbias.files import link_or_copy
 from posbias.models.interface import Usage
 from posbias.reports.bill import used_lines
 from posbias.reports.canvas import COLOURS, inline
-from posbias.reports.command_report import Report
+from posbias.reports.pages import Report
 from posbias.reports.text_tables import to_columns
-from posbias.tasks.settings import RETRIEVED
+from posbias.tasks.task import RETRIEVED
 from position_bias.cure_folder import loaders_of
 from position_bias.findings import Finding, recommend, verdicts
 from position_bias.methods import BASE, RANKING, Config

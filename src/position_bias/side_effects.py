@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from posbias.errors import InputError
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.experiments.runs.run import PendingRun
 from posbias.experiments.runs.workers import Done, cured_subject, one_by_one
 from posbias.models.interface import Backend

@@ -14,9 +14,8 @@ from posbias.console import say
 from posbias.cures.moice import RouterTraining
 from posbias.cures.registry import chain_label
 from posbias.errors import InputError
-from posbias.evaluation.samples import SAMPLES
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.evaluate import SAMPLES
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.experiments.runs.run import RECORD, Compute, Run, read_record
 from posbias.experiments.runs.store import RunStore
 from posbias.files import set_aside

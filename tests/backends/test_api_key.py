@@ -9,8 +9,8 @@ import pytest
 
 import position_bias
 from posbias.errors import InputError
+from posbias.models.decoding import Decoding
 from posbias.models.http_backend import HttpBackend, Server
-from posbias.models.interface import Decoding
 from position_bias.cli import main
 
 KEY = "made-up-key-123"

@@ -12,8 +12,9 @@ from safetensors.torch import load_file, save_file
 
 from posbias.errors import InputError
 from posbias.evaluation.sweep import Sweep
+from posbias.models.decoding import Decoding
 from posbias.models.http_backend import HttpBackend, Server
-from posbias.models.interface import Decoding, Likelihood
+from posbias.models.interface import Likelihood
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_config
 from posbias.models.vllm.options import engine_options

@@ -7,7 +7,7 @@ import pytest
 
 from posbias.errors import InputError
 from posbias.evaluation.sweep import Sweep
-from posbias.models.interface import Decoding, Sampled
+from posbias.models.decoding import Decoding, Sampled
 from posbias.models.subject import Subject
 
 START = "A prefix that is long enough to fill some blocks of the cache. " * 5

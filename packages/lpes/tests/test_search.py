@@ -18,8 +18,8 @@ from lpes.search.scorer import CandidateScorer, Request, Scored
 from lpes.search.settings import Strategy
 from posbias.evaluation.sweep import Sweep
 from posbias.journal import Journal
+from posbias.models.decoding import Decoding
 from posbias.models.encoding import PromptEncoder
-from posbias.models.interface import Decoding
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend

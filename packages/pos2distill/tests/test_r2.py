@@ -24,8 +24,8 @@ from pos2distill.settings import R2, R2Teaching
 from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate
 from posbias.journal import Journal
+from posbias.models.decoding import Decoding
 from posbias.models.function_backend import FunctionBackend
-from posbias.models.interface import Decoding
 from posbias.models.remembered import generate_once
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_tokenizer

@@ -8,8 +8,7 @@ import torch
 from pos2distill.analysis import attention_by_item
 from pos2distill.experiments import PAPER
 from pos2distill.experiments.plan import plan
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.experiments.runs.provenance import provenance
 from posbias.experiments.runs.run import Record
 from posbias.experiments.tables.comparison import compare
@@ -17,7 +16,7 @@ from posbias.experiments.tables.reference import read_reference
 from posbias.experiments.tables.scales import load_scale
 from posbias.models.attention import last_attention
 from posbias.models.tiny import tiny_model
-from posbias.tasks.settings import choose_positions
+from posbias.tasks.task import choose_positions
 
 ORIGIN, REFERENCE = provenance("cpu", 0), read_reference(PAPER.reference)
 OTHER_PEOPLES = ("SEALONG", "LongFaith")

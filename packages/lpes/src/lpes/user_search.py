@@ -12,14 +12,13 @@ from posbias.cli.resolving import check_folder, origin_of, subject_and_task
 from posbias.console import say
 from posbias.cures.cure import SCALES
 from posbias.errors import InputError
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.files import set_aside
 from posbias.models.scales_file import write_scales_for
 from posbias.output_folder import owning
 from posbias.reports.canvas import inline
-from posbias.reports.command_report import PAGE, Report
 from posbias.reports.outputs import write_images
+from posbias.reports.pages import PAGE, Report
 from posbias.settings import given_fields, validate
 
 COMMAND = "lpes search"

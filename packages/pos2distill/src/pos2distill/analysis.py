@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy
 from transformers import PreTrainedModel
 
 from pos2distill.r1.loss import token_divergences
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.models.attention import last_attention
 from posbias.models.encoding import shared_length
 from posbias.tasks.questions import Question

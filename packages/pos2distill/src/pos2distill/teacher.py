@@ -8,7 +8,7 @@ from pos2distill.settings import Teaching
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.evaluation.grading import grade
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.journal import Journal
 from posbias.models.interface import Backend, Completion
 from posbias.models.remembered import generate_once

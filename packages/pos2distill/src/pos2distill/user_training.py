@@ -17,15 +17,14 @@ from posbias.console import say
 from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.shape import Diagnosis, describe
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.files import digest, link_or_copy, write_json
 from posbias.models.subject import Subject
 from posbias.output_folder import owning
 from posbias.reports.before_after import BeforeAfter
-from posbias.reports.command_report import PAGE, Report
 from posbias.reports.losses import loss_image, loss_rows
 from posbias.reports.other_abilities import TABLE, other_abilities
+from posbias.reports.pages import PAGE, Report
 from posbias.settings import given_fields, validate
 from posbias.tasks.task import Task
 from posbias.training import ranks

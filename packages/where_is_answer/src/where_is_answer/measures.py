@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 
 from posbias.journal import Journal
 from posbias.models.attention import giving_attention_weights
-from posbias.models.interface import Decoding, Sampled
+from posbias.models.decoding import Decoding, Sampled
 from posbias.models.remembered import generate_once
 from posbias.models.transformers_backend import TransformersBackend
 from posbias.tasks.answers import exact_match, f1, guarded_exact_match, guarded_f1

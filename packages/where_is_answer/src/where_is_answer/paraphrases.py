@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from posbias.files import check_format, write_text
 from posbias.journal import Journal
-from posbias.models.interface import Backend, Sampled
+from posbias.models.decoding import Sampled
+from posbias.models.interface import Backend
 from posbias.models.remembered import generate_once
 from posbias.training.recipe import Notes
 from where_is_answer.data.corpus import Article, split_sentences

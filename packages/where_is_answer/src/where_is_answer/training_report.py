@@ -8,13 +8,11 @@ from matplotlib.figure import Figure
 
 from posbias.evaluation.intervals import PERCENT, Estimate, over_groups
 from posbias.experiments.runs.provenance import Provenance
-from posbias.reports.canvas import inline
-from posbias.reports.cell_text import interval
-from posbias.reports.charts import draw_curve
-from posbias.reports.command_report import Report
+from posbias.reports.canvas import draw_curve, inline
 from posbias.reports.losses import loss_image, loss_rows
 from posbias.reports.other_abilities import TABLE, OtherAbilities
-from posbias.reports.text_tables import write_csv
+from posbias.reports.pages import Report
+from posbias.reports.text_tables import interval, write_csv
 from posbias.training.fine_tuning import training_notes
 from posbias.training.recipe import MODEL
 from where_is_answer.data.placing import Placed

@@ -15,8 +15,7 @@ from posbias.evaluation.grading import whole_answers
 from posbias.evaluation.lengths import with_tokens
 from posbias.evaluation.orders import Reorderings, changes_into
 from posbias.evaluation.scores import Scores
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.files import atomic, digest
 from posbias.models.http_backend import Server
 from posbias.models.metering import Meter, stored_usage
@@ -29,8 +28,7 @@ from posbias.reports.grid_report import GridReport
 from posbias.reports.orders_report import OrdersReport
 from posbias.reports.probe_report import ProbeReport
 from posbias.tasks.reading.question_file import NothingToScore
-from posbias.tasks.settings import TaskSettings
-from posbias.tasks.task import Task, open_task
+from posbias.tasks.task import Task, TaskSettings, open_task
 
 COMMAND = ProbeReport.command
 NO_GATE = (

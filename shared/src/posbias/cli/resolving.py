@@ -30,8 +30,7 @@ from posbias.output_folder import Inputs, check_inputs_stay, check_output
 from posbias.settings import given_fields, validate
 from posbias.tasks.logged_questions import questions_logged_in
 from posbias.tasks.reading.question_file import NothingToScore
-from posbias.tasks.settings import TaskSettings
-from posbias.tasks.task import Task, open_task
+from posbias.tasks.task import Task, TaskSettings, open_task
 from posbias.text_files import read_text
 
 if TYPE_CHECKING:

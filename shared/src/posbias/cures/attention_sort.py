@@ -26,7 +26,7 @@ class AttentionSort(Reorder):
     rounds: PositiveInt = 1
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
-        from posbias.evaluation.trials import Trials
+        from posbias.evaluation.sweep import Trials
 
         *item_fields, asked = TEXT, *PLACEHOLDERS[task.kind]
         if task.template.rfind(asked) < max(map(task.template.rfind, item_fields)):

@@ -12,7 +12,7 @@ from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.files import link_or_copy
 from posbias.settings import Settings
-from posbias.tasks.settings import DEFAULT_QUESTIONS
+from posbias.tasks.task import DEFAULT_QUESTIONS
 
 if TYPE_CHECKING:
     from posbias.models.subject import Subject

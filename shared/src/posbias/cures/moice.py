@@ -62,7 +62,7 @@ class MoICE(Cure):
 
     def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
         from posbias.cures.moice_hooks import save_routers, train_routers
-        from posbias.evaluation.trials import Trials
+        from posbias.evaluation.sweep import Trials
         from posbias.training.objective import response_examples
 
         random = Random(seed)

@@ -127,7 +127,7 @@ def output_projections(model: "PreTrainedModel") -> list["nn.Linear"]:
     """Each layer's `o_proj`, whose input is the heads' outputs side by side."""
     from torch import nn
 
-    from posbias.models.shared_prefill import can_share_prefixes
+    from posbias.models.prefill import can_share_prefixes
 
     found = [
         module

@@ -15,7 +15,7 @@ TRUSTS_ORDER = "trusts_order"
 
 def first_prompt(subject: "Subject", task: "Task", seed: int) -> Prompt:
     """Of the search split, as the earlier cures leave it."""
-    from posbias.evaluation.trials import Trials
+    from posbias.evaluation.sweep import Trials
 
     return subject.rewrite(next(iter(Trials(task, seed, "search", subject))).parts)
 

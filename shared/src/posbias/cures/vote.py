@@ -12,7 +12,7 @@ from pydantic import Field
 
 from posbias.cures.cure import Cure, Fitted
 from posbias.models.answering import Generate
-from posbias.models.reasoning import answer_start
+from posbias.models.decoding import answer_start
 from posbias.tasks.answers import guarded_exact_match, guarded_f1
 from posbias.tasks.prompts import Prompt
 

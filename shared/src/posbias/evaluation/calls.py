@@ -6,7 +6,8 @@ from pathlib import Path
 
 from posbias.files import digest
 from posbias.journal import Journal
-from posbias.models.interface import Backend, Completion, Decoding
+from posbias.models.decoding import Decoding
+from posbias.models.interface import Backend, Completion
 
 CALLS = "calls.jsonl"
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
-from posbias.tasks.settings import DEFAULT_PAIRS, DEFAULT_PASSAGES, TaskSettings
 from posbias.tasks.sources import data_sets
+from posbias.tasks.task import DEFAULT_PAIRS, DEFAULT_PASSAGES, TaskSettings
 
 # Assumed tokens. A tokenizer that splits digits takes about one for each character of a key.
 ITEM = {"short": 13, "uuid": 72, "passage": 150}

@@ -1,10 +1,9 @@
 """A response to its scores, and to flags on behaviour that makes the scores mislead."""
 
 from posbias.evaluation.scores import KEY_WORDS
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.journal import Entry
-from posbias.models.interface import Decoding, UntilAnswered
-from posbias.models.reasoning import answer_start, reasoning_end
+from posbias.models.decoding import Decoding, UntilAnswered, answer_start, reasoning_end
 from posbias.tasks.answers import (
     contains_answer,
     exact_match,

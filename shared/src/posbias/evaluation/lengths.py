@@ -4,7 +4,7 @@ import re
 from functools import cache
 
 from posbias.errors import InputError
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.models.http_backend import HttpBackend, Server
 from posbias.models.subject import Subject
 from posbias.tasks.task import Task

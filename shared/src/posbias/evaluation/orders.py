@@ -8,10 +8,10 @@ from itertools import groupby, islice
 from pathlib import Path
 from random import Random
 
+from posbias.evaluation.evaluate import Samples
 from posbias.evaluation.intervals import PERCENT, Estimate, over_questions
 from posbias.evaluation.judging import judged
-from posbias.evaluation.samples import Samples
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.journal import Entry
 from posbias.models.interface import Usage
 from posbias.models.subject import Subject
@@ -21,8 +21,7 @@ from posbias.tasks.questions import Document
 from posbias.tasks.reading.record_file import is_short
 from posbias.tasks.reading.windows import windows
 from posbias.tasks.same_answer import same_answer
-from posbias.tasks.settings import TaskSettings
-from posbias.tasks.task import Task, Trial
+from posbias.tasks.task import Task, TaskSettings, Trial
 
 # A trial's `position` is the number of its order here, from 1.
 ORDERS = ("as logged", "as logged, again", "reversed", "halves swapped", "shuffled")

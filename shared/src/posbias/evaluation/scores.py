@@ -13,6 +13,15 @@ BY_KEY_WORDS = (
     "References that are sentences were scored by their key words: those that the question lacks. "
     "A paraphrase in other words counts as wrong; --judge MODEL or --scorer marks another way."
 )
+NOTABLE = 0.05  # of the responses at one position
+CAUSES = {
+    "refused": "were refused or filtered by the server",
+    "empty": "are empty",
+    "cut_off": "ran out of tokens before a right answer (see --max-new-tokens)",
+    "copied": "count as right but repeat the context",
+    "hedged": "count as wrong, since they deny the answer or give a distractor's too",
+    "judge_unclear": "got no yes or no from the judge",
+}
 
 
 class Scores(BaseModel):
@@ -24,7 +33,7 @@ class Scores(BaseModel):
     exact_match: dict[int, str] = {}
     f1_sum: dict[int, float] = {}
     flags: Counter[str] = Counter()
-    doubtful: dict[str, Counter[int]] = {}  # by cause and position, as `doubts` names them
+    doubtful: dict[str, Counter[int]] = {}  # by cause and position, as `CAUSES` names them
     prompt_characters: int = 0  # in all, as the model got them
     # Of a server: what these answers took, with checks and retries, and the models that it named.
     usage: Usage | None = None
@@ -76,3 +85,19 @@ class Scores(BaseModel):
     def curve(self, measure: str = "correct") -> dict[int, Estimate]:
         marks = getattr(self, measure)
         return {p: proportion(marks[p].count("1"), self.questions) for p in self.positions}
+
+
+def doubts(scores: Scores, whose: str = "the") -> str:
+    """What in the responses makes them doubtful: a sentence with a space before it, or nothing."""
+    found = []
+    for cause, counts in scores.doubtful.items():
+        notable = [p for p in scores.positions if counts.get(p, 0) >= NOTABLE * scores.questions]
+        if notable:
+            share = sum(counts[p] for p in notable) / (len(notable) * scores.questions)
+            noun = "positions" if len(notable) > 1 else "position"
+            places = f" at {noun} {', '.join(map(str, notable))}"
+            where = places if len(notable) < len(scores.positions) else ""
+            found.append(f"{share:.0%} of the responses{where} {CAUSES[cause]}")
+    if len(scores.served_models) > 1:
+        found.append(f"the replies name several models ({', '.join(scores.served_models)})")
+    return f" But {whose} score is doubtful: {'; '.join(found)}." if found else ""

@@ -14,6 +14,7 @@ from posbias.evaluation.marks import Marks, Reading, gap
 from posbias.evaluation.scores import Scores
 
 NEGLIGIBLE = 10.0  # points between any two positions, which "flat" rules out
+DIFFERENT = 10.0  # points between the papers' metric and the guarded one, at one position
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,20 @@ def describe(scores: Scores, measure: str | None = None) -> Diagnosis:
         noun = "positions" if len(lost) > 1 else "position"
         advice += f" Accuracy is lower at {noun} {', '.join(lost)} than elsewhere."
     return Diagnosis(name, advice, found, is_biased=True)
+
+
+def disagreement(scores: Scores) -> str:
+    """A sentence with a space before it, if the papers' metric tells another story."""
+    guarded = scores.curve(scores.strictest)
+    papers = scores.curve("correct")
+    apart = max((papers[p].value - guarded[p].value for p in guarded), key=abs)
+    theirs = describe(scores, "correct").name
+    if theirs != describe(scores).name:
+        return f" By the papers' substring metric, the result would be: {theirs}."
+    if abs(apart) >= DIFFERENT:
+        side = "higher" if apart > 0 else "lower"
+        return f" The papers' substring metric is up to {abs(apart):.0f} points {side}."
+    return ""
 
 
 def _without_bias(marks: Marks, found: dict[str, Estimate]) -> Diagnosis:

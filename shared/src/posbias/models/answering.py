@@ -7,7 +7,8 @@ from itertools import islice
 from typing import Protocol
 
 from posbias.errors import InputError
-from posbias.models.interface import Completion, Decoding
+from posbias.models.decoding import Decoding
+from posbias.models.interface import Completion
 from posbias.tasks.prompts import Prompt
 
 

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from jinja2 import TemplateError
 
 from posbias.errors import InputError
-from posbias.models.interface import Decoding, UntilAnswered
-from posbias.models.reasoning import CLOSE, OPEN, with_think_tags
+from posbias.models.decoding import CLOSE, OPEN, Decoding, UntilAnswered, with_think_tags
 from posbias.tasks.prompts import Prompt
 
 if TYPE_CHECKING:

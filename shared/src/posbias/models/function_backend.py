@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from posbias.errors import InputError
-from posbias.models.interface import Completion, Decoding, Likelihood
+from posbias.models.decoding import Decoding
+from posbias.models.interface import Completion, Likelihood
 
 Respond = Callable[[list[str]], Sequence[str]]  # prompts to responses, in the same order
 

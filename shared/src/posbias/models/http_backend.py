@@ -7,11 +7,11 @@ from dataclasses import replace
 from threading import Lock
 
 from posbias.errors import InputError
+from posbias.models.decoding import CLOSE, REASONING_TOKENS, Decoding, Sampled, UntilAnswered
 from posbias.models.encoding import chat_turns, plain_prompt
 from posbias.models.http_client import Connection, Server
 from posbias.models.http_replies import BAD_REQUEST, Rejected, Reply
-from posbias.models.interface import Completion, Decoding, Likelihood, Sampled, UntilAnswered, Usage
-from posbias.models.reasoning import CLOSE, REASONING_TOKENS
+from posbias.models.interface import Completion, Likelihood, Usage
 
 __all__ = ["HttpBackend", "Server"]
 

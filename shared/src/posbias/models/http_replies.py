@@ -6,8 +6,8 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 from posbias.errors import InputError
-from posbias.models.interface import Completion, Decoding, Likelihood, Usage
-from posbias.models.reasoning import CLOSE, OPEN, with_think_tags
+from posbias.models.decoding import CLOSE, OPEN, Decoding, with_think_tags
+from posbias.models.interface import Completion, Likelihood, Usage
 
 BAD_REQUEST = (400, 403, 413, 422, 451)  # may be about one prompt alone
 _TOO_LONG = re.compile(

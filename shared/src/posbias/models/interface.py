@@ -6,8 +6,7 @@ from typing import Literal, Protocol
 
 from pydantic import BaseModel, Field, PositiveFloat
 
-from posbias.files import digest
-from posbias.models.reasoning import answer_start
+from posbias.models.decoding import Decoding
 from posbias.settings import Settings
 
 NOT_FINITE = "the model gave NaN or infinite logits; try float32 or bfloat16"
@@ -28,54 +27,6 @@ class SubjectSettings(Source):
     rope_scales: tuple[PositiveFloat, ...] | None = None
     system: str | None = None
     template_arguments: tuple[tuple[str, str], ...] = ()  # for the chat template, as JSON values
-
-
-@dataclass(frozen=True)
-class Decoding:
-    """Greedy: the plain argmax, whatever the checkpoint's own defaults."""
-
-    max_new_tokens: int
-    # Generation ends once one of these follows some text. It stays in the response.
-    stop: tuple[str, ...] = ()
-
-    def is_finished(self, response: str) -> bool:
-        return self.end_of(response) is not None
-
-    def end_of(self, response: str) -> int | None:
-        """Just after the first stop text that counts."""
-        if (start := self._stops_count_from(response)) is None:
-            return None
-        ends = [at + len(stop) for stop in self.stop if (at := response.find(stop, start)) >= 0]
-        return min(ends, default=None)
-
-    def _stops_count_from(self, response: str) -> int | None:
-        return len(response) - len(response.lstrip())
-
-
-@dataclass(frozen=True)
-class UntilAnswered(Decoding):
-    """A stop text counts only in the answer: not in reasoning, nor after "The answer is:".
-
-    Reasoning stays in the response, between <think> and </think> whatever the model's own marks.
-    """
-
-    # Stored answers are keyed by a decoding's fields, so `Decoding` itself can gain none.
-    until_answered: Literal[True] = True
-
-    def _stops_count_from(self, response: str) -> int | None:
-        return answer_start(response)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sampled(Decoding):
-    temperature: float
-    top_k: int
-    top_p: float
-    repetition_penalty: float = 1.0  # on the prompt's tokens too
-    seed: int
-
-    def seed_for(self, prompt: object) -> int:
-        return int(digest([self.seed, prompt]), 16) % 2**31
 
 
 class Usage(BaseModel):

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from posbias.console import progress
 from posbias.files import digest
 from posbias.journal import Journal
-from posbias.models.interface import Backend, Completion, Decoding
+from posbias.models.decoding import Decoding
+from posbias.models.interface import Backend, Completion
 
 
 def generate_once(

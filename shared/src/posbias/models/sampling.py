@@ -10,7 +10,7 @@ from transformers import (
     TopPLogitsWarper,
 )
 
-from posbias.models.interface import Sampled
+from posbias.models.decoding import Sampled
 
 
 class Sampler:

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from posbias.errors import InputError
 from posbias.models.answering import Answer, answer_in_batches, chained
+from posbias.models.decoding import Decoding
 from posbias.models.encoding import PromptEncoder
 from posbias.models.function_backend import FunctionBackend, Respond
 from posbias.models.http_backend import HttpBackend, Server
 from posbias.models.identity import TINY, is_adapter, model_fingerprint
-from posbias.models.interface import Backend, Completion, Decoding, Source, SubjectSettings
+from posbias.models.interface import Backend, Completion, Source, SubjectSettings
 from posbias.models.metering import count_on_meter
 from posbias.models.patches import Install, PromptText, install_reading_alone
 from posbias.settings import S

@@ -9,12 +9,19 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from posbias.models.cpu import computing_on
+from posbias.models.decoding import Decoding, Sampled
 from posbias.models.encoding import PromptEncoder
-from posbias.models.interface import Completion, Decoding, Likelihood, Sampled
+from posbias.models.interface import Completion, Likelihood
 from posbias.models.patches import PromptText, reads_alone, telling_spans
-from posbias.models.prefill import LIKE_LLAMA, Batch, padded, plain_prefill
+from posbias.models.prefill import (
+    LIKE_LLAMA,
+    Batch,
+    SharedPrefill,
+    can_share_prefixes,
+    padded,
+    plain_prefill,
+)
 from posbias.models.sampling import Sampler
-from posbias.models.shared_prefill import SharedPrefill, can_share_prefixes
 from posbias.rope.hooks import demands_of
 
 HOST_CACHE_BYTES = 2 << 30

@@ -5,13 +5,11 @@ from functools import cached_property
 
 from matplotlib.figure import Figure
 
-from posbias.evaluation.doubts import doubts
 from posbias.evaluation.intervals import FEWEST_QUESTIONS, Estimate
 from posbias.evaluation.marks import Marks, contrast
-from posbias.evaluation.scores import Scores
-from posbias.reports.canvas import inline
-from posbias.reports.cell_text import interval
-from posbias.reports.charts import draw_curve
+from posbias.evaluation.scores import Scores, doubts
+from posbias.reports.canvas import draw_curve, inline
+from posbias.reports.text_tables import interval
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,11 @@ from posbias.experiments.tables.verdicts import CELL_VERDICTS, COMPARED, TESTED
 from posbias.files import write_text
 from posbias.reports.agreement_charts import Effect, draw_effects
 from posbias.reports.canvas import Drawing, inline
-from posbias.reports.cell_text import agreement_words, signed
+from posbias.reports.cell_text import agreement_words
 from posbias.reports.outputs import write_images
 from posbias.reports.pages import write_page
 from posbias.reports.sections import agreement_image, table_section
-from posbias.reports.text_tables import counts_in_words
+from posbias.reports.text_tables import counts_in_words, signed
 
 NEARNESS = {"paper": 3, "headline": 2, "small": 1, "quick": -1}  # a scale of one's own has 0
 MOST_TESTS_NAMED = 4  # in a paper's leading sentence

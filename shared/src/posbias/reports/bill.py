@@ -7,11 +7,11 @@ from random import Random
 from statistics import fmean, pstdev
 
 from posbias.errors import InputError
+from posbias.evaluation.evaluate import ended_in_reasoning
 from posbias.evaluation.lengths import CHARACTERS_A_TOKEN
-from posbias.evaluation.samples import ended_in_reasoning
+from posbias.models.decoding import REASONING_TOKENS, Decoding
 from posbias.models.http_backend import FEWEST_TOKENS, SHORT_REPLY, HttpBackend
-from posbias.models.interface import Completion, Decoding, Usage
-from posbias.models.reasoning import REASONING_TOKENS
+from posbias.models.interface import Completion, Usage
 from posbias.models.subject import Subject
 
 ASKED_AT_ONCE = 4

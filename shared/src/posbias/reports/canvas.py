@@ -2,12 +2,15 @@
 
 import base64
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import matplotlib
 from cycler import cycler
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
+
+from posbias.evaluation.intervals import Estimate
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -49,3 +52,15 @@ def render(draw: Drawing, formats: Iterable[str] = ("svg", "pdf")) -> dict[str, 
 def inline(draw: Drawing) -> str:
     """The `src` of an image that needs no other file."""
     return "data:image/svg+xml;base64," + base64.b64encode(render(draw, ["svg"])["svg"]).decode()
+
+
+def draw_curve(
+    axes: Axes, points: Mapping[int, Estimate], label: str = "", colour: str | None = None
+) -> None:
+    values = [estimate.value for estimate in points.values()]
+    (line,) = axes.plot(list(points), values, "o-", ms=4, label=label, color=colour)
+    if bounded := {x: e for x, e in points.items() if e.low is not None}:
+        lows, highs = zip(*((e.low, e.high) for e in bounded.values()), strict=True)
+        axes.fill_between(list(bounded), lows, highs, color=line.get_color(), alpha=0.15, lw=0)
+    axes.set_xticks(list(points)[:: 1 + len(points) // 10])
+    axes.grid(axis="y", alpha=0.25)

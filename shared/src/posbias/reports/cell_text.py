@@ -2,10 +2,9 @@
 
 from math import sqrt
 
-from posbias.evaluation.intervals import Estimate
 from posbias.experiments.tables.agreement import Agreement, agreements, agreements_by_table
 from posbias.experiments.tables.comparison import AssessedCell, CellsByPackage
-from posbias.reports.text_tables import plural, to_csv
+from posbias.reports.text_tables import number, plural, to_csv
 
 AGREEMENT_COLUMNS = (
     *("package", "table", "metric", "values", "mean_absolute_difference", "correlation"),
@@ -27,28 +26,6 @@ def cells_csv(by_package: CellsByPackage, other: str = "paper_value") -> str:
     ours = ("package", "table", "row", "column", "metric", "value", "low", "high", "n", "seeds")
     columns = (*ours, other, "verdict", "sd", "tolerance", "note")
     return to_csv(columns, (row(name, cell) for name, own in by_package.items() for cell in own))
-
-
-def number(value: float, places: int) -> str:
-    return f"{value:z.{places}f}".replace("-", "−")
-
-
-def signed(value: float, places: int) -> str:
-    text = number(value, places)
-    return text if text.startswith("−") else f"+{text}"
-
-
-def interval(estimate: Estimate, places: int) -> str:
-    """With more places, where rounding would hide its width or that it excludes zero."""
-    if estimate.low is None or estimate.high is None:
-        return ""
-    ends = estimate.low, estimate.high
-    for shown in range(places, places + 5):
-        low, high = (round(end, shown) for end in ends)
-        if low != high and (low > 0, high < 0) == (estimate.above_zero, estimate.below_zero):
-            places = shown
-            break
-    return f"[{number(estimate.low, places)}, {number(estimate.high, places)}]"
 
 
 def agreement_words(agreement: Agreement) -> str:

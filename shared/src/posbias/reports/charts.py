@@ -1,7 +1,7 @@
 """A table's cells as a picture: ours with intervals, and the paper's as black diamonds."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from math import ceil
 
@@ -10,10 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from posbias.evaluation.intervals import Estimate
 from posbias.experiments.tables.comparison import AssessedCell
 from posbias.experiments.tables.declarations import Chart
-from posbias.reports.canvas import COLOURS
+from posbias.reports.canvas import COLOURS, draw_curve
 
 MOST_PANELS_ACROSS = 3
 LETTERS_ACROSS = 100
@@ -40,18 +39,6 @@ def legend_handles(figure: Figure) -> dict[str, Artist]:
 def draw_diamonds(axes: Axes, x: ArrayLike, y: ArrayLike, label: str = "paper") -> None:
     """The paper's values."""
     axes.plot(x, y, label=label, marker="D", color="black", markersize=3.5, linestyle="none")
-
-
-def draw_curve(
-    axes: Axes, points: Mapping[int, Estimate], label: str = "", colour: str | None = None
-) -> None:
-    values = [estimate.value for estimate in points.values()]
-    (line,) = axes.plot(list(points), values, "o-", ms=4, label=label, color=colour)
-    if bounded := {x: e for x, e in points.items() if e.low is not None}:
-        lows, highs = zip(*((e.low, e.high) for e in bounded.values()), strict=True)
-        axes.fill_between(list(bounded), lows, highs, color=line.get_color(), alpha=0.15, lw=0)
-    axes.set_xticks(list(points)[:: 1 + len(points) // 10])
-    axes.grid(axis="y", alpha=0.25)
 
 
 def _curves(figure: Figure, chart: Chart, cells: Sequence[AssessedCell]) -> None:

@@ -11,8 +11,8 @@ from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import Provenance
 from posbias.journal import Entry
 from posbias.reports.bill import total
-from posbias.reports.cell_text import interval
 from posbias.reports.probe_report import GatedReport
+from posbias.reports.text_tables import interval
 
 FORMAT = 1
 FOLDER = "orders"  # of the samples

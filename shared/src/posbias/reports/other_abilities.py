@@ -10,10 +10,10 @@ from posbias.console import say
 from posbias.evaluation.intervals import Estimate, over_questions
 from posbias.files import digest
 from posbias.journal import Journal
-from posbias.models.interface import Decoding
+from posbias.models.decoding import Decoding
 from posbias.models.subject import Subject
 from posbias.models.transformers_backend import TransformersBackend
-from posbias.reports.cell_text import interval
+from posbias.reports.text_tables import interval
 from posbias.tasks.answers import contains_answer
 from posbias.tasks.general_text import as_asked, general_text
 

@@ -10,10 +10,10 @@ from posbias.experiments.tables.comparison import AssessedClaim, Comparison
 from posbias.experiments.tables.scales import Scale
 from posbias.experiments.tables.verdicts import CELL_VERDICTS, TESTED
 from posbias.files import write_json, write_text
-from posbias.reports.cell_text import agreement_csv, agreement_words, cells_csv, interval, signed
+from posbias.reports.cell_text import agreement_csv, agreement_words, cells_csv
 from posbias.reports.pages import write_page
 from posbias.reports.sections import agreement_image, sections
-from posbias.reports.text_tables import counts_in_words, to_csv
+from posbias.reports.text_tables import counts_in_words, interval, signed, to_csv
 
 FORMAT = 2  # of all these files. Version 1 numbered the claims otherwise, and had fewer columns
 CLAIM_COLUMNS = (

@@ -6,20 +6,18 @@ from typing import Self
 
 from matplotlib.figure import Figure
 
-from posbias.evaluation.doubts import disagreement, doubts
 from posbias.evaluation.marks import Marks, contrast
-from posbias.evaluation.scores import Scores
-from posbias.evaluation.shape import NEGLIGIBLE, describe
+from posbias.evaluation.scores import Scores, doubts
+from posbias.evaluation.shape import NEGLIGIBLE, describe, disagreement
 from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import Provenance
 from posbias.journal import Entry, Journal
 from posbias.models.interface import Usage
 from posbias.reports.bill import total, used_lines
-from posbias.reports.canvas import inline
-from posbias.reports.cell_text import interval
-from posbias.reports.charts import draw_curve
-from posbias.reports.command_report import Report
+from posbias.reports.canvas import draw_curve, inline
 from posbias.reports.gate import Gate
+from posbias.reports.pages import Report
+from posbias.reports.text_tables import interval
 
 FORMAT = 1
 FILES = ("summary.csv", "report.html", "probe.json")

@@ -1,4 +1,4 @@
-"""Grids of text as CSV, Markdown and LaTeX. In each of them, text stays text."""
+"""Numbers as text, and grids of them as CSV, Markdown and LaTeX, in which text stays text."""
 
 import csv
 import io
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
+from posbias.evaluation.intervals import Estimate
 from posbias.files import write_text
 
 Grid = Sequence[Sequence[str]]  # starts with its header
@@ -19,6 +20,28 @@ _LATEX = str.maketrans(
     | {"[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}  # `\\` would swallow [ and *
     | {"−": "$-$", "≈": r"$\approx$", "≠": r"$\neq$"}
 )
+
+
+def number(value: float, places: int) -> str:
+    return f"{value:z.{places}f}".replace("-", "−")
+
+
+def signed(value: float, places: int) -> str:
+    text = number(value, places)
+    return text if text.startswith("−") else f"+{text}"
+
+
+def interval(estimate: Estimate, places: int) -> str:
+    """With more places, where rounding would hide its width or that it excludes zero."""
+    if estimate.low is None or estimate.high is None:
+        return ""
+    ends = estimate.low, estimate.high
+    for shown in range(places, places + 5):
+        low, high = (round(end, shown) for end in ends)
+        if low != high and (low > 0, high < 0) == (estimate.above_zero, estimate.below_zero):
+            places = shown
+            break
+    return f"[{number(estimate.low, places)}, {number(estimate.high, places)}]"
 
 
 def plural(count: int, noun: str) -> str:

@@ -8,19 +8,17 @@ from pathlib import Path
 from pydantic import BaseModel, JsonValue, ValidationError
 
 from posbias.errors import InputError
-from posbias.evaluation.doubts import doubts
+from posbias.evaluation.evaluate import SAMPLES
 from posbias.evaluation.intervals import Estimate
 from posbias.evaluation.marks import Marks, contrast
-from posbias.evaluation.samples import SAMPLES
-from posbias.evaluation.scores import Scores
+from posbias.evaluation.scores import Scores, doubts
 from posbias.files import read_stored
 from posbias.journal import Entry, Journal
 from posbias.reports import grid_report, orders_report, probe_report
 from posbias.reports.before_after import image_of_curves
-from posbias.reports.cell_text import interval
-from posbias.reports.command_report import Report
-from posbias.reports.text_tables import to_columns
-from posbias.tasks.settings import RETRIEVED
+from posbias.reports.pages import Report
+from posbias.reports.text_tables import interval, to_columns
+from posbias.tasks.task import RETRIEVED
 
 FORMAT = 1
 MEAN = "mean"

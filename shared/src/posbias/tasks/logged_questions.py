@@ -9,8 +9,7 @@ from posbias.tasks.questions import Document
 from posbias.tasks.reading.fields import Columns
 from posbias.tasks.reading.rows import Records
 from posbias.tasks.reading.schemas import read_records
-from posbias.tasks.settings import TaskSettings
-from posbias.tasks.task import TASKS
+from posbias.tasks.task import TASKS, TaskSettings
 
 
 @dataclass(frozen=True)

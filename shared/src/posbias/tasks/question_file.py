@@ -11,8 +11,7 @@ from posbias.tasks.reading.fields import Columns
 from posbias.tasks.reading.question_file import QuestionFile
 from posbias.tasks.reading.record_file import RecordFile
 from posbias.tasks.reading.rows import Records
-from posbias.tasks.settings import TaskSettings
-from posbias.tasks.task import Task
+from posbias.tasks.task import Task, TaskSettings
 
 
 class QuestionsFromFile(Task):

@@ -22,8 +22,9 @@ from transformers import PreTrainedModel
 from posbias.console import say
 from posbias.files import atomic
 from posbias.journal import Journal
+from posbias.models.decoding import Sampled
 from posbias.models.encoding import PromptEncoder
-from posbias.models.interface import Sampled, Source
+from posbias.models.interface import Source
 from posbias.models.loading import free_cards, load_model, load_tokenizer
 from posbias.models.remembered import generate_once
 from posbias.models.transformers_backend import TransformersBackend

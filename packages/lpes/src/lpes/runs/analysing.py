@@ -11,7 +11,7 @@ from lpes.analysis.similarity import distances, variations
 from lpes.analysis.timing import time_methods
 from lpes.search.found import Found
 from posbias.console import progress
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.experiments.runs.run import PendingRun
 from posbias.experiments.runs.workers import Done, one_by_one, plain_subject, with_fits
 from posbias.journal import Journal

@@ -9,8 +9,8 @@ from posbias.errors import InputError
 from posbias.experiments.runs.run import PendingRun
 from posbias.experiments.runs.workers import Done, cured_subject, one_by_one
 from posbias.journal import Journal
+from posbias.models.decoding import Decoding
 from posbias.models.encoding import PromptEncoder
-from posbias.models.interface import Decoding
 from posbias.models.remembered import generate_once
 from posbias.tasks.sources import locate
 

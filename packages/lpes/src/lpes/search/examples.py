@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, replace
 
 from lpes.search.settings import Strategy
-from posbias.evaluation.trials import Trials
-from posbias.models.interface import Decoding
+from posbias.evaluation.sweep import Trials
+from posbias.models.decoding import Decoding
 from posbias.models.subject import Subject
 from posbias.tasks.task import Task, Trial
 

@@ -11,7 +11,7 @@ from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.sweeps import CuredSweep
 from posbias.experiments.tables.contrasts import Contrasts, difference, mean_difference
 from posbias.experiments.tables.declarations import Central, Claim, Part, Row, Tables, Values, claim
-from posbias.tasks.settings import choose_positions
+from posbias.tasks.task import choose_positions
 
 R1, R2 = "Pos2Distill", "R2"  # as the rows' roles name them
 RETRIEVAL_TABLES = ("table1", "table7", "table10")

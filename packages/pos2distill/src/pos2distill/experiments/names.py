@@ -11,7 +11,7 @@ from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.run import Procedure, Run
 from posbias.experiments.runs.sweeps import Runs
 from posbias.settings import validate
-from posbias.tasks.settings import DEFAULT_QUESTIONS
+from posbias.tasks.task import DEFAULT_QUESTIONS
 
 Cures = tuple[Treatment, ...]
 

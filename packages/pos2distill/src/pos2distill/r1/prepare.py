@@ -14,7 +14,7 @@ from pos2distill.settings import R1
 from pos2distill.teacher import MOST_TRIES, teachers_answers
 from posbias.console import progress
 from posbias.errors import InputError
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.files import atomic
 from posbias.journal import Journal
 from posbias.models.cpu import computing_on

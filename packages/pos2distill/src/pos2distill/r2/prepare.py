@@ -11,7 +11,7 @@ from pos2distill.r2.settings import Placement
 from pos2distill.r2.task import MultiHop
 from pos2distill.settings import R2
 from pos2distill.teacher import MOST_TRIES, teachers_answers
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.journal import Journal
 from posbias.models.subject import Subject
 from posbias.tasks.questions import Question

@@ -8,7 +8,7 @@ from pydantic.functional_serializers import SerializerFunctionWrapHandler
 from posbias.evaluation import costs
 from posbias.experiments.runs.sweeps import UnderCures
 from posbias.models.interface import Source
-from posbias.tasks.settings import TaskSettings
+from posbias.tasks.task import TaskSettings
 
 Placement = tuple[NonNegativeInt, ...]  # each hop's place, from 0 as in the paper
 

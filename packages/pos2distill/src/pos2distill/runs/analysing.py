@@ -9,7 +9,7 @@ import numpy as np
 from pos2distill.analysis import attention_by_item, divergence_by_token, perplexity
 from posbias.console import progress
 from posbias.evaluation.grading import grade
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Trials
 from posbias.experiments.runs.run import PendingRun
 from posbias.experiments.runs.workers import Done, cured_subject, one_by_one
 from posbias.journal import Journal

@@ -9,9 +9,8 @@ from pydantic import JsonValue
 from pos2distill.r2.prompts import final_answer
 from pos2distill.r2.settings import HopSweep, Reasoning
 from pos2distill.r2.task import MultiHop
-from posbias.evaluation.evaluate import evaluate_into
-from posbias.evaluation.samples import SAMPLES
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.evaluate import SAMPLES, evaluate_into
+from posbias.evaluation.sweep import Trials
 from posbias.experiments.runs.checking import LONGEST
 from posbias.experiments.runs.migrations.chains import with_released_chains
 from posbias.experiments.runs.run import PendingRun

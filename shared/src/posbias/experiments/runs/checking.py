@@ -11,8 +11,7 @@ from pkgutil import resolve_name
 from posbias.console import progress, say
 from posbias.cures.registry import Treatment
 from posbias.errors import InputError, raise_together
-from posbias.evaluation.sweep import Sweep
-from posbias.evaluation.trials import Trials
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.experiments.runs.placement import jax_has_cuda
 from posbias.experiments.runs.run import Compute, Run
 from posbias.experiments.runs.sweeps import CuredSweep
@@ -20,8 +19,8 @@ from posbias.experiments.runs.workers import plain_subject
 from posbias.models.identity import TINY, base_of, check_weights, weights_commit
 from posbias.settings import Settings
 from posbias.tasks.questions import Split
-from posbias.tasks.settings import choose_positions
 from posbias.tasks.sources import locate, with_files
+from posbias.tasks.task import choose_positions
 
 LONGEST = 20  # prompts, by their characters
 

@@ -12,7 +12,8 @@ from transformers import PreTrainedModel
 
 from posbias.experiments.runs.costs import Speed
 from posbias.models.cpu import computing_on
-from posbias.models.interface import Decoding, Source
+from posbias.models.decoding import Decoding
+from posbias.models.interface import Source
 from posbias.models.loading import count_weights, device_name, free_cards
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_model, tiny_tokenizer

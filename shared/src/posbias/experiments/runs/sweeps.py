@@ -15,9 +15,8 @@ from posbias.files import digest
 from posbias.models.identity import model_fingerprint
 from posbias.settings import Settings
 from posbias.tasks.scorers import SCORERS
-from posbias.tasks.settings import TaskSettings, choose_positions
 from posbias.tasks.sources import data_sets, fingerprint
-from posbias.tasks.task import TASKS, questions_digest
+from posbias.tasks.task import TASKS, TaskSettings, choose_positions, questions_digest
 
 
 class UnderCures(Settings):

@@ -12,8 +12,9 @@ from typing import TypeVar
 from vllm import LLM, CompletionOutput, RequestOutput, SamplingParams
 
 from posbias.errors import InputError
+from posbias.models.decoding import Decoding, Sampled
 from posbias.models.encoding import PromptEncoder
-from posbias.models.interface import NOT_FINITE, Completion, Decoding, Likelihood, Sampled, Source
+from posbias.models.interface import NOT_FINITE, Completion, Likelihood, Source
 from posbias.models.loading import free_cards, load_config, load_tokenizer
 from posbias.models.vllm.options import engine_options
 from posbias.models.vllm.scoring import (

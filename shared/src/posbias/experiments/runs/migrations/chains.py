@@ -6,7 +6,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from posbias.journal import Journal
-from posbias.models.interface import Backend, Completion, Decoding, Likelihood
+from posbias.models.decoding import Decoding
+from posbias.models.interface import Backend, Completion, Likelihood
 from posbias.models.remembered import generate_once
 from posbias.models.subject import Subject
 
