@@ -39,7 +39,24 @@ def marks(response, answer, passages=CAPITALS, question="What is the capital of 
         ("3", "3,5", "3, I think"),
         ("5", "3,5", "May 5,1999"),
         ("3", "3/4", "3 / that is all"),
-        ("4", "3/4", "On 12/4/1999"),
+        ("4", "3/4", "4 (see above)"),
+        ("4", "On 12/4/1999", "4, in 1999"),
+        ("12", "2020-12-01", "12, as of 2020-11-01"),
+        ("2020", "2020.5", "2020-12-01"),
+        ("2020-12-01", "2020-12-02", "On 2020/12/01."),
+        ("30", "12:30:45", "30 seconds"),
+        ("5", ".5", "Well...5"),
+        ("0.5", "5", "About .5"),
+        ("5", "5 000", "5 in 2000"),
+        ("5", "5\u202f000\u202f000", "5 mills"),
+        ("5000", "5 000 000", "5 000"),
+        ("5", "5 million", "5 millionaires"),
+        ("5", "5万", "5个"),
+        ("five", "five billion", "five bills"),
+        ("twenty", "twenty-one", "twenty ones"),
+        ("5 million", "2.5 million", "$5 million"),
+        ("5", "5 1/2", "5, by 1/2"),
+        ("5", "minus 5", "plus 5"),
         ("3", "3:45", "Count: 3"),
         ("3", "3-4", "3-day"),
         ("3/4", "3,4", "About 3/4."),
@@ -62,6 +79,15 @@ def test_a_part_of_another_number_is_not_the_answer(answer, wrong, right):
         "Candidates:\n1. Caford\n2. Alton\n3. Duwick",
         "- Duwick\n- Caford\n- Alton",
         "Alton or Caford",
+        "Maybe Alton. Maybe Boby.",
+        "Perhaps Caford, perhaps Alton",
+        "Alton (or Boby)",
+        "Alton (Boby)",
+        "Boby Alton Caford",
+        "Alton Caford Duwick",
+        "Alton Boby",
+        "Norland: Alton\nSudland: Boby",
+        "I don't think it's Alton.",
         "It is Alton. It could also be Boby.",
         "It is Oslo, not Alton.",
         "It isn't Alton",
@@ -81,6 +107,11 @@ def test_a_list_of_candidates_or_a_denial_is_no_hit(response):
         "Let me check the documents.\n\nAlton",
         "Alton, Europe",
         "Alton, not Boby.",
+        "Alton (Boby is for Sudland).",
+        "Norland has Alton, whereas Sudland has Boby.",
+        "The capital of Sudland is Boby. So the answer is Alton.",
+        "Maybe Alton.",
+        "Old Alton Town",
         "It is Alton, on the Wend. It has been so since 1871.",
         "Document [2] is about Sudland. Document [1] says Alton.",
         "I am not sure, but Alton.",
@@ -97,6 +128,11 @@ def test_more_words_around_the_answer_do_no_harm(response):
     ("passages", "answer", "hedged"),
     [
         (["Ann's door is red.", "Bo's door is blue."], "red", "It is red. Or it is blue."),
+        (["Ann's is red.", "Bo's is blue.", "Cy's is green."], "red", "blue red green"),
+        (["Ann is in Turin.", "Bo is in New York."], "Turin", "New York Turin"),
+        (["Gate A has code 4821.", "Gate B has code 7730."], "4821", "7730 4821"),
+        (["甲国的首都是北京。", "乙国的首都是上海。"], "北京", "上海 北京"),
+        (["甲国的首都是北京。", "乙国的首都是上海。"], "北京", "可能是北京，也可能是上海"),
         (["It is in Tulsa, Okla.", "Rain fell."], "Tulsa, Okla", "Oslo, not Tulsa, Okla."),
         (["Gate A has code 4821.", "Gate B has code 7730."], "4821", "4821, 7730"),
         (["甲国的首都是北京。", "乙国的首都是上海。"], "北京", "北京、上海"),
@@ -106,6 +142,17 @@ def test_more_words_around_the_answer_do_no_harm(response):
 def test_so_it_is_for_answers_of_other_sorts(passages, answer, hedged):
     assert marks(answer, answer, passages, "?")["guarded"]
     assert not marks(hedged, answer, passages, "?")["guarded"]
+
+
+def test_a_unit_that_the_question_names_is_no_part_of_the_number():
+    assert marks("5 million", "5", question="How many million live there?")["guarded"]
+
+
+def test_going_through_the_passages_in_other_words_picks_no_answer():
+    passages = ["Bob lives in Turin.", "Amy lives in Lyon.", "Cy lives in Porto."]
+    response = "Amy has Lyon, Bob has Turin, Cy has Porto."
+    assert not marks(response, "Turin", passages, "Where is Bob?")["guarded"]
+    assert marks(f"{response} So: Turin.", "Turin", passages, "Where is Bob?")["guarded"]
 
 
 def test_a_model_that_recites_all_values_of_a_list_is_wrong():

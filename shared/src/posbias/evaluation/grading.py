@@ -81,7 +81,7 @@ def _users_marks(trial: Trial, scored: str, answer: str) -> Entry:
         marked_by = "scorer"
         correct = guarded = bool(trial.is_right(trial, answer))
     else:
-        given = [a for a in trial.answers if gives_answer(scored, [a])]
+        given = [a for a in trial.answers if gives_answer(scored, [a], trial.parts.question)]
         marked_by = "answer"
         if trial.parts.kind == "qa" and trial.answers and all(map(is_sentence, trial.answers)):
             marked_by = KEY_WORDS

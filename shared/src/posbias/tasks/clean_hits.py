@@ -19,39 +19,59 @@ _LIST_NUMBER = regex.compile(
 )
 _OPENS_A_REASON = regex.compile(r"(?i)(?:it|this|that|there|as|because|see|according|document)\b")
 
+_UNITS = "one|two|three|four|five|six|seven|eight|nine"
+_TENS = "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+_MAGNITUDE = regex.compile(r"(?:hundred|thousand|million|billion|trillion|dozen)(?=s?\b)|[万亿]")
+# Other spellings of one number: .5 is 0.5, 5 000 is 5000, and minus 5 is -5.
+_SPELLINGS = {
+    "0": regex.compile(r"(?<![\w.)\]])(?=\.\d)"),
+    "": regex.compile(r"(?<=(?<![\w.,])\d{1,3}(?:[ ']\d{3})*)[ '](?=\d{3}\b)"),
+    "-": regex.compile(r"\b(?:minus|negative) (?=\d)"),
+}
 # Within each match, the marks become a letter, so that the whole number is one word.
 _COMPOUND_NUMBERS = {
     "c": regex.compile(r"(?<![\d,])\d+,(?!(?:19|20)\d\d\b)\d+(?!,?\d)"),
-    "f": regex.compile(r"(?<![\d/])\d{1,3}[/⁄]\d{1,3}(?!/?\d)"),  # a date keeps its parts
+    "f": regex.compile(r"(?<![\d/])(?:\d{1,3} (?=\d/\d\b))?\d{1,3}[/⁄]\d{1,3}(?!/?\d)"),
     "r": regex.compile(r"(?<![\w:–-])\d{1,3}[:–-]\d{1,3}(?![:–-]?\d)"),
-    "w": regex.compile(
-        r"\b(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty[- ])?"
-        r"(?:one|two|three|four|five|six|seven|eight|nine|ten)(?: hundred| thousand)?\b"
-    ),
+    "w": regex.compile(rf"\b{_TENS}[- ](?:{_UNITS})\b"),
 }
+# The end of a day, a month, an hour or the 5 of "5 million". A date's year stands for itself.
+_END_OF_A_PART = regex.compile(
+    rf"""(?<=\d[:/–-]\d{{1,3}})\b | (?<=\b\d{{1,3}})(?=[:/–-]\d)
+       | (?<=\d|{_UNITS}|\bten|eleven|twelve|teen|{_TENS}) (?=[\ -]?(?:{_MAGNITUDE.pattern}))""",
+    flags=regex.VERBOSE,
+)
 _HAN_NUMBER = regex.compile(r"[零〇一二两三四五六七八九十百千万亿]+")
 
 # Both are matched against words with single spaces, from which the articles are gone.
 _DENIAL_BEFORE = (
-    r"(?:\b(?:not|never|neither|nor|isnt|wasnt|arent|cannot|cant|couldnt|rather than|instead of)"
+    r"(?:\b(?:not|never|neither|nor|isnt|wasnt|arent|cannot|cant|couldnt|rather than|instead of"
+    r"|no longer|anything but|(?:dont|not) (?:think|believe)(?: (?:that|it|answer|is|was))*)"
     r"(?: (?:be|in|on|at|by|really|actually))*|不 是|并 非|而 非) "
 )
 _DENIAL_AFTER = (
-    r" (?:(?:is|was) (?:wrong|incorrect)|(?:is not|isnt|was not) (?:answer|correct|right))\b"
+    r" (?:(?:is|was|would be) (?:wrong|incorrect)"
+    r"|(?:is not|isnt|was not) (?:answer|correct|right))\b"
 )
 
 _CLAUSE_END = regex.compile(r"[\n;,。]|[.?!](?!\S)")
-_BETWEEN_CANDIDATES = regex.compile(r"(?i)\b(?:or|and)\b|[\n;/|、，；。或和]|[,.:?!](?!\S)")
-_ALTERNATIVE = regex.compile(r"(?i)\bor\b|或")
+_ALTERNATIVE = regex.compile(
+    r"(?i)\b(?:or|maybe|perhaps|possibly|alternatively|(?:could|might|may) (?:also )?be)\b"
+    r"|或者?是?|也许是?|可能是?"
+)
+_BETWEEN_CANDIDATES = regex.compile(
+    _ALTERNATIVE.pattern
+    + r"|\band\b|[\n;/|()、，；。（）和]|[,.:?!](?!\S)|(?<=\p{Han}) (?=\p{Han})"
+)
 _NAME_OR_NUMBER = r"[\p{Lu}\d](?:[\w'’-]|[.,](?=\d))*"
 _NAMES = regex.compile(rf"(?<!\w){_NAME_OR_NUMBER}(?: {_NAME_OR_NUMBER})*")
 _HAS_A_NAME = regex.compile(r"[\p{Lu}\d]")
 _IS_UNSPACED = regex.compile(UNSPACED, flags=regex.V1)
 
 
-def gives_answer(response: str, answers: Sequence[str]) -> bool:
+def gives_answer(response: str, answers: Sequence[str], question: str = "") -> bool:
     """As `contains_answer`, but a list's "1." or a part of a longer number is no number."""
-    return any(_gives(response, a) for a in answers if contains_answer(response, [a]))
+    return any(_gives(response, answer, question) for answer in answers)
 
 
 def without_list_numbers(response: str) -> str:
@@ -82,6 +102,8 @@ def gives_a_rival(response: str, answers: Sequence[str], prompt: Prompt) -> bool
 
     One is enough if it follows the same word there as the answer does in the gold passage, or if
     it is an alternative ("or"). Otherwise it takes a list of two, since "Paris, France" is fine.
+    One that it sets in its own context, as in "Turin (Lyon is for Amy)", is not offered, unless
+    the response only goes through the passages and never picks the answer out.
     """
     if any(words(response) == words(answer) for answer in answers):
         return False
@@ -99,18 +121,30 @@ def gives_a_rival(response: str, answers: Sequence[str], prompt: Prompt) -> bool
     own_texts = [prompt.question, prompt.template, *answers]
     own_texts += [f"{item.title}\n{item.text}" for item in golds]
     gold_slots = {w for item in golds for a in answers for w in _words_before(a, item.text)}
+    own_words = FUNCTION_WORDS.union(*map(words, own_texts))
+    is_unsure = bool(_ALTERNATIVE.search(response))
+    clauses = _clauses(response)
     listed = set()
-    for candidate, stands_alone in _candidates(response, answers, gold_slots):
-        if _is_in(candidate, own_texts):
-            continue
-        slots = {word for item in distractors for word in _words_before(candidate, item.text)}
-        if not slots or denies(response, [candidate], prompt):
-            continue
-        if slots & gold_slots:
-            return True
-        if stands_alone:
-            listed.add(_spaced(candidate))
-    return len(listed) >= (1 if _ALTERNATIVE.search(response) else 2)
+    explained = set()
+    for clause in clauses:
+        for candidate, stands_alone in _candidates(clause, answers, gold_slots, distractors):
+            if _is_in(candidate, own_texts) or denies(response, [candidate], prompt):
+                continue
+            holders = [item.text for item in distractors if _is_in(candidate, [item.text])]
+            if not any(_words_before(candidate, text) & gold_slots for text in holders):
+                if holders and stands_alone:
+                    listed.add(_spaced(candidate))
+                continue
+            context = set(words(clause)) - set(words(candidate)) - own_words
+            if is_unsure or stands_alone or not any(_is_in(word, holders) for word in context):
+                return True
+            explained.add(clause)
+    is_recital = len(explained) > 1 or any(
+        _is_in(clause, [item.text for item in distractors]) for clause in explained
+    )
+    if is_recital and not any(_is_just(clause, answers) for clause in clauses):
+        return True
+    return len(listed) >= (1 if is_unsure else 2)
 
 
 def names_and_numbers(text: str) -> Iterator[str]:
@@ -125,41 +159,82 @@ def names_and_numbers(text: str) -> Iterator[str]:
             yield found[0]
 
 
-def _gives(response: str, answer: str) -> bool:
+def _gives(response: str, answer: str, question: str) -> bool:
+    if not contains_answer(_respelt(response), [_respelt(answer)]):
+        return False
     if not _LIST_NUMBER.match(answer):  # as in "1. FC Köln"
         response = without_list_numbers(response)
     if without_citations(answer) == answer:
         response = without_citations(response)
+    for unit in _MAGNITUDE.findall(fold(question)):  # "5 million" answers "How many million?"
+        if unit not in fold(answer):
+            response = fold(response).replace(unit, "")
     has_han_number = bool(_HAN_NUMBER.match(answer))
     return contains_answer(_joined(response, has_han_number), [_joined(answer, has_han_number)])
 
 
-def _joined(text: str, han_numbers: bool) -> str:
-    """With each number as one word."""
+def _respelt(text: str) -> str:
     text = fold(text)
+    for usual, other in _SPELLINGS.items():
+        text = other.sub(usual, text)
+    return text
+
+
+def _joined(text: str, han_numbers: bool) -> str:
+    """With each number as one word, and a letter after each part of one."""
+    text = _respelt(text)
     for letter, number in _COMPOUND_NUMBERS.items():
         text = number.sub(lambda found, mark=letter: regex.sub(r"\W", mark, found[0]), text)
+    text = _END_OF_A_PART.sub("p", text)
     if han_numbers:
         text = _HAN_NUMBER.sub(lambda found: f" h{found[0].encode().hex()} ", text)
     return text
 
 
-def _candidates(
-    response: str, answers: Sequence[str], slots: set[str]
-) -> Iterator[tuple[str, bool]]:
-    """Phrases of the answer's sort, and whether each is all there is to a clause."""
-    sorts = set(map(_sort_of, answers))
+def _clauses(response: str) -> list[str]:
     text = without_list_numbers(without_citations(response))
-    clauses = [clause.strip(" \t*-•\"'()") for clause in _BETWEEN_CANDIDATES.split(text)]
-    found = [(clause, True) for clause in clauses]
-    found += [(name, False) for name in names_and_numbers(text)]
+    return [clause.strip(" \t*-•\"'") for clause in _BETWEEN_CANDIDATES.split(text)]
+
+
+def _is_just(clause: str, answers: Sequence[str]) -> bool:
+    """As are "Turin" and "So the answer is Turin"."""
+    said = set(words(clause)) - FUNCTION_WORDS
+    return any(said == set(words(answer)) - FUNCTION_WORDS for answer in answers)
+
+
+def _candidates(
+    clause: str, answers: Sequence[str], slots: set[str], distractors: Sequence[Document]
+) -> Iterator[tuple[str, bool]]:
+    """Phrases of the answer's sort, and whether each stands there with no more than its like."""
+    found = [(clause, True)]
+    texts = [item.text for item in distractors]
+    for run in _NAMES.findall(clause):
+        if _is_in(run, texts):
+            found.append((run, False))
+        else:  # it may be several, as in "Lyon Turin Porto"
+            theirs = {name for text in texts for name in _names_in(text) if name in _spaced(run)}
+            found += [(name, run == clause) for name in theirs]
     if not _HAS_A_NAME.search("".join(answers)):
-        for clause in clauses:
-            endings = (_spaced(clause).rpartition(f" {slot} ")[2] for slot in slots if slot)
-            found += [(ending, False) for ending in endings]
+        found += [(_spaced(clause).rpartition(f" {slot} ")[2], False) for slot in slots if slot]
+    if _is_bare_list(clause, answers, slots, texts):
+        found += [(word, True) for word in words(clause)]
+    sorts = set(map(_sort_of, answers))
     for phrase, stands_alone in found:
         if _sort_of(phrase) in sorts and set(words(phrase)) - FUNCTION_WORDS:
             yield phrase, stands_alone
+
+
+def _is_bare_list(clause: str, answers: Sequence[str], slots: set[str], texts: list[str]) -> bool:
+    """As is "blue red green": beside the answer, it has only words that fill the answer's slot."""
+    others = set(words(clause)).difference(*map(words, answers))
+    return len(others) > 1 and all(
+        any(_words_before(word, text) & slots for text in texts) for word in others
+    )
+
+
+@lru_cache(1024)
+def _names_in(text: str) -> list[str]:
+    return [f" {' '.join(words(name))} " for name in _NAMES.findall(text)]
 
 
 def _sort_of(phrase: str) -> str:
