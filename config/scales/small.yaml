@@ -49,7 +49,7 @@ lpes:
   control_points: [2, 4, 6]
   analysed_prompts: 20
   timed_tokens: 8
-  only: [kv, speed, curve_type, control_points, representation, curves, fitness, attention]
+  only: [kv, control_points, curve_type, speed, representation, curves, fitness, attention]
 
 pos2distill:
   scope: SmolLM2-135M-Instruct; R1 on 60 lists of 12 pairs and R2 on 60 generated questions, for one epoch

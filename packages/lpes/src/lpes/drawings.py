@@ -1,9 +1,11 @@
-"""A search as data and as pictures, for a user's report and for the paper's figures alike."""
+"""The figures, each as data and as a picture, for a user's report and for the paper alike."""
 
 from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from lpes.search.found import Found
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 Data = list[dict[str, Any]]
 
 
-def series(data: Data, by: str, *fields: str) -> Iterator[tuple[str, list[tuple[float, ...]]]]:
+def _series(data: Data, by: str, *fields: str) -> Iterator[tuple[str, list[tuple[float, ...]]]]:
     """For each value of the column `by`: that value, and the columns `fields` of its rows."""
     for name, rows in groupby(data, itemgetter(by)):
         yield name, list(zip(*map(itemgetter(*fields), rows), strict=True))
@@ -30,7 +32,9 @@ def curve_data(searches: dict[str, Found]) -> Data:
 
 def draw_curves(figure: "Figure", data: Data) -> None:
     axes = figure.subplots()
-    for name, (layers, scales, points) in series(data, "search", "layer", "scale", "control_point"):
+    for name, (layers, scales, points) in _series(
+        data, "search", "layer", "scale", "control_point"
+    ):
         (line,) = axes.plot(layers, scales, ".-", label=name)
         axes.plot(layers, points, "s", color=line.get_color(), fillstyle="none")
     axes.axhline(1, color="black", linewidth=0.6)
@@ -48,10 +52,27 @@ def fitness_data(searches: dict[str, Found]) -> Data:
 
 def draw_fitness(figure: "Figure", data: Data) -> None:
     axes = figure.subplots()
-    for name, columns in series(data, "search", "generation", "best_fitness"):
+    for name, columns in _series(data, "search", "generation", "best_fitness"):
         axes.plot(*columns, "o-", label=name)
     axes.set(xlabel="generation", ylabel="best fitness so far (%)")
     _finish(figure)
+
+
+def attention_data(by_method: dict[str, list[list[float]]]) -> Data:
+    """Each method has the attention by prompt and by place."""
+    return [
+        {"method": method, "place": 100 * (n + 0.5) / len(by_prompt[0]), "attention": float(value)}
+        for method, by_prompt in by_method.items()
+        for n, value in enumerate(np.mean(by_prompt, axis=0))
+    ]
+
+
+def draw_attention(figure: "Figure", data: Data) -> None:
+    axes = figure.subplots()
+    for method, columns in _series(data, "method", "place", "attention"):
+        axes.semilogy(*columns, "o-", markersize=4, label=method)
+    axes.set(xlabel="place in the prompt (%)", ylabel="attention")
+    axes.legend()
 
 
 def _finish(figure: "Figure") -> None:

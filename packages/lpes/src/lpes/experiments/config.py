@@ -55,9 +55,16 @@ class Config(WithOwnCures):
     few_jobs: bool = False  # for runs so short that starting Python counts
     only: tuple[str, ...] | None = None  # None: all tables and figures
 
-    def cure(self, name: str, sweep: Sweep, **changes: object) -> Treatment:
-        """`changes` are to the strategy of a search."""
-        strategy = self.strategy.changed(**changes)
+    @property
+    def studied_task(self) -> Sweep:
+        return getattr(self, self.studied.task)[self.studied.model]
+
+    def search(self, **changes: object) -> Treatment:
+        """LPES on the studied task, with these changes to its strategy."""
+        return Treatment.of("lpes", self.studied_task, strategy=self.strategy.changed(**changes))
+
+    def cure(self, name: str, sweep: Sweep) -> Treatment:
+        strategy = self.strategy
         offered = {"strategy": strategy, "routers": self.routers, "examples": strategy.examples}
         return Treatment.among(name, sweep, offered)
 
