@@ -49,7 +49,26 @@ lpes:
   control_points: [2, 4, 6]
   analysed_prompts: 20
   timed_tokens: 8
-  only: [kv, control_points, curve_type, speed, representation, curves, fitness, attention]
+  # In the tests on 100 lists, a list's paired difference has a standard deviation of 10 to 25
+  # points. With 25, a lead of 3 shows four times in five from about 620 lists on, and 700 leave a
+  # margin. The times' ratios vary by 7%, so 100 prompts tell 1.03 from the claim's 1.05. The
+  # distances' differences vary by 0.44, so 600 prompts show one of 0.05.
+  larger: {kv: 700, control_points: 700, curve_type: 700, speed: 100, representation: 600}
+  carry_over:
+    lists of 24 pairs: {<<: *lists, items: 24, limit: 700}
+    NQ with 5 short passages:  # as in position_bias's nq_windows, which shares the base model's run
+      <<: *lists
+      data: nq-oracle
+      test_split_only: true
+      items: 5
+      passage_window: 40
+      positions: [1, 3, 5]
+      limit: 700
+      max_new_tokens: 32
+      dtype: bfloat16
+  only:
+    [kv, kv_larger, control_points, control_points_larger, curve_type, curve_type_larger, carry_over,
+     speed, speed_larger, representation, representation_larger, curves, fitness, attention]
 
 pos2distill:
   scope: SmolLM2-135M-Instruct; R1 on 60 lists of 12 pairs and R2 on 60 generated questions, for one epoch

@@ -47,6 +47,8 @@ lpes:
   timed_tokens: 2
   ms_poe_columns: {kv: [1, 2, 4], mdqa: [1, 3]}
   benchmarks: {stand_in: true, context: 900, new_tokens: 3}
+  carry_over: {lists of 6 pairs: {<<: *llama, items: 6}}
+  larger: {kv: 3}
   few_jobs: true
 
 pos2distill:

@@ -7,12 +7,14 @@ import torch
 from lpes.analysis.attention import attention_by_place
 from lpes.analysis.similarity import distances, variations
 from lpes.analysis.timing import time_methods
+from posbias.errors import InputError
 from posbias.experiments.runs.provenance import provenance
 from posbias.experiments.runs.run import Record
 from posbias.experiments.tables.comparison import compare
 from posbias.experiments.tables.scales import load_scale
 from posbias.models.tiny import tiny_model
 from posbias.rope.patch import patch_rope
+from posbias.settings import validate
 
 IDS = list(range(2, 43))
 ORIGIN = provenance("cpu", 0)
@@ -72,9 +74,9 @@ def judged(scale, right_of_ten, finished=lambda run: True):
 
     def record(run):
         lpes = cures(run) == ["lpes"]
-        sweep = getattr(run.settings, "task", run.settings)
+        sweep = task_of(run)
         marks = {
-            position: (("1" * right + "0" * (10 - right)) * 50)[: sweep.limit]
+            position: (("1" * right + "0" * (10 - right)) * 70)[: sweep.limit]
             for position, right in enumerate(right_of_ten[lpes], 1)
         }
         return Record(
@@ -109,6 +111,60 @@ def test_a_gain_and_its_place_are_separate_claims(scaled, lifts, most_in_the_mid
     claims = judged("small", {False: (8, 4, 4, 4, 8), True: scaled}).claims
     verdicts = {(claim.number, claim.verdict) for claim in claims if claim.number <= 2}
     assert verdicts == {(1, lifts), (2, most_in_the_middle)}
+
+
+def task_of(run):
+    return getattr(run.settings, "task", run.settings)
+
+
+@pytest.mark.parametrize(("unfinished", "questions"), [(None, 700), ([], 100), (["lpes"], 100)])
+def test_a_claim_counts_once_by_its_largest_finished_test(unfinished, questions):
+    def finished(run):
+        return task_of(run).limit == 100 or cures(run) != unfinished
+
+    claims = judged("small", {False: (8, 4, 4, 4, 8), True: (8, 6, 6, 6, 8)}, finished).claims
+
+    def sizes(number):
+        parts = (claim.weakest for claim in claims if claim.number == number)
+        return [{len(record.result["correct"][1]) for record in part.records} for part in parts]
+
+    assert sizes(1) == sizes(2) == [{questions}, {questions}]  # two models
+    assert sizes(3) == [{100}]  # the baselines have no larger test
+    assert sizes(10) == sizes(11) == [{100 if unfinished == ["lpes"] else 700}]
+
+
+def test_larger_and_other_tests_search_nothing_anew():
+    outputs = load_scale("small", only=["lpes"]).plan("lpes").outputs
+
+    def fits(name):
+        return {need.setup for run in outputs[name].runs for need in run.needs}
+
+    for name in ("kv", "control_points", "curve_type", "speed", "representation"):
+        assert set() < fits(f"{name}_larger") <= fits(name)
+    assert len(fits("carry_over") & fits("kv")) == len(fits("carry_over")) == 2
+
+
+@pytest.mark.parametrize(("scaled", "verdict"), [(6, "holds"), (2, "fails")])
+def test_each_task_that_the_scales_are_carried_to_has_a_verdict(scaled, verdict):
+    claims = judged("small", {False: (4, 4, 4), True: (scaled,) * 3}).claims
+    assert {(c.subject, c.verdict) for c in claims if c.number == 13} == {
+        ("SmolLM2-135M-Instruct on lists of 24 pairs", verdict),
+        ("SmolLM2-135M-Instruct on NQ with 5 short passages", verdict),
+    }
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"larger": {"kv": 100}}, "kv already has 100 questions"),
+        ({"larger": {"speed": 20}}, "speed already has 20 questions"),
+        ({"carry_over": {"x": {"model": "other", "items": 5}}}, "x must be on HuggingFaceTB"),
+    ],
+)
+def test_a_further_test_that_is_not_what_it_says_is_refused(changes, message):
+    config = load_scale("small", only=["lpes"]).configs["lpes"]
+    with pytest.raises(InputError, match=message):
+        validate(type(config), dict(config) | changes)
 
 
 def test_a_baseline_that_has_not_run_leaves_the_other_claims_alone():

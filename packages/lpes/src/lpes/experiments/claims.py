@@ -6,6 +6,7 @@ from functools import partial
 from math import exp
 
 from lpes.experiments.cells import benchmark_marks, gain_row, log_time_ratios, thousandths
+from lpes.experiments.config import LARGER
 from posbias.evaluation.intervals import Estimate
 from posbias.evaluation.marks import contrast, gap
 from posbias.experiments.tables.contrasts import Contrasts, difference
@@ -29,6 +30,24 @@ SWEEPS = Contrasts("accuracy")
 BENCHMARKS = Contrasts("accuracy", benchmark_marks)
 
 
+def _largest_tests(
+    tables: Tables, names: Sequence[str], *methods: str
+) -> dict[str, dict[str, Row]]:
+    """Each model and data set once: by its larger test, as soon as all `methods` have run there."""
+    tests = tables.subjects(*names, having=methods)
+    larger = tables.subjects(*(name + LARGER for name in names), having=methods)
+    for subject, rows in larger.items():
+        if subject not in tests or all(rows[method].records for method in methods):
+            tests[subject] = rows
+    return tests
+
+
+def _largest_rows(tables: Tables, name: str) -> list[Row]:
+    """The same for a table that is one run."""
+    larger = tables.rows(name + LARGER)
+    return [row for row in larger if row.records] or tables.rows(name) or larger
+
+
 def _gain(ours: Row, base: Row) -> Formula:
     """The paper's gain is known, and its two accuracies are not."""
 
@@ -49,7 +68,7 @@ def _gain(ours: Row, base: Row) -> Formula:
     ),
 )
 def lifts(tables: Tables) -> Iterator[Part]:
-    for subject, rows in tables.subjects(*TASKS, having=["LPES", "base"]).items():
+    for subject, rows in _largest_tests(tables, TASKS, "LPES", "base").items():
         sides = rows["LPES"], rows["base"]
         yield SWEEPS.lead(subject, "LPES − base", *sides, _gain(*sides))
 
@@ -61,12 +80,12 @@ def gain_in_the_middle(subject: str, ours: Row, base: Row) -> Part:
 
 @claim("LPES gains most in the middle.")
 def gains_most_in_the_middle(tables: Tables) -> Iterator[Part]:
-    for subject, rows in tables.subjects(*TASKS, having=["LPES", "base"]).items():
+    for subject, rows in _largest_tests(tables, TASKS, "LPES", "base").items():
         yield gain_in_the_middle(subject, rows["LPES"], rows["base"])
 
 
 def _leads(tables: Tables, names: Sequence[str], ours: str, *rivals: str) -> Iterator[Part]:
-    for subject, rows in tables.subjects(*names, having=[ours, *rivals]).items():
+    for subject, rows in _largest_tests(tables, names, ours, *rivals).items():
         for rival in rivals:
             yield SWEEPS.mean_lead(subject, f"{ours} − {rival}", rows[ours], rows[rival])
 
@@ -83,7 +102,7 @@ def _takes_longer(text: str, method: str, label: str, allowance: float = 1.0) ->
         return allowance * speed_up - 1
 
     def parts(tables: Tables) -> Iterator[Part]:
-        for row in tables.rows("speed"):
+        for row in _largest_rows(tables, "speed"):
             effect = None
             if row.records:
                 logs = log_time_ratios(row.records, method, "LPES").estimate()
@@ -105,7 +124,7 @@ def _bezier_is_best(tables: Tables) -> Iterator[Part]:
 
 @claim("Smooth scales change representations least.", unit="thousandths of 1 − r")
 def _smooth_changes_least(tables: Tables) -> Iterator[Part]:
-    for row in tables.rows("representation"):
+    for row in _largest_rows(tables, "representation"):
         distance = partial(thousandths, row.records)
         for rival in ("noisy", "shuffled"):
             effect = contrast(distance(rival), distance("smooth")) if row.records else None
@@ -115,6 +134,7 @@ def _smooth_changes_least(tables: Tables) -> Iterator[Part]:
 @claim("Scales found on one task carry over to others.")
 def _carries_over(tables: Tables) -> Iterator[Part]:
     """A suite's items are pooled, since a task of ZeroSCROLLS has only about 20."""
+    yield from _leads(tables, ["carry_over"], "LPES", "base")
     for subject, rows in tables.subjects("zeroscrolls", "leval", having=["LPES", "base"]).items():
         bases = rows["base"].by_column()
         tasks = rows["LPES"].by_column().items()

@@ -14,6 +14,8 @@ from posbias.experiments.tables.own_cures import WithOwnCures
 from posbias.settings import Settings
 
 TaskName = Literal["kv", "mdqa"]
+Enlargeable = Literal["kv", "mdqa", "control_points", "curve_type", "speed", "representation"]
+LARGER = "_larger"  # ends the name of a table that is made again on more questions
 
 
 class Studied(Settings):
@@ -51,6 +53,11 @@ class Config(WithOwnCures):
     # Ms-PoE's columns: indices from 0 at which the gold item is inserted.
     ms_poe_columns: dict[TaskName, tuple[NonNegativeInt, ...]] = Field(default_factory=dict)
     benchmarks: BenchmarkSize = BenchmarkSize()
+    # Other lengths or tasks of the studied model, by name, tested under the studied task's scales.
+    carry_over: dict[str, Sweep] = Field(default_factory=dict)
+    # Each of these tables is made again on so many held-out questions, as NAME_larger. It tests
+    # the same scales. Once its runs have finished, the claims read it in place of the first.
+    larger: dict[Enlargeable, PositiveInt] = Field(default_factory=dict)
 
     few_jobs: bool = False  # for runs so short that starting Python counts
     only: tuple[str, ...] | None = None  # None: all tables and figures
@@ -68,6 +75,14 @@ class Config(WithOwnCures):
         offered = {"strategy": strategy, "routers": self.routers, "examples": strategy.examples}
         return Treatment.among(name, sweep, offered)
 
+    def with_questions(self, count: int) -> Self:
+        """For a larger table. It leaves out the baselines, which cost most."""
+        sweeps = {
+            task: {model: sweep.changed(limit=count) for model, sweep in models.items()}
+            for task, models in (("kv", self.kv), ("mdqa", self.mdqa))
+        }
+        return self.changed(**sweeps, analysed_prompts=count, baselines_on=(), larger={})
+
     def with_stand_ins(self) -> Self:
         return self.changed(strategy=self.strategy.changed(mode="fast"))
 
@@ -81,6 +96,10 @@ class Config(WithOwnCures):
         }
         baselines_on = None if self.baselines_on != () else ()
         studied = self.studied.changed(model=label)
+        sweeps["carry_over"] = {
+            name: sweep.changed(model=model, revision=None)
+            for name, sweep in self.carry_over.items()
+        }
         return self.changed(**sweeps, studied=studied, baselines_on=baselines_on)
 
     @model_validator(mode="after")
@@ -90,7 +109,23 @@ class Config(WithOwnCures):
         for model in self.baselines_on or ():
             if model not in self.kv | self.mdqa:
                 raise ValueError(unknown("model", model, self.kv | self.mdqa))
-        for model, sweep in (*self.kv.items(), *self.mdqa.items(), *self.long_context.items()):
+        tasks = self.kv, self.mdqa, self.long_context, self.carry_over
+        for name, sweep in (pair for sweeps in tasks for pair in sweeps.items()):
             if sweep.items is None or (sweep.data and not sweep.test_split_only):
-                raise ValueError(f"{model}: give its items, and test_split_only with data")
+                raise ValueError(f"{name}: give its items, and test_split_only with data")
+        for name, sweep in self.carry_over.items():
+            if sweep.model != self.studied_task.model:
+                raise ValueError(f"carry_over: {name} must be on {self.studied_task.model}")
+        return self
+
+    @model_validator(mode="after")
+    def _larger_tables_are_larger(self) -> Self:
+        for table, count in self.larger.items():
+            sizes = [self.studied_task.limit]
+            if table in ("kv", "mdqa"):
+                sizes = [sweep.limit for sweep in getattr(self, table).values()]
+            elif table in ("speed", "representation"):
+                sizes = [self.analysed_prompts]
+            if count <= max(sizes, default=0):
+                raise ValueError(f"larger: {table} already has {max(sizes)} questions")
         return self

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from lpes import drawings
 from lpes.experiments import cells
-from lpes.experiments.config import Config, TaskName
+from lpes.experiments.config import LARGER, Config, Enlargeable, TaskName
 from lpes.experiments.procedures import (
     ATTENTION,
     GENERAL,
@@ -32,6 +32,7 @@ BY_POSITION = Chart("rivals", "position of the gold item", "accuracy (%)", (0, 1
 BY_VARIANT = Chart("bars", "", "mean accuracy (%)", metric="accuracy")
 TASKS: dict[TaskName, str] = {"kv": "Key-value retrieval", "mdqa": "Multi-document QA"}
 SUITES = {"zeroscrolls": "ZeroSCROLLS", "leval": "L-Eval", "general": "General ability"}
+ON_BASELINES = "The baselines keep their published settings, which were chosen for 7B models."
 ON_CUTTING = "items_cut and tokens_cut give, in percent, what the benchmark's truncation took."
 
 
@@ -42,7 +43,10 @@ def plan(config: Config, data: Path | None) -> Plan:
         f"{strategy.candidates} candidates on {strategy.examples} questions; "
         f"{config.studied_task.limit} held out"
     )
+    if config.larger:
+        scope += f", or up to {max(config.larger.values())} in the larger tables"
     makers = {name: partial(make, config) for name, make in MAKERS.items()}
+    makers |= {name + LARGER: partial(_larger, name, config) for name in config.larger}
     names = makers if config.only is None else config.only
     planned = Plan.of(scope, dict.fromkeys(names, Runs(data, config.few_jobs)), makers)
     return replace(planned, tables=[t for t in planned.tables if t.rows]).only(config.only)
@@ -89,7 +93,7 @@ def _methods(name: TaskName, config: Config, runs: Runs) -> Table:
     for model, task in getattr(config, name).items():
         every = config.baselines_on is None or model in config.baselines_on
         _add_methods(rows, config, runs, model, task, list(METHODS)[1:] if every else ["LPES"])
-    note = "The baselines keep their published settings, which were chosen for 7B models."
+    note = "" if config.baselines_on == () else ON_BASELINES
     return rows.by_position(name, f"{TASKS[name]} by position", note)
 
 
@@ -188,6 +192,23 @@ def _transfer(config: Config, runs: Runs) -> Table:
         "transfer",
         f"Scales found on one model, used on another ({config.studied.task})",
         "Between models of unequal depth, a layer takes the scale at its relative depth.",
+    )
+
+
+def _carry_over(config: Config, runs: Runs) -> Table:
+    """Nothing is searched on these tasks, so the uniform scale too is the studied task's."""
+    model = config.studied.model
+    cures = {"base": [], "LPES": [config.search()]}
+    if config.uniform:
+        cures[UNIFORM] = [config.cure("uniform", config.studied_task)]
+    rows = _Rows({}, {})
+    for (name, task), method in product(config.carry_over.items(), cures):
+        role = Role(f"{model} on {name}", method)
+        rows.add(f"{name}, {method}", role, runs.sweep(task, *cures[method]))
+    source = f"{_subject(model, config.studied_task)}, {config.studied_task.items} items"
+    return replace(
+        rows.by_position("carry_over", f"Other tasks under the scales found for {source}"),
+        cells=partial(cells.position_cells, roles=rows.roles, comparable=False),
     )
 
 
@@ -298,6 +319,12 @@ def _attention(config: Config, runs: Runs) -> Figure:
     )
 
 
+def _larger(name: Enlargeable, config: Config, runs: Runs) -> Table | Figure:
+    count = config.larger[name]
+    table = MAKERS[name](config.with_questions(count), runs)
+    return replace(table, name=name + LARGER, title=f"{table.title}, on {count} questions")
+
+
 MAKERS: dict[str, Callable[[Config, Runs], Table | Figure]] = {
     **{name: partial(_methods, name) for name in TASKS},
     "long_context": _long_context,
@@ -307,6 +334,7 @@ MAKERS: dict[str, Callable[[Config, Runs], Table | Figure]] = {
     "search_seeds": _search_seeds,
     "gradient": _gradient,
     "transfer": _transfer,
+    "carry_over": _carry_over,
     "speed": _speed,
     "representation": _representation,
     **{suite: partial(_benchmarks, suite) for suite in SUITES},
