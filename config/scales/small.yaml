@@ -108,7 +108,7 @@ pos2distill:
 
 # These set-ups were fixed on validation people, with `split: val`.
 where_is_answer:
-  scope: Llamas from scratch on 230 invented people, and SmolLM2-135M-Instruct on 26 and on 68 film articles
+  scope: Llamas from scratch on 230 invented people, and SmolLM2-135M-Instruct on 26 and on 150 film articles
   tables:
     table1:
       subjects:
@@ -148,20 +148,25 @@ where_is_answer:
     figure7: {subjects: {Llama from scratch: *scratch}, sizes: [5, 15, 25, 35]}
     figureK: {subjects: {Llama from scratch: *scratch}}
     tableF: {subjects: {Llama from scratch: *scratch}, recipes: [D-AR, D-AR + Shuffle + Attn Drop]}
+    # The set-up is that of a trial on the set `films`, and was not tuned on these. There, 48 films
+    # gave a gain in binding within ±0.6 nats, and D-AR's lead over Shuffle within ±0.8. So 126 films
+    # give ±0.4 and ±0.5, a little more with our cautious interval, which decides the trial's 2.3
+    # (D-AR over AR) and 1.5 (over Shuffle). One position has half of the films and a quarter of the
+    # questions: about ±1, for gains of 1.5 or more. The swap pairs some 250 questions: about ±0.7,
+    # so a nil effect rules out the 1 nat that its claim asks for, and a loss of 2 shows it.
     table1_films:
       subjects: &films
-        SmolLM2-135M:  # As studies/films_set_up.yaml chose it, on the validation films.
-          start: {model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac}
-          data: {films: {train: 24, test: 44}}
-          recipe: {epochs: 8, batch_size: 8, micro_batch: 8, learning_rate: 3.0e-4, schedule: linear, steps_per_checkpoint: 50}
+        SmolLM2-135M:
+          start: {model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac, dtype: bfloat16}
+          data: {films: {film_set: films_train, first_sentences: 4, train: 24, test: 126}}
+          recipe: {epochs: 14, batch_size: 8, micro_batch: 8, learning_rate: 3.0e-4, schedule: linear, steps_per_checkpoint: 150}
+          binding: true
           sampled: false
           max_new_tokens: 24
-          documents: 44
+          documents: 48
           seeds: [0]
-      recipes: [AR, Shuffle, D-AR]
-    figure4_films: &film_swaps {subjects: *films, recipes: [AR, D-AR], sizes: [1, 4]}
-    figure6a_films: *film_swaps
-    tableF_films: {subjects: *films, recipes: [D-AR, D-AR + Shuffle + Attn Drop]}
+    swap_films: {subjects: *films, recipes: [AR]}
+    figure6a_films: {subjects: *films, recipes: [AR], sizes: [1, 4]}  # the same two trainings
 
 position_bias:
   task: *lists

@@ -52,6 +52,49 @@ def test_a_film_keeps_its_split_at_any_size(data):
         read_films(Films(train=1, val=3), data)
 
 
+def test_a_longer_article_can_be_cut_and_loses_its_later_questions(data):
+    (data / "films").rename(data / "films_train")
+    films = Films(train=4, val=2, test=5, film_set="films_train", first_sentences=4)
+    corpus = read_films(films, data)
+    assert [len(document.sentences) for document in corpus.documents] == [4] * (USABLE + 1)
+    assert sorted(question.sentence for question in corpus.questions["val"]) == [
+        0,
+        0,
+        1,
+        1,
+        2,
+        2,
+        3,
+        3,
+    ]
+    assert all(question.title in question.text for question in corpus.questions["test"])
+
+
+def test_binding_reaches_the_table_of_a_swap(data, command):
+    Path("own.yaml").write_text(
+        "description: Films.\n"
+        "where_is_answer:\n"
+        "  scope: four films\n"
+        "  tables:\n"
+        "    swap_films:\n"
+        "      recipes: [AR]\n"
+        "      subjects:\n"
+        "        tiny:\n"
+        "          start: {model: 'tiny:llama'}\n"
+        "          data: {films: {train: 1, test: 3, first_sentences: 4}}\n"
+        "          recipe: {steps: 1, batch_size: 2, learning_rate: 1.0e-3}\n"
+        "          binding: true\n"
+        "          max_new_tokens: 1\n"
+        "          seeds: [0]\n"
+    )
+    code, output = command(main, "reproduce", "--scale", "own.yaml", "--data", str(data))
+    assert code == 0, output
+    with Path("results/own/where_is_answer/swap_films.csv").open() as file:
+        cells = [cell for cell in csv.DictReader(file) if cell["metric"] == "binding"]
+    assert [int(cell["n"]) for cell in cells] == [3] * 9
+    assert "our measures" in Path("results/own/where_is_answer/swap_films.md").read_text()
+
+
 def test_a_table_on_films_pools_the_later_sentences(data, command):
     Path("own.yaml").write_text(
         "description: Films.\n"

@@ -75,7 +75,7 @@ def test_our_own_wording_never_passes_for_the_authors(tmp_path, ours):
 
 
 def test_a_small_model_never_passes_for_the_papers():
-    verdicts = {cell.verdict for cell in judged("small", 1).cells}
+    verdicts = {cell.verdict for cell in judged("small", 1, with_binding(0)).cells}
     assert verdicts <= {"not comparable", "not run", "no paper value"}
 
 
@@ -93,11 +93,7 @@ def on_films(folder, data="{films: {train: 1, test: 1}}"):
     return str(own)
 
 
-def test_films_are_judged_by_exact_match_and_by_likelihood(tmp_path):
-    def only_likelihood_disagrees(exam, seed, sign):
-        opposite = result(exam, seed, -sign)["log_likelihood"]
-        return result(exam, seed, sign) | {"log_likelihood": opposite}
-
+def test_films_without_binding_are_judged_by_exact_match(tmp_path):
     scale = on_films(tmp_path)
     right = judged(scale, 1)
     assert {claim.verdict for claim in right.tested} == {"holds"}
@@ -106,10 +102,57 @@ def test_films_are_judged_by_exact_match_and_by_likelihood(tmp_path):
     assert {claim.verdict for claim in judged(scale, -1).tested} == {"fails"}
     assert {cell.verdict for cell in right.cells if cell.ours} == {"no paper value"}
 
-    mixed = judged(scale, 1, only_likelihood_disagrees)
-    failing = [(claim.number, claim.subject) for claim in mixed.claims if claim.verdict == "fails"]
-    subject = "tiny on film articles, by the answer's likelihood"
-    assert failing == [(number, subject) for number in (1, 3, 4, 9)]
+
+def with_binding(late_loss, copies=1):
+    """120 films with a question about each sentence. Exact match says the opposite of binding."""
+
+    def made_up(exam, seed, sign):
+        if not exam.binding:
+            return result(exam, seed, sign)
+        method, swap = exam.lesson.method, exam.lesson.swap
+        positions = np.tile([1, 2, 3, 4], 120)
+        trained_at = np.array([0, swap, 2, 3, 1 if swap == 4 else 4])[positions]
+        gain = 2 * bool(method.noise) + 0.5 * method.shuffle
+        noise = np.random.default_rng([swap, int(2 * gain), bool(method.dropout)]).normal(0, 1, 480)
+        binding = 3 * (positions == 1) + sign * gain - late_loss * (trained_at == 4) + noise
+        by_question = {
+            "positions": positions,
+            "about": np.arange(480) // 4,
+            "binding": binding,
+            "identification": 100 * (binding > 1),
+            **dict.fromkeys(("exact_match", "f1", "log_likelihood"), 100 * (binding < 1)),
+        }
+        repeated = {name: np.repeat(own, copies).tolist() for name, own in by_question.items()}
+        return result(exam, seed, sign) | repeated
+
+    return made_up
+
+
+def by_binding(comparison):
+    return {claim.number: claim for claim in comparison.claims if "binding" in claim.subject}
+
+
+@pytest.mark.parametrize(("sign", "late_loss", "verdict"), [(1, 2, "holds"), (-1, 0, "fails")])
+def test_films_are_judged_by_binding_and_a_nil_effect_of_the_swap_fails(sign, late_loss, verdict):
+    comparison = judged("small", sign, with_binding(late_loss))
+    claims = by_binding(comparison)
+    assert {n: claim.verdict for n, claim in claims.items()} == dict.fromkeys(range(1, 6), verdict)
+    assert claims[5].effect.value == pytest.approx(late_loss - 1, abs=0.25)
+    cells = {(c.table, c.row, c.column, c.metric): c.ours for c in comparison.cells}
+    for row, columns in {"sentence 1": (3, 3 - late_loss), "sentence 4": (0, -late_loss)}.items():
+        found = [
+            cells["swap_films", f"AR, {row}", f"trained {when}", "binding"].estimate.value
+            for when in ("first", "later")
+        ]
+        assert found == pytest.approx(columns, abs=0.3)
+
+
+def test_more_questions_about_the_same_films_narrow_no_interval():
+    once, thrice = (judged("small", 1, with_binding(2, copies)) for copies in (1, 3))
+    for number, claim in by_binding(once).items():
+        assert tuple(by_binding(thrice)[number].effect) == pytest.approx(tuple(claim.effect))
+    cells = [c.ours for c in thrice.cells if c.table in ("table1_films", "swap_films")]
+    assert {cell.n for cell in cells if cell.metric != "perplexity"} == {120}
 
 
 def test_a_table_on_films_takes_no_other_data(tmp_path):

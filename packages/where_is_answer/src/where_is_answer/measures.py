@@ -14,7 +14,7 @@ from posbias.models.remembered import generate_once
 from posbias.models.transformers_backend import TransformersBackend
 from posbias.tasks.answers import exact_match, f1, guarded_exact_match, guarded_f1
 from posbias.training.forward import response_logits
-from posbias.training.objective import Example, Objective
+from posbias.training.objective import Example, Objective, response_examples
 from where_is_answer.data.corpus import PlacedQuestion
 from where_is_answer.recall import Recall
 from where_is_answer.samples import Wording
@@ -53,13 +53,12 @@ def ask(
             response = response.partition(stop)[0]
         responses.append(response)
     pairs = list(zip(responses, (question.answers for question in questions), strict=True))
-    answers = [Example(*wording.questions.encode_pair(*wording.pair(q))) for q in questions]
     matches, overlap = (guarded_exact_match, guarded_f1) if guarded else (exact_match, f1)
     recall = Recall(
         positions=[question.sentence + 1 for question in questions],
         exact_match=[100 * matches(*pair) for pair in pairs],
         f1=[round(100 * overlap(*pair), 1) for pair in pairs],
-        log_likelihood=(-nats(model, answers)).round(2).tolist(),
+        log_likelihood=answer_likelihoods(model, wording, questions).round(2).tolist(),
     )
     return recall, responses
 
@@ -74,6 +73,13 @@ def nats(model: PreTrainedModel, examples: Sequence[Example]) -> np.ndarray:
     passes = (examples[first : first + size] for first in range(0, len(examples), size))
     objective: Objective[Example] = Objective()
     return torch.cat([objective.losses(forward, part) for part in passes]).cpu().double().numpy()
+
+
+def answer_likelihoods(
+    model: PreTrainedModel, wording: Wording, questions: Sequence[PlacedQuestion]
+) -> np.ndarray:
+    """The log-likelihood of each question's first right answer, in nats."""
+    return -nats(model, response_examples(wording.questions, map(wording.pair, questions)))
 
 
 def log_perplexities(model: PreTrainedModel, examples: Sequence[Example]) -> list[float]:

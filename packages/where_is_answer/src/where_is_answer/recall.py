@@ -8,9 +8,14 @@ from pydantic import BaseModel
 
 from posbias.evaluation.intervals import PERCENT, Estimate, over_groups, proportion
 
-Metric = Literal["exact_match", "f1", "log_likelihood"]
+Metric = Literal["exact_match", "f1", "log_likelihood", "binding", "identification"]
 METRICS: tuple[Metric, ...] = ("exact_match", "f1", "log_likelihood")
-LIMITS = {"exact_match": PERCENT, "f1": PERCENT, "log_likelihood": None}
+BINDING_METRICS: tuple[Metric, ...] = ("binding", "identification")
+LIMITS = {
+    **dict.fromkeys(("exact_match", "f1", "identification"), PERCENT),
+    **dict.fromkeys(("log_likelihood", "binding"), None),
+}
+OTHER_TITLES = 4  # against which binding sets a document's own
 POOLED_FROM = 6  # on Wiki2023+, the last group holds this sentence and all later ones
 
 
@@ -26,6 +31,28 @@ class Recall(BaseModel):
         positions = np.minimum(self.positions, pooled_from or max(self.positions))
         scores = np.array(getattr(self, metric), float)
         return {int(p): scores[positions == p] for p in np.unique(positions)}
+
+
+class Binding(BaseModel):
+    """Whether a model knows which document an answer belongs to. `binding.py` defines it.
+
+    A question has None if it cannot be asked under another title.
+    """
+
+    about: list[int]  # numbers the questions' documents
+    binding: list[float | None]  # in nats
+    identification: list[int | None]  # 0 or 100
+
+
+def by_document(scores: np.ndarray, about: Sequence[int]) -> np.ndarray:
+    """[..., question] to [..., document]: the mean of each document that has a score but NaN.
+
+    The questions about one document are not independent, so intervals are over these means.
+    """
+    is_scored = ~np.isnan(scores.reshape(-1, len(about))[0])
+    documents = np.array(about)[is_scored]
+    is_about = documents[:, None] == np.unique(documents)  # [question, document]
+    return scores[..., is_scored] @ is_about / is_about.sum(axis=0)
 
 
 def mean_of(groups: Sequence[np.ndarray], metric: str) -> Estimate:

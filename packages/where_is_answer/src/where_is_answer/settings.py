@@ -8,7 +8,7 @@ from posbias.errors import InputError, unknown
 from posbias.models.interface import Source
 from posbias.settings import Settings
 from posbias.training.recipe import Recipe
-from where_is_answer.data.films import FILM_DATA_SETS, Films
+from where_is_answer.data.films import Films
 from where_is_answer.data.generators import People
 from where_is_answer.data.published import data_sets
 
@@ -72,7 +72,7 @@ class Data(Settings):
     def data_sets(self) -> tuple[str, ...]:
         if self.published:
             return data_sets(self.published)
-        return FILM_DATA_SETS if self.films else ()
+        return self.films.data_sets if self.films else ()
 
     @property
     def completes(self) -> bool:
@@ -105,3 +105,4 @@ class RecallTest(Settings):
     sampled: bool = True  # the paper's decoding; else greedy
     max_new_tokens: PositiveInt = 64
     documents: PositiveInt = 500  # the most on which perplexity and entropy are measured
+    binding: bool = False  # also measure binding and identification

@@ -16,7 +16,7 @@ LOST_IN_THE_MIDDLE = (
 LEVAL = "https://raw.githubusercontent.com/OpenLMLab/LEval/cd34b05/LEval-data/Closed-ended-tasks"
 FILMS = (
     "https://raw.githubusercontent.com/Edward-Sun/PIT/"
-    "642054390657012d79af1f78f5f3aeec8b412808/data/wiki2023_film_test"
+    "642054390657012d79af1f78f5f3aeec8b412808/data/wiki2023_film"
 )
 HUB = "https://huggingface.co/datasets"
 DPR = "https://dl.fbaipublicfiles.com/dpr/data/retriever"  # as in its download_data.py
@@ -128,13 +128,23 @@ SOURCES = {
     },
     "films-documents": DataSet(
         "films/doc.jsonl",
-        f"{FILMS}/doc.jsonl",
+        f"{FILMS}_test/doc.jsonl",
         "3a6c2c103512a3f0ef06113550046510429aa1d70af3143d9702ea4559bcbe4f",
     ),
     "films-questions": DataSet(
         "films/qa.jsonl",
-        f"{FILMS}/qa.jsonl",
+        f"{FILMS}_test/qa.jsonl",
         "e7a17b3c7bc395405fcf967051bf43b46e04902fb6ab7b46824121fe28c8f04c",
+    ),
+    "films_train-documents": DataSet(
+        "films_train/doc.jsonl",
+        f"{FILMS}_train/doc.jsonl",
+        "e6136cd35242a811ba5431323e5022df54fdf52311af17be80c37126f6502d76",
+    ),
+    "films_train-questions": DataSet(
+        "films_train/qa.jsonl",
+        f"{FILMS}_train/qa.jsonl",
+        "7dd05691dee78b33adb2657505bba332d8abde4c16084cac6003bc4c4dae5450",
     ),
     "openhermes": DataSet(
         "openhermes/openhermes2_5.json",

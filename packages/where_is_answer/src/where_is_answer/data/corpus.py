@@ -25,6 +25,7 @@ class PlacedQuestion:
     text: str
     answers: tuple[str, ...]
     sentence: int  # from 0, before any swap
+    title: str = ""  # of its document, where that is known
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from posbias.errors import InputError
 from posbias.files import digest
@@ -16,7 +16,6 @@ from where_is_answer.data.corpus import Article, Corpus, PlacedQuestion, Split
 from where_is_answer.data.finder import Finder, Unplaced
 from where_is_answer.data.readers import Asked, read_asked, read_records
 
-FILM_DATA_SETS = ("films-documents", "films-questions")
 # Shorter articles are left out, so that every position draws on the same films. This sentence and
 # all later ones are scored as one position.
 FEWEST_SENTENCES = 4
@@ -32,6 +31,13 @@ class Films(Settings):
     train: NonNegativeInt
     val: NonNegativeInt = 0
     test: NonNegativeInt = 0
+    film_set: Literal["films", "films_train"] = "films"  # of 256 articles, or of 1,720 others
+    # Each article is cut to so many sentences.
+    first_sentences: int | None = Field(default=None, ge=FEWEST_SENTENCES, le=MOST_SENTENCES)
+
+    @property
+    def data_sets(self) -> tuple[str, str]:
+        return f"{self.film_set}-documents", f"{self.film_set}-questions"
 
     @property
     def count(self) -> int:
@@ -40,14 +46,14 @@ class Films(Settings):
 
 def read_films(films: Films, folder: Path | None) -> Corpus:
     """A film's split does not depend on the sizes, so no test film has served to choose them."""
-    documents_file, questions_file = (locate(name, folder) for name in FILM_DATA_SETS)
+    documents_file, questions_file = (locate(name, folder) for name in films.data_sets)
     asked = _unguessable(read_asked(questions_file, (("document", "wiki_id"),)))
-    placed = {
-        article: questions
-        for article, row in read_records(documents_file)
-        if FEWEST_SENTENCES <= len(article.sentences) <= MOST_SENTENCES
-        and (questions := _placed(article, asked[row.get("wiki_id")]))
-    }
+    placed = {}
+    for whole, row in read_records(documents_file):
+        article = replace(whole, sentences=whole.sentences[: films.first_sentences])
+        fits = FEWEST_SENTENCES <= len(article.sentences) <= MOST_SENTENCES
+        if fits and (questions := _placed(article, asked[row.get("wiki_id")])):
+            placed[article] = questions
     order = sorted(placed, key=lambda article: digest(vars(article)))
 
     corpus = Corpus([], {})
@@ -79,5 +85,5 @@ def _placed(article: Article, asked: list[Asked]) -> list[PlacedQuestion]:
             _, sentence = finder.find(replace(question, document=None))
         except Unplaced:
             continue
-        found.append(PlacedQuestion(question.text, question.answers, sentence))
+        found.append(PlacedQuestion(question.text, question.answers, sentence, article.title))
     return found

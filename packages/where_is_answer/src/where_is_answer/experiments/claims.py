@@ -1,8 +1,8 @@
 """The paper's claims, in exact match or in the logarithm of a perplexity, for each model and data
 set apart.
 
-On film articles a small model seldom matches an answer exactly, so there the recipes are also
-compared by the right answer's likelihood, as a test of its own.
+On film articles a small model seldom matches an answer exactly, so an exam that measures binding is
+judged by that. The measure is ours, and the subject of each such verdict says so.
 """
 
 from collections.abc import Iterator
@@ -13,23 +13,33 @@ from math import inf, log
 from pathlib import PurePath
 
 from posbias.evaluation.intervals import within
-from posbias.evaluation.marks import gap
+from posbias.evaluation.marks import contrast, gap
 from posbias.experiments.tables.contrasts import Contrasts, difference, mean_difference
 from posbias.experiments.tables.declarations import Central, Claim, Part, Row, Tables, Values, claim
 from posbias.models.interface import Source
-from where_is_answer.experiments.cells import at, average, by_position, log_perplexity
+from where_is_answer.data.films import FEWEST_SENTENCES
+from where_is_answer.experiments.cells import (
+    at,
+    by_position,
+    first_and_later,
+    log_perplexity,
+    positions_of,
+)
 from where_is_answer.experiments.tables import ON_FILMS
 from where_is_answer.recall import POOLED_FROM, position_name
 from where_is_answer.settings import RecallTest, Training
 
 MEMORISED = 1.1  # a perplexity below this is near 1
+# No number of questions can show that an effect is exactly nil. So the swap on films asks for a
+# loss of this much binding, in nats, and fails if it rules that out. A trial on other films gave AR
+# 4.6 in all, and D-AR 2.3 more. This was fixed before any test film was run.
+LEAST_LOSS = 1.0
 ALL_THREE = "D-AR + Shuffle + Attn Drop"
 MAIN = ("table1", "table1" + ON_FILMS)
 COMBINED = ("tableF", "tableF" + ON_FILMS)
 LATER = slice(1, None)
 
 RECALL = Contrasts("exact_match", by_position, is_trained=lambda record: True)
-LIKELIHOOD = replace(RECALL, read=average("log_likelihood"))
 SURPRISE = replace(RECALL, read=log_perplexity("first_sentences"))
 
 _in_nats = partial(claim, unit="nats", decimals=2)
@@ -39,14 +49,21 @@ def _lesson(row: Row) -> Training:
     return RecallTest.model_validate(row.runs[0].settings).lesson
 
 
+def _has_binding(row: Row) -> bool:
+    return RecallTest.model_validate(row.runs[0].settings).binding
+
+
+def _binding_lead(subject: str, label: str, ours: Row, rival: Row, position: int = 0) -> Part:
+    """At one position, or with 0 over all."""
+    contrasts = replace(RECALL, read=at(position, "binding"))
+    part = contrasts.lead(f"{subject}, by our measure of binding", label, ours, rival, None)
+    return replace(part, unit="nats")
+
+
 def _leads(tables: Tables, names: tuple[str, ...], ours: str, rival: str) -> Iterator[Part]:
     for subject, rows in tables.subjects(*names, having=[ours, rival]).items():
-        label = f"{ours} − {rival}"
-        yield RECALL.mean_lead(subject, label, rows[ours], rows[rival])
-        if _lesson(rows[ours]).data.films:
-            subject += ", by the answer's likelihood"
-            part = LIKELIHOOD.lead(subject, label, rows[ours], rows[rival], None)
-            yield replace(part, unit="nats")
+        lead = _binding_lead if _has_binding(rows[ours]) else RECALL.mean_lead
+        yield lead(subject, f"{ours} − {rival}", rows[ours], rows[rival])
 
 
 def _lead(text: str, names: tuple[str, ...], ours: str, rival: str) -> Claim:
@@ -79,20 +96,36 @@ def _denoising_helps_everywhere(tables: Tables) -> Iterator[Part]:
     for subject, rows in tables.subjects(*MAIN, "table2", having=["D-AR", "AR"]).items():
         records = rows["AR"].records
         # Before a run, the positions are those of the paper's tables.
-        for position in by_position(records).positions if records else range(1, POOLED_FROM + 1):
+        for position in positions_of(records) if records else range(1, POOLED_FROM + 1):
             yield _gain_at(subject, position, rows["D-AR"], rows["AR"])
 
 
 def _gain_at(subject: str, position: int, ours: Row, plain: Row) -> Part:
-    formula = difference(ours, plain, f"pos {position_name(position, POOLED_FROM)}", "exact_match")
     label = f"D-AR − AR at position {position}"
+    if _has_binding(ours):
+        return _binding_lead(subject, label, ours, plain, position)
+    formula = difference(ours, plain, f"pos {position_name(position, POOLED_FROM)}", "exact_match")
     return replace(RECALL, read=at(position)).lead(subject, label, ours, plain, formula)
 
 
 @claim("After plain fine-tuning, later facts are recalled worse.")
 def _later_is_worse(tables: Tables) -> Iterator[Part]:
+    """A film's first sentence holds other kinds of fact than the rest, so only a swap tells."""
     for subject, rows in tables.subjects(*MAIN, having=["AR"]).items():
-        yield _first_over_later(subject, rows["AR"])
+        if not _has_binding(rows["AR"]):
+            yield _first_over_later(subject, rows["AR"])
+    for subject, rows in tables.subjects("swap_films", having=["AR"]).items():
+        yield _loss_by_swap(subject, *rows["AR"].by_column().values())
+
+
+def _loss_by_swap(subject: str, plain: Row, swapped: Row) -> Part:
+    subject += f", by over {LEAST_LOSS:g} nat of our measure of binding"
+    label = f"the same facts trained first − fourth, less {LEAST_LOSS:g} nat"
+    part = replace(RECALL.part(subject, label, None, plain, swapped), unit="nats")
+    both = first_and_later(plain.records, swapped.records, "binding", [1, FEWEST_SENTENCES])
+    if not both:
+        return part
+    return replace(part, effect=contrast(both[0], both[1]).mapped(lambda nats: nats - LEAST_LOSS))
 
 
 @_in_nats("Plain fine-tuning memorises the documents.")

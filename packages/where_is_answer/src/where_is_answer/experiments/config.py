@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from posbias.experiments.runs.stand_ins import with_lora
 from posbias.models.interface import Source
@@ -24,6 +24,15 @@ class ModelAndData(Settings):
     max_new_tokens: PositiveInt = 64
     documents: PositiveInt = 500
     seeds: tuple[NonNegativeInt, ...] = Field(default=(0, 1, 2), min_length=1)
+    binding: bool = False  # also measure binding and identification, and judge the claims by them
+
+    @model_validator(mode="after")
+    def _has_titles(self) -> Self:
+        if self.binding and not (
+            self.data.films and max(self.data.films.val, self.data.films.test) > 1
+        ):
+            raise ValueError("binding needs films as the data, and at least two to ask about")
+        return self
 
 
 class Scope(Settings):

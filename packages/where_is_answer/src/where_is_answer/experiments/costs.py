@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from posbias.evaluation.work import Work
 from posbias.models.interface import Source
+from where_is_answer.recall import OTHER_TITLES
 from where_is_answer.settings import Data, Paraphrasing, RecallTest, Scratch, Training
 
 # Assumed tokens.
@@ -52,7 +53,8 @@ def of_training(lesson: Training) -> Work:
 
 def of_recall_test(exam: RecallTest) -> Work:
     sizes = _sizes(exam.lesson.data)
-    read = 2 * sizes.test * QUESTION + 2 * min(exam.documents, sizes.documents) * sizes.tokens
+    passes = 2 + (1 + OTHER_TITLES if exam.binding else 0)  # over each question
+    read = passes * sizes.test * QUESTION + 2 * min(exam.documents, sizes.documents) * sizes.tokens
     longest = max(sizes.tokens, QUESTION + exam.max_new_tokens)
     tokens = Work(read=read, generated=sizes.test * ANSWER, longest=longest)
     return _work(exam.lesson.start, exam.lesson.data, tokens)

@@ -73,7 +73,7 @@ def exams(
         swap=swap,
         paraphrases=_paraphrases(config, subject) if named != recipe else None,
     )
-    asking = subject.model_dump(include={"sampled", "max_new_tokens", "documents"})
+    asking = subject.model_dump(include={"sampled", "max_new_tokens", "documents", "binding"})
     exam, written = RecallTest(lesson=lesson, split=config.split, **asking), lesson.paraphrases
 
     def declare(runs: Runs) -> Run:

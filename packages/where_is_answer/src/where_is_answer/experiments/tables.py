@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.runs.run import Run
-from posbias.experiments.tables.declarations import ONE_PANEL, Chart, Plan, Role, Table
+from posbias.experiments.tables.declarations import ONE_PANEL, Chart, Plan, Role, Row, Table
 from posbias.experiments.tables.evidence import Read
+from where_is_answer.data.films import FEWEST_SENTENCES
 from where_is_answer.experiments.cells import (
     Column,
     at,
@@ -18,18 +19,26 @@ from where_is_answer.experiments.cells import (
     column_cells,
     entropy_cells,
     log_perplexity,
+    metrics,
     position_cells,
+    swap_cells,
 )
 from where_is_answer.experiments.config import Config, ModelAndData, Scope
 from where_is_answer.experiments.procedures import exams
 from where_is_answer.experiments.protocol import data_name
-from where_is_answer.recall import METRICS
 
 FOUR = ("AR", "Shuffle", "Attn Drop", "D-AR")
 THREE = ("AR", "Attn Drop", "D-AR")
 TWO = ("AR", "D-AR")
 COMBINED = ("D-AR", "D-AR + Shuffle", "D-AR + Attn Drop", "D-AR + Shuffle + Attn Drop")
 BY_SUBJECT = "(?:(?P<panel>.*), )?(?P<curve>.*)"
+BINDING_NOTE = (
+    "Binding and identification are our measures, and not the paper's. A question is asked with "
+    "its film's title and with those of four other trained films. Binding is the right answer's "
+    "log-likelihood under its own title less the mean under the others, in nats. Identification "
+    "is how often its own title gives the highest; a guess gets 20%. Each film counts once, with "
+    "the mean of its questions, so n and the intervals are over films."
+)
 # Rows of their own: the recipe that each changes, and how.
 VARIANTS: dict[str, tuple[str, dict[str, bool]]] = {
     "noise on documents": ("D-AR", {}),
@@ -46,6 +55,10 @@ class _Maker:
     name: str
     scope: Scope
     exams: Callable[..., list[Run]]  # of a subject and a recipe
+
+    @property
+    def binding(self) -> bool:
+        return all(subject.binding for subject in self.scope.subjects.values())
 
     def _rows(self, recipes: tuple[str, ...], form: str) -> Iterator[tuple[str, ModelAndData, str]]:
         for recipe in self.scope.recipes or ():
@@ -67,6 +80,8 @@ class _Maker:
     def _table(self, title: str, form: str, **fields: Any) -> Table:
         if len(self.scope.subjects) == 1 and "{subject}" not in form:
             title += f" ({next(iter(self.scope.subjects))})"
+        if any(subject.binding for subject in self.scope.subjects.values()):
+            fields["note"] = f"{fields.get('note', '')} {BINDING_NOTE}".strip()
         return Table(name=self.name, title=title, **fields)
 
     def _exams(
@@ -89,6 +104,11 @@ class _Maker:
         match: str = "exact_match",
     ) -> Table:
         panels = BY_SUBJECT if form.endswith("{recipe}") and self.name != "text" else ONE_PANEL
+        chart = Chart("rivals", "sentence", "exact match (%)", (0, 100), match, rows=panels)
+        note = "Avg is the unweighted mean over positions."
+        if self.binding:
+            chart = Chart("rivals", "sentence", "binding (nats)", None, "binding", rows=panels)
+            note = "Avg takes all of a film's questions."
         return self._table(
             title,
             form,
@@ -96,9 +116,9 @@ class _Maker:
             roles=self._roles(recipes, form),
             base="AR" if self.name == "text" else recipes[0],  # text has no base row
             cells=partial(position_cells, first=first, match=match),
-            chart=Chart("rivals", "sentence", "exact match (%)", (0, 100), match, rows=panels),
-            note="Avg is the unweighted mean over positions. log_likelihood is that of the right "
-            "answer, in nats. With several seeds the interval also covers their spread.",
+            chart=chart,
+            note=f"{note} log_likelihood is that of the right answer, in nats. "
+            "With several seeds the interval also covers their spread.",
         )
 
     def _by_column(
@@ -119,7 +139,7 @@ class _Maker:
         longer: bool = False,
         perplexity: bool = False,
     ) -> Table:
-        readings: dict[str, Read] = {metric: at(1, metric) for metric in METRICS}
+        readings: dict[str, Read] = {metric: at(1, metric) for metric in metrics(self.binding)}
         chart = Chart("rivals", "k", "exact match (%)", (0, 100), "exact_match", rows=BY_SUBJECT)
         if perplexity:
             readings = {"perplexity": log_perplexity("first_sentences")}
@@ -148,6 +168,29 @@ class _Maker:
             base=recipes[0],
         )
 
+    def both_ways(self) -> Table:
+        """The paper's swap, with questions about both of the sentences that change places."""
+        if not self.binding:
+            raise InputError("each subject needs `binding: true`")
+        rows = {}
+        roles = self._roles(TWO, "{recipe}")
+        for name, subject, recipe in self._rows(TWO, "{recipe}"):
+            runs = {f"k={k}": self.exams(subject, recipe, swap=k) for k in (1, FEWEST_SENTENCES)}
+            columns = [column for column, seeds in runs.items() for _ in seeds]
+            rows[name] = Row(self.name, name, list(chain(*runs.values())), columns=columns)
+            roles[name] = roles[name]._replace(columns=columns)
+        return self._table(
+            "The same facts trained first and fourth, on film articles",
+            "",
+            rows={name: row.runs for name, row in rows.items()},
+            roles=roles,
+            cells=partial(swap_cells, rows=rows),
+            chart=Chart("bars", "", "binding (nats)", metric="binding", columns="trained"),
+            decimals=2,
+            note="One model learns the articles as they are, and one with sentences 1 and 4 "
+            "swapped. Both get the same questions, so the difference is paired.",
+        )
+
     def moved_first(self) -> Table:
         columns = {}
         for k in map(int, self.scope.sizes or (3, 5)):
@@ -160,7 +203,7 @@ class _Maker:
         return self._by_column("A later sentence moved to the front", "", columns, chart=chart)
 
     def by_noise(self) -> Table:
-        readings: dict[str, Read] = {metric: average(metric) for metric in METRICS}
+        readings: dict[str, Read] = {metric: average(metric) for metric in metrics(self.binding)}
         columns = {
             row: [
                 Column(f"{noise:g}", self.exams(subject, recipe, noise=noise), readings)
@@ -234,6 +277,7 @@ def _on_films(maker: _Maker) -> Table:
 
 
 TABLES |= {name + ON_FILMS: _on_films for name in ("table1", "figure4", "figure6a", "tableF")}
+TABLES["swap_films"] = _Maker.both_ways
 
 
 def plan(config: Config, data: Path | None) -> Plan:

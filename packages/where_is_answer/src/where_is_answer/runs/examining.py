@@ -9,6 +9,7 @@ from posbias.journal import Journal
 from posbias.models.interface import Source
 from posbias.models.loading import choose_device, load_model
 from posbias.training.recipe import MODEL
+from where_is_answer.binding import measure_binding
 from where_is_answer.measures import ask, attention_entropy, decoding_for, log_perplexities
 from where_is_answer.runs.corpora import corpus_of
 from where_is_answer.settings import RecallTest
@@ -39,4 +40,6 @@ def examine(run: PendingRun) -> Done:
         "first_sentences": log_perplexities(model, alone),
         "entropy": attention_entropy(model, whole),
     }
+    if exam.binding:
+        result |= measure_binding(model, wording, questions).model_dump()
     return Done(result)

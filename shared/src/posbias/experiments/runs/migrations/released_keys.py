@@ -55,6 +55,9 @@ ROPE = "adf2f560524760d9"
 
 # The fields that settings have gained since, each with the value that gives the old behaviour.
 ADDED_FIELDS: dict[str, object] = {
+    "binding": False,
+    "film_set": "films",
+    "first_sentences": None,
     "test_questions": None,
     "tests_on_train_split": False,
     "keep": None,
