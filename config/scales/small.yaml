@@ -71,9 +71,10 @@ lpes:
      speed, speed_larger, representation, representation_larger, curves, fitness, attention]
 
 pos2distill:
-  scope: SmolLM2-135M-Instruct; R1 on 60 lists of 12 pairs and R2 on 60 generated questions, for one epoch
+  scope: SmolLM2-135M-Instruct; R1 on 60 lists of 12 pairs or 600 questions of NQ, and R2 on 60 generated questions
   models:
     SmolLM2-135M: {model: HuggingFaceTB/SmolLM2-135M-Instruct, revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac}
+    SmolLM2-1.7B: {model: HuggingFaceTB/SmolLM2-1.7B-Instruct, revision: 31b70e2e869a7173562077fd711b654946d38674}
   r1: &teaching
     questions: 60
     recipe: {epochs: 1, batch_size: 8, micro_batch: 8, learning_rate: 5.0e-5, schedule: cosine, warm_up: 0.05, beta2: 0.95}
@@ -94,10 +95,30 @@ pos2distill:
     table3: *both
     table5: *both
     table6: *both
-    table7:
+    # The window, the teacher's position, the rate and the batch were chosen on NQ's search split.
+    # There 250 questions told a gain in the mean to within 2.8 to 4.2 points, and a change in the
+    # last place's lead to within 5.6. So 700 show a gain of 2.4 to 3.6 points 4 times in 5, and
+    # the 127 with Contriever's distractors a change in the lead of 11. The measure is accuracy.
+    # The gold-alone teacher becomes the default on passages if its mean beats R1's beyond noise.
+    teachers:
       models: [SmolLM2-135M]
       retrieval:
-        NQ: {data: nq-oracle, items: 10, passage_words: 40, positions: [1, 5, 10], limit: 40, max_new_tokens: 32}
+        NQ: &windows
+          {data: nq-oracle, items: 5, passage_window: 40, positions: [1, 3, 5], limit: 700, max_new_tokens: 32, dtype: bfloat16}
+        NQ with Contriever's distractors: {<<: *windows, data: nq-20, limit: 127}
+      train_on: {NQ with Contriever's distractors: NQ}
+      r1:  # each training sees 2,400 prompts
+        questions: 600
+        teacher_position: 5
+        recipe: {steps: 150, batch_size: 16, learning_rate: 3.0e-5, schedule: linear, steps_per_checkpoint: 25}
+      seeds: {Pos2Distill: [0, 1], "KL, gold alone": [0, 1]}
+    # In a trial on 60 of these questions the first place led by 13 points. 200 show that 9 times in 10.
+    table7:
+      models: [SmolLM2-1.7B]
+      methods: [base]
+      retrieval:
+        NQ with 10 of Contriever's passages:
+          {<<: *windows, data: nq-20, items: 10, positions: [1, 5, 10], limit: 200, max_new_tokens: 64, test_split_only: false}
     table10: *both
     table12:
       models: [SmolLM2-135M]
@@ -176,6 +197,14 @@ position_bias:
   text: nq-oracle
   methods: [pi, lpes, sft, anchored-sft, pos2distill, pos2distill+lpes, ms-poe, moice, buckets]
   others:
+    nq_windows:  # the cures that train no weights, on the questions of pos2distill's `teachers`
+      task:
+        <<: *windows
+        model: HuggingFaceTB/SmolLM2-135M-Instruct
+        revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
+        test_split_only: true
+      methods: [repeat-question, top-k, reorder, rerank, vote, uniform, lpes, attention-sort]
+      strategy: {<<: *strategy, examples: 48}
     nq:
       task:
         model: HuggingFaceTB/SmolLM2-135M-Instruct

@@ -85,6 +85,7 @@ pos2distill:
     table10: {<<: *both, methods: [base, PI, Ms-PoE, Attention Buckets, MoICE, PEAR, Pos2Distill]}
     table12: *both
     table13: {<<: *lengths, sizes: [4, 6]}
+    teachers: {<<: *both, methods: [base, Pos2Distill, KL, "KL, gold alone"]}
     figure1: *both
     figure5: {<<: *both, sizes: [3, 6], methods: [Pos2Distill, KL]}
     figure6: {<<: *both, sizes: [0, 1, 2]}

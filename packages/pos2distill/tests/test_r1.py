@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from pos2distill.cure import SFT, AnchoredSFT
@@ -17,6 +17,7 @@ from pos2distill.training import learn
 from posbias.errors import InputError
 from posbias.evaluation.sweep import Sweep
 from posbias.models.tiny import tiny_model, tiny_tokenizer
+from posbias.models.transformers_backend import TransformersBackend
 from posbias.tasks.questions import split_of
 from posbias.training import checkpoints
 from posbias.training.fine_tuning import training_notes
@@ -83,6 +84,37 @@ def test_examples_come_from_the_train_split_with_the_gold_item_where_they_say(tm
         orders.add(tuple(k for k in keys if k != key))
     assert len(orders) == len(examples) == 8
     assert len({example.position for example in examples[:4]}) == 4
+
+
+def test_a_teacher_that_reads_the_gold_alone_teaches_every_position(tmp_path):
+    taught = plan(teacher_reads="gold")
+    taught = taught.changed(teaching=taught.teaching.changed(k=4))
+    examples, _ = prepare_r1(taught, tmp_path, 0, CPU)
+    anchor, *rivals = examples[:5]
+    _, pairs, asked = tiny_tokenizer().decode(anchor.prompt).split("\n\n")
+    assert [line[2:6] for line in pairs.splitlines()] == [asked[6:10]]
+    assert [example.is_anchor for example in examples[:5]] == [True, False, False, False, False]
+    assert sorted(example.position for example in rivals) == [1, 2, 3, 4]
+    logits = tiny_model("llama")(torch.tensor([anchor.prompt + anchor.response])).logits[0]
+    stored = load_file(rivals[0].teacher)["logits"]
+    assert torch.allclose(stored, logits[len(anchor.prompt) - 1 : -1], atol=1e-5)
+
+
+def test_trainings_ask_the_same_teacher_once_and_another_teacher_anew(tmp_path, monkeypatch):
+    asked, generate = [], TransformersBackend.generate
+
+    def counted(self, prompts, decoding):
+        asked.append(1)
+        return generate(self, prompts, decoding)
+
+    monkeypatch.setattr(TransformersBackend, "generate", counted)
+    shared = tmp_path / "teachers"
+    first, _ = prepare_r1(plan(), tmp_path / "a", 0, CPU, shared)
+    second, _ = prepare_r1(plan(target="response"), tmp_path / "b", 0, CPU, shared)
+    assert len(asked) == 1
+    assert [example.response for example in first] == [example.response for example in second]
+    prepare_r1(plan(TASK.changed(model="tiny:qwen2")), tmp_path / "c", 0, CPU, shared)
+    assert len(asked) == 2
 
 
 def test_training_equals_a_plain_loop_with_a_second_model_however_the_batch_is_split(tmp_path):

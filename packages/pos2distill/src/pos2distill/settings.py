@@ -36,6 +36,8 @@ class Teaching(Settings):
 class R1Teaching(Teaching):
     questions: PositiveInt = 300
     teacher_position: PositiveInt = 1
+    # "gold": the gold items with no distractors, so that there is no position to choose.
+    teacher_reads: Literal["all", "gold"] = "all"
     target: Literal["distribution", "response", "gold"] = "distribution"  # KL, SeqKD or SFT
     align: bool = True
     anchor: NonNegativeFloat = 1.0  # λ

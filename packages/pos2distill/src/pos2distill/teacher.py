@@ -1,8 +1,12 @@
 """Asking the starting model until it has answered enough questions right."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
+
+from filelock import FileLock
 
 from pos2distill.settings import Teaching
 from posbias.console import say
@@ -49,6 +53,22 @@ def teachers_answers(
         return grade(at_best(question), done.text, done.ran_out, trials.decoding)["guarded"]
 
     return ask_teacher(trials.questions(), answer, is_right, teaching)
+
+
+@contextmanager
+def sharing(journal: Journal, path: Path) -> Iterator[None]:
+    """`journal` gains the answers at `path`, and later adds its own to them.
+
+    A training that wants the same answers meanwhile waits, in place of asking for them again.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        shared = Journal(path)
+        if shared.entries.keys() - journal.entries.keys():
+            journal.replace((shared.entries | journal.entries).values())
+        yield
+        if journal.entries.keys() - shared.entries.keys():
+            shared.replace((journal.entries | shared.entries).values())
 
 
 def ask_teacher(

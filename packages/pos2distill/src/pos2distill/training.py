@@ -20,7 +20,14 @@ from posbias.training.recipe import MODEL
 
 
 def learn(
-    plan: R1 | R2, work: Path, target: Path, *, seed: int, device: torch.device, **notes: object
+    plan: R1 | R2,
+    work: Path,
+    target: Path,
+    *,
+    seed: int,
+    device: torch.device,
+    teachers: Path | None = None,
+    **notes: object,
 ) -> None:
     """`work` must belong to this training, and is removed once `target` stands."""
 
@@ -29,7 +36,7 @@ def learn(
 
     def prepare() -> tuple[Sequence[Example], dict[str, int]]:
         if isinstance(plan, R1):
-            return prepare_r1(plan, work, seed, devices)
+            return prepare_r1(plan, work, seed, devices, teachers)
         return prepare_r2(plan, work, seed, devices)
 
     # The first rank asks the teacher. The others then find its answers on disk.
@@ -58,4 +65,14 @@ def learn(
 
 
 def learn_in_run(run: PendingRun, device: torch.device) -> None:
-    learn(run.settings, run.folder / "work", run.folder / MODEL, seed=run.seed, device=device)
+    """The teachers' answers lie beside the runs, for all trainings of a comparison or a table."""
+    folder = run.folder
+    teachers = folder.with_name("teachers")
+    learn(
+        run.settings,
+        folder / "work",
+        folder / MODEL,
+        seed=run.seed,
+        device=device,
+        teachers=teachers,
+    )

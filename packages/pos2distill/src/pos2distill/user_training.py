@@ -160,5 +160,7 @@ def _key(plan: R1, subject: Subject, seed: int) -> str:
     """Changes with all that the trained weights depend on."""
     teaching, trials = plan.teaching, training_trials(plan, seed)
     model = [*subject.answerer, trials.encoder.chat]
-    method = [teaching.model_dump(exclude={"recipe"}), teaching.recipe.mathematics, seed]
+    # Stored keys have no `teacher_reads` where it is the paper's.
+    left_out = {"recipe", "teacher_reads"} if teaching.teacher_reads == "all" else {"recipe"}
+    method = [teaching.model_dump(exclude=left_out), teaching.recipe.mathematics, seed]
     return digest([model, method, vars(trials.decoding), [trial.as_asked for trial in trials]])

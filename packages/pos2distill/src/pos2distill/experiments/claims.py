@@ -7,14 +7,17 @@ from operator import itemgetter
 from pos2distill.experiments.cells import kinds_of_placement, marks_of
 from pos2distill.experiments.procedures import REASON, Reasoning
 from pos2distill.experiments.protocol import is_trained
+from posbias.errors import InputError
+from posbias.evaluation.costs import item_count
+from posbias.evaluation.marks import Reading
 from posbias.evaluation.sweep import Sweep
-from posbias.experiments.runs.sweeps import CuredSweep
+from posbias.experiments.runs.sweeps import CuredSweep, CuredTest
 from posbias.experiments.tables.contrasts import Contrasts, difference, mean_difference
 from posbias.experiments.tables.declarations import Central, Claim, Part, Row, Tables, Values, claim
 from posbias.tasks.task import choose_positions
 
 R1, R2 = "Pos2Distill", "R2"  # as the rows' roles name them
-RETRIEVAL_TABLES = ("table1", "table7", "table10")
+RETRIEVAL_TABLES = ("table1", "table7", "table10", "teachers")
 REASONING_TABLES = ("table5", "table8", "table12")
 
 # Where the paper's own values go against a claim, the claim is not made.
@@ -43,7 +46,7 @@ def first_beats_each(subject: str, base: Row) -> Iterator[Part]:
 
 @claim("Retrieval is best with the gold document first.")
 def first_is_best(tables: Tables) -> Iterator[Part]:
-    for subject, rows in tables.subjects("table1", "table7", having=["base"]).items():
+    for subject, rows in tables.subjects("table1", "table7", "teachers", having=["base"]).items():
         if subject not in FIRST_IS_NOT_BEST:
             yield from first_beats_each(subject, rows["base"])
 
@@ -90,16 +93,30 @@ def r1_evens_out(tables: Tables) -> Iterator[Part]:
 
 @claim("R1 beats SFT.")
 def r1_beats_sft(tables: Tables) -> Iterator[Part]:
-    return _beats(tables, ["table1"], R1, "SFT")
+    yield from _beats(tables, ["table1"], R1, "SFT")
+    yield from _beats(tables, ["teachers"], R1, "Anchored SFT")
 
 
-@claim("The anchor protects the first position.")
+@claim("The anchor protects the teacher's position.")
 def _anchor_protects(tables: Tables) -> Iterator[Part]:
     for subject, rows in tables.subjects("table3", having=[R1, "KL+Align"]).items():
         sides = rows[R1], rows["KL+Align"]
         formula = difference(*sides, "1", "accuracy")
         label = "with the anchor − without, first position"
         yield RETRIEVAL.lead(subject, label, *sides, formula, itemgetter(0))
+    # There the rival lacks the alignment too.
+    for subject, rows in tables.subjects("teachers", having=[R1, "KL"]).items():
+        label = "R1 − plain KL, at the teacher's position"
+        yield RETRIEVAL.lead(subject, label, rows[R1], rows["KL"], None, _at_teachers(rows[R1]))
+
+
+def _at_teachers(row: Row) -> Reading:
+    test = CuredTest.model_validate(row.runs[0].settings)
+    position = test.cures[0].options["teaching"]["teacher_position"]
+    positions = choose_positions(test.task.positions, item_count(test.task))
+    if position not in positions:
+        raise InputError(f"{row.table}: test the teacher's position, {position}, too")
+    return itemgetter(positions.index(position))
 
 
 @claim("R1's gain lasts in longer contexts than it was trained on.")

@@ -24,6 +24,8 @@ class Scope(Settings):
     reasoning: dict[str, Fields] = Field(default_factory=dict)
     train_on: dict[str, str] = Field(default_factory=dict)  # for a task not trained on itself
     methods: tuple[str, ...] | None = None  # None: all of the table's, except PEAR
+    r1: R1Teaching | None = None  # None: that of all tables
+    seeds: dict[str, tuple[NonNegativeInt, ...]] = Field(default_factory=dict)  # in `teachers`
     sizes: tuple[NonNegativeInt, ...] = ()  # what the table varies
     columns: tuple[str, ...] | None = None  # names of the positions; None: their numbers
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pos2distill.experiments.config import Config, Fields, Scope
-from pos2distill.experiments.procedures import REASON, ROPE, TRAINED, Analysis
+from pos2distill.experiments.procedures import FURTHER_TRAINED, REASON, ROPE, TRAINED, Analysis
 from pos2distill.r2.settings import HopSweep, Reasoning
 from posbias.cures.registry import Treatment
 from posbias.errors import InputError, unknown
@@ -41,11 +41,11 @@ class Names:
         return self.scope.models[0], self.first("retrieval")
 
     def cures(self, model: str, task: str, method: str = "Pos2Distill", **changes: object) -> Cures:
-        """`method` is "base", "PEAR", a key of TRAINED or ROPE, or the label of a user's own."""
+        """`method` is "base", "PEAR", a training, a key of ROPE, or the label of a user's own."""
         sweep = self._sweep(model, self.scope.train_on.get(task, task))
-        if method in TRAINED:
-            teaching = self.config.r1.changed(**TRAINED[method] | changes)
-            name = "sft" if method == "SFT" else "pos2distill"
+        if method in (trainings := TRAINED | FURTHER_TRAINED):
+            teaching = (self.scope.r1 or self.config.r1).changed(**trainings[method] | changes)
+            name = {"SFT": "sft", "Anchored SFT": "anchored-sft"}.get(method, "pos2distill")
             return (Treatment.of(name, sweep, teaching=teaching),)
         if method in ROPE:
             return (Treatment.among(ROPE[method], sweep, {"routers": self.config.routers}),)
@@ -79,10 +79,13 @@ class Names:
         return (self.config.models | self.config.checkpoints)[name]
 
     def _sweep(self, model: str, task: str) -> Sweep:
-        """A file is tested whole only if its task says so, and trains on another."""
+        """A file is tested whole only if its task says so, and nothing trains on it."""
         sweep = validate(Sweep, self._model(model) | self.scope.retrieval[task])
         asks_for_all = self.scope.retrieval[task].get("test_split_only") is False
-        whole = asks_for_all and self.scope.train_on.get(task, task) != task
+        trains_on_it = self.scope.train_on.get(task, task) == task and self.scope.methods != (
+            "base",
+        )
+        whole = asks_for_all and not trains_on_it
         return sweep.changed(test_split_only=sweep.task_name != "kv" and not whole)
 
     def _hops(self, model: str, task: str, **changes: object) -> HopSweep:

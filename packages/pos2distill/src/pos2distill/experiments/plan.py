@@ -23,6 +23,7 @@ OUTPUTS: dict[str, Callable[[Names], Table | Figure]] = {
     "table10": retrieval_tables.table10,
     "table12": reasoning_tables.table12,
     "table13": retrieval_tables.table13,
+    "teachers": retrieval_tables.teachers,
     "figure1": retrieval_tables.figure1,
     "figure5": retrieval_tables.figure5,
     "figure6": reasoning_tables.figure6,

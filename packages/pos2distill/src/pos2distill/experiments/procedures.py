@@ -19,6 +19,11 @@ TRAINED: dict[str, dict[str, object]] = {
     "KL+Align": {"anchor": 0},
     "Pos2Distill": {},
 }
+# Ours, and in none of the paper's tables.
+FURTHER_TRAINED: dict[str, dict[str, object]] = {
+    "KL, gold alone": {"teacher_reads": "gold", "teacher_position": 1, **PLAIN},
+    "Anchored SFT": {},
+}
 ROPE = {"PI": "pi", "Ms-PoE": "ms-poe", "Attention Buckets": "buckets", "MoICE": "moice"}
 
 # Assumed: of each 10 test questions, how many are of each kind.

@@ -6,8 +6,14 @@ from itertools import product
 
 from pos2distill.experiments import cells
 from pos2distill.experiments.names import Names
-from pos2distill.experiments.procedures import DIVERGENCE, PERPLEXITY, ROPE, TRAINED
-from posbias.errors import InputError
+from pos2distill.experiments.procedures import (
+    DIVERGENCE,
+    FURTHER_TRAINED,
+    PERPLEXITY,
+    ROPE,
+    TRAINED,
+)
+from posbias.errors import InputError, unknown
 from posbias.experiments.runs.run import Run
 from posbias.experiments.tables.declarations import ONE_PANEL, Chart, Role, Table
 
@@ -108,7 +114,8 @@ def table3(names: Names) -> Table:
 
 
 def table7(names: Names) -> Table:
-    rows, roles = _on_each_model(names, {"base": "", "Pos2Distill": " +R1"})
+    suffixes = {"base": "", "Pos2Distill": " +R1"}
+    rows, roles = _on_each_model(names, {m: suffixes[m] for m in names.methods(*suffixes)})
     return _by_position(names, "table7", "R1 on other models and lengths", rows, roles, PLUS)
 
 
@@ -118,6 +125,19 @@ def table10(names: Names) -> Table:
     if "PEAR" in names.config.checkpoints:
         methods += ("PEAR",)
     return _on_one_model(names, "table10", "R1 against the RoPE methods", methods, "Pos2Distill-R1")
+
+
+def teachers(names: Names) -> Table:
+    """Ours: R1 beside another teacher, and beside plainer losses on as many prompts."""
+    methods = names.methods("base", "Pos2Distill", "KL", *FURTHER_TRAINED)
+    if unknown_methods := names.scope.seeds.keys() - set(methods):
+        raise InputError(f"seeds: {unknown('method', min(unknown_methods), methods)}")
+    rows, roles = _on_each_model(names, {m: "" if m == "base" else f" +{m}" for m in methods})
+    for row, (run,) in rows.items():
+        rows[row] = [run.seeded(seed) for seed in names.scope.seeds.get(roles[row].method, [0])]
+    return _by_position(
+        names, "teachers", "R1, its ablation and another teacher", rows, roles, PLUS
+    )
 
 
 def figure1(names: Names) -> Table:
