@@ -32,11 +32,6 @@ def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def starts_with(path: Path, signature: bytes) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(signature)) == signature
-
-
 def read_text(path: Path, limit: int = LARGEST_SETTINGS) -> str:
     with within_memory(path):
         return "".join(read_blocks(path, limit))
@@ -52,9 +47,11 @@ def numbered_lines(path: Path, limit: int = LARGEST_FILE) -> Iterator[tuple[int,
 def read_blocks(path: Path, limit: int = LARGEST_FILE) -> Iterator[str]:
     """About a megabyte at a time. A block ends with its line, unless that is past the limit."""
     check_size(path, path.stat().st_size, limit)
-    if starts_with(path, b"PK\x03\x04"):
+    with path.open("rb") as raw:
+        signature = raw.read(4)
+    if signature == b"PK\x03\x04":
         raise InputError(f"{path}: a zip file or a workbook; unpack it, or save it as CSV")
-    opener = gzip.open if starts_with(path, b"\x1f\x8b") else open
+    opener = gzip.open if signature.startswith(b"\x1f\x8b") else open
     size = 0
     line = 1
     try:

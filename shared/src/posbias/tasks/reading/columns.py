@@ -11,7 +11,7 @@ _NUMBERED = re.compile(r"(\D+?)[_./\[-]?(\d{1,6})\]?")  # distractor_2
 _PART = re.compile(r"(\D+?)([_./\[-]?\d+\]?)?[_./](text|title)(_?\d+)?")  # distractor_2_title
 
 
-def arranged(row: Row, fields: Fields) -> Row:
+def arranged(row: Row, fields: Fields, are_cells: bool) -> Row:
     """With tidy names, the user's columns under their fields' names, and spread values gathered."""
     row = tidy(row)
     mapped = {field: _nested(row, column) for field, column in fields.columns}
@@ -41,7 +41,12 @@ def arranged(row: Row, fields: Fields) -> Row:
         own = opened(found.pop(field, None) or found.pop(field.removesuffix("s"), None), field)
         first = own if isinstance(own, list) else [own] if own else []
         found[field] = first + [items[number] for number in sorted(items)]
-    return found | mapped
+    found |= mapped
+    for field in filter(found.get, fields.structured if are_cells else ()):
+        # Beside a reference, `answer` is a system's reply, which may look like anything.
+        has_rival = any(field in s and len(found.keys() & s) > 1 for s in fields.synonyms)
+        found[field] = opened(found[field], field, may_be_text=has_rival)
+    return found
 
 
 @lru_cache(4096)

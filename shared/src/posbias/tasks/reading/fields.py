@@ -1,7 +1,6 @@
 """The fields that a reader expects, the user's names for them, and their values as text."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any, Self
@@ -98,10 +97,9 @@ def answers_of(row: Row, names: tuple[str, ...] = ("answers", "answer")) -> tupl
     if name.endswith("s"):
         given = opened(given, name)
     elif name != "answer":  # which is one text, whatever it looks like
-        with suppress(InputError):  # a reference may be JSON, and is then that text
-            listed = opened(given, name)
-            if isinstance(listed, list) and all(isinstance(item, str) for item in listed):
-                given = listed
+        listed = opened(given, name, may_be_text=True)  # a reference in JSON stays that text
+        if isinstance(listed, list) and all(isinstance(item, str) for item in listed):
+            given = listed
     if isinstance(given, str) and "|" in given.strip("| "):
         if name.endswith("s"):
             say_once(f"{name!r} has values such as a|b, each of which is read as several answers")

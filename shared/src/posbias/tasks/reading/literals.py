@@ -23,8 +23,8 @@ _TOKEN = re.compile(
 _NAMES = {"true": True, "false": False, "null": None, "nan": None, "NaN": None}
 
 
-def opened(value: object, field: str) -> object:
-    """The list or object that a text spells. Anything else stays as it is."""
+def opened(value: object, field: str, may_be_text: bool = False) -> object:
+    """The list or object that a text spells. A broken one is refused, unless it `may_be_text`."""
     if not isinstance(value, str):
         return value
     text = value.strip()
@@ -35,7 +35,7 @@ def opened(value: object, field: str) -> object:
         with suppress(ValueError, SyntaxError, RecursionError, MemoryError, TypeError):
             found = _literal(ast.parse(_TOKEN.sub(_as_python, text), mode="eval").body)
             return value if isinstance(found, str) else found
-    if is_certain:
+    if is_certain and not may_be_text:
         cause = 'looks like a list or an object, but is not valid; write ["a", "b"]'
         raise InputError(f"{field!r} {cause}")
     return value

@@ -1,17 +1,18 @@
 """The records of a user's JSONL, JSON, CSV, TSV or Parquet file, each with where it stands."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, islice
+import csv
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, product
 from pathlib import Path
 
 from posbias.errors import InputError
 from posbias.json_text import json_values
-from posbias.tasks.reading.columns import arranged
-from posbias.tasks.reading.fields import Fields, Row
-from posbias.tasks.reading.json_layouts import records_inside, squad_rows
-from posbias.tasks.reading.literals import opened
-from posbias.tasks.reading.tables import table_rows
-from posbias.text_files import read_blocks, say_once, starts_with, suffix_of, within_memory
+from posbias.tasks.reading.columns import arranged, field_of, is_part_of
+from posbias.tasks.reading.fields import Fields, Row, tidy_name, tidy_names
+from posbias.text_files import numbered_lines, read_blocks, say_once, suffix_of, within_memory
+
+MOST_TITLE_LINES = 50
+MISSING = ("", "NaN", "nan")
 
 Records = Path | Sequence[Mapping[str, object]]  # a file, or the same records in memory
 Values = Iterator[tuple[str, object]]  # each with its place in the file, such as "line 3"
@@ -26,24 +27,21 @@ def read_rows(records: Records, fields: Fields | None = None) -> Iterator[tuple[
 
     With `fields`, names are tidied and mapped. Without, CSV and TSV cannot be read.
     """
+    kind = format_of(records) if isinstance(records, Path) else None
+    if not isinstance(records, Path):
+        values = _numbered("record", map(_as_typed, records))
+    elif kind == "table" and fields:
+        values = _table_rows(records, fields)
+    else:
+        values = _parquet_rows(records) if kind == "parquet" else _json_rows(records, fields)
     with within_memory(name_of(records)):
-        kind = format_of(records) if isinstance(records, Path) else None
-        values: Values
-        if not isinstance(records, Path):
-            values = ((f"record {n}", _as_typed(row)) for n, row in enumerate(records, 1))
-        elif kind == "table" and fields:
-            values = table_rows(records, fields)
-        else:
-            values = _parquet_rows(records) if kind == "parquet" else _json_rows(records, fields)
         for number, (place, value) in enumerate(values):
             where = f"{records}, {place}" if kind else place
             if not isinstance(value, dict):
                 raise InputError(f"{where}: expected an object in braces")
-            for row in squad_rows(value):
+            for row in _squad_rows(value):
                 try:
-                    row = arranged(row, fields) if fields else row
-                    if fields and kind == "table":
-                        _open_cells(row, fields)
+                    row = arranged(row, fields, are_cells=kind == "table") if fields else row
                 except InputError as error:
                     raise InputError(f"{where}: {error}") from None
                 for field, column in fields.columns if fields and not number else ():
@@ -52,22 +50,11 @@ def read_rows(records: Records, fields: Fields | None = None) -> Iterator[tuple[
                 yield where, row
 
 
-def _open_cells(row: Row, fields: Fields) -> None:
-    for field in fields.structured:
-        try:
-            if field in row:
-                row[field] = opened(row[field], field)
-        except InputError:
-            # Beside a reference, `answer` is a system's reply, which may look like anything.
-            synonyms = next((names for names in fields.synonyms if field in names), ())
-            if len(row.keys() & synonyms) < 2:
-                raise
-
-
 def format_of(path: Path) -> str:
     """ "parquet", "json" or "table". A file's content counts for more than its name."""
-    if starts_with(path, b"PAR1"):
-        return "parquet"
+    with path.open("rb") as file:
+        if file.read(4) == b"PAR1":
+            return "parquet"
     if path.name.lower().endswith(".parquet.gz"):
         raise InputError(f"{path}: a gzipped Parquet file; unpack it")
     first = next((block for block in read_blocks(path) if not block.isspace()), "").lstrip()
@@ -77,14 +64,104 @@ def format_of(path: Path) -> str:
     return "json" if first.startswith(("{", "[")) and suffix not in (".csv", ".tsv") else "table"
 
 
+def _table_rows(path: Path, fields: Fields) -> Values:
+    """CSV and TSV as spreadsheets and pandas write them. All values stay text."""
+    csv.field_size_limit(2**31 - 1)  # `numbered_lines` has its own limit
+    lines = (line for _, line in numbered_lines(path))
+    top = list(islice(lines, MOST_TITLE_LINES))
+    if not "".join(top).strip():
+        return
+
+    def known(place: tuple[int, str]) -> int:
+        cells = next(csv.reader([top[place[0]]], delimiter=place[1], skipinitialspace=True), [])
+        return len(_known(cells, fields))
+
+    # The header is the first line that, with one of the delimiters, has the most known names.
+    delimiters = "\t,;|" if suffix_of(path) == ".tsv" else ",;\t|"
+    skipped, delimiter = max(product(range(len(top)), delimiters), key=known)
+    rest = chain(top[skipped:], lines)
+    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+    header: list[str] = []
+    line = skipped + 1
+    try:
+        for cells in ([cell.strip() for cell in cells] for cells in reader):
+            try:
+                header = header or _header(cells, fields)
+                # The header comes again where files were joined.
+                if any(cells) and list(map(tidy_name, cells)) != header:
+                    yield f"line {line}", _table_row(header, cells, delimiter)
+            except InputError as error:
+                raise InputError(f"{path}, line {line}: {error}") from None
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        cause = "a quote is never closed" if "end of data" in str(error) else "a stray quote"
+        advice = 'put such a value in quotes, and write its own as ""'
+        raise InputError(f"{path}, line {line}: {cause}; {advice}") from None
+
+
+def _header(cells: list[str], fields: Fields) -> list[str]:
+    if not _known(cells, fields):
+        wanted = dict(fields.columns).get(fields.names[0], fields.names[0])
+        advice = "add one, or map yours with --column FIELD=NAME"
+        raise InputError(f"no header names a column such as {wanted!r}; {advice}")
+    names = tidy_names([cell for cell in cells if cell], "columns")
+    for _, column in fields.columns:
+        if not any(is_part_of(column, name) for name in names):
+            raise InputError(f"no column is named {column!r}; there are: {', '.join(names)}")
+    return list(map(tidy_name, cells))
+
+
+def _table_row(header: list[str], cells: list[str], delimiter: str) -> Row:
+    width = max(n for n, name in enumerate(header, 1) if name)
+    if len(cells) < width or any(cells[width:]):
+        advice = "; put a value that holds the delimiter in quotes" if len(cells) > width else ""
+        raise InputError(f"has {len(cells)} fields, and the header {width}{advice}")
+    # Many writers of TSV quote nothing, so two stray quotes would hide the rows between them.
+    if delimiter == "\t" and any("\n" in c and c.count("\t") >= width - 1 > 0 for c in cells):
+        raise InputError("a quote takes in lines that look like rows; close it, or save as CSV")
+    named = zip(header, cells, strict=False)
+    return {name: None if cell in MISSING else cell for name, cell in named if name}
+
+
 def _json_rows(path: Path, fields: Fields | None) -> Values:
     values = json_values(path)
-    first = list(islice(values, 2))
-    match first:
+    match first := list(islice(values, 2)):
         case [(place, dict(whole))] if fields and place.startswith("line"):
-            inside = records_inside(whole, fields)
-            first = [(f"record {n}", row) for n, row in enumerate(inside, 1)] or first
+            if inside := _records_inside(whole, fields):
+                return _numbered("record", inside)
     return chain(first, values)
+
+
+def _records_inside(whole: Row, fields: Fields) -> list[Row]:
+    """Those under a key such as "data", or given column by column. Empty if it is one record."""
+    values = list(whole.values())
+    known = _known(whole, fields)
+    if not known:
+        lists = [_records_inside(v, fields) if isinstance(v, dict) else v for v in values]
+        found = filter(_are_objects, lists)
+        # DeepEval's scores may outnumber its test cases.
+        if best := max(found, key=lambda r: (bool(_known(r[0], fields)), len(r)), default=None):
+            return best
+    by_column = not known.isdisjoint(fields.texts)
+    if _are_objects(values) and all(value.keys() == values[0].keys() for value in values):
+        if not known:
+            return values
+        if by_column or all(map(str.isdecimal, values[0])):  # as pandas saves by default
+            return [{name: column[key] for name, column in whole.items()} for key in values[0]]
+    if by_column and all(isinstance(v, list) and len(v) == len(values[0]) for v in values):
+        return [dict(zip(whole, row, strict=True)) for row in zip(*values, strict=True)]
+    return []
+
+
+def _squad_rows(row: Row) -> list[Row]:
+    """An article of SQuAD gives a row for each question, as on the Hub. Any other row stays."""
+    paragraphs = row["paragraphs"] if _are_objects(row.get("paragraphs")) else []
+    return [
+        {"title": row.get("title"), "context": paragraph.get("context")} | asked
+        for paragraph in paragraphs
+        if _are_objects(paragraph.get("qas"))
+        for asked in paragraph["qas"]
+    ] or [row]
 
 
 def _parquet_rows(path: Path) -> Values:
@@ -93,8 +170,7 @@ def _parquet_rows(path: Path) -> Values:
     try:
         with parquet.ParquetFile(path) as file:
             batches = (batch.to_pylist() for batch in file.iter_batches(batch_size=256))
-            for number, row in enumerate(chain.from_iterable(batches), 1):
-                yield f"row {number}", _as_typed(row)
+            yield from _numbered("row", map(_as_typed, chain.from_iterable(batches)))
     except (ArrowException, OSError, UnicodeError):
         raise InputError(f"{path}: the Parquet file is cut short or damaged") from None
 
@@ -116,3 +192,15 @@ def _as_typed(value: object) -> object:
     # One missing value makes pandas store a column of whole numbers as floats.
     text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
     return None if text in ("nan", "NaT", "<NA>") else text
+
+
+def _numbered(unit: str, values: Iterable[object]) -> Values:
+    return ((f"{unit} {number}", value) for number, value in enumerate(values, 1))
+
+
+def _known(names: Iterable[str], fields: Fields) -> set[str]:
+    return {field for name in names if (field := field_of(tidy_name(name), fields))}
+
+
+def _are_objects(values: object) -> bool:
+    return isinstance(values, list) and bool(values) and all(isinstance(v, dict) for v in values)
