@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from posbias.tasks.question_file import QuestionsFromFile
 from posbias.tasks.questions import Document
 from posbias.tasks.reading.fields import Columns
-from posbias.tasks.reading.rows import Records
-from posbias.tasks.reading.schemas import read_records
+from posbias.tasks.reading.rows import RowSource
+from posbias.tasks.reading.schemas import read_raw_questions
 from posbias.tasks.task import TASKS, TaskSettings
 
 
@@ -22,13 +22,13 @@ class LoggedQuestion:
 
 
 def logged_questions(
-    records: Records, columns: Columns = (), counts: Counter[str] | None = None
+    records: RowSource, columns: Columns = (), counts: Counter[str] | None = None
 ) -> Iterator[LoggedQuestion]:
     """Streamed, and each once. Only those with two passages or more have another order.
 
     `counts` takes the records that were repeats or could not be read.
     """
-    for record in read_records(records, columns, Counter() if counts is None else counts):
+    for record in read_raw_questions(records, columns, Counter() if counts is None else counts):
         if record.retrieved and len(record.passages) > 1:
             passages = tuple(record.passages)
             yield LoggedQuestion(

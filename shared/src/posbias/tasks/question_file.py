@@ -10,12 +10,12 @@ from posbias.tasks.questions import Question, Split
 from posbias.tasks.reading.fields import Columns
 from posbias.tasks.reading.question_file import QuestionFile
 from posbias.tasks.reading.record_file import RecordFile
-from posbias.tasks.reading.rows import Records
+from posbias.tasks.reading.rows import RowSource
 from posbias.tasks.task import Task, TaskSettings
 
 
 class QuestionsFromFile(Task):
-    records: Records | None = None  # a subclass may hold them in place of the settings' file
+    records: RowSource | None = None  # a subclass may hold them in place of the settings' file
 
     def __init__(self, settings: TaskSettings) -> None:
         records = self.records_of(settings)
@@ -36,7 +36,7 @@ class QuestionsFromFile(Task):
         super().__init__(settings)
 
     @classmethod
-    def records_of(cls, settings: TaskSettings) -> Records:
+    def records_of(cls, settings: TaskSettings) -> RowSource:
         return Path(settings.data or "") if cls.records is None else cls.records
 
     def questions_in(self, split: Split, seed: int) -> Iterator[Question]:

@@ -17,7 +17,7 @@ from posbias.tasks.reading.fields import (
     first_given,
 )
 from posbias.tasks.reading.literals import opened
-from posbias.tasks.reading.record import Record, remarked, without_copies
+from posbias.tasks.reading.raw_question import RawQuestion, remarked, without_copies
 from posbias.tasks.reading.support import best_support, is_sentence
 
 # Each tool's name for the same thing. The first that a record has counts.
@@ -71,7 +71,7 @@ def golds_of(row: Row) -> list[Document]:
     return documents_of(row, name)
 
 
-def from_log(record: Record, row: Row, name: str) -> Record:
+def from_log(record: RawQuestion, row: Row, name: str) -> RawQuestion:
     logged = items_of(row, name, joined=name in DEEPEVALS)
     if len(items := [item for item in logged if not has_blank_text(item)]) < len(logged):
         record = remarked(record, "had a passage with no text, which was left out")
@@ -114,7 +114,7 @@ def from_log(record: Record, row: Row, name: str) -> Record:
     return remarked(record, "had no gold marked, and one passage that holds the answer")
 
 
-def _by_support(record: Record, sentences: list[str]) -> Record:
+def _by_support(record: RawQuestion, sentences: list[str]) -> RawQuestion:
     distinct = list({gist(p.text): p for p in reversed(record.passages)}.values())
     for sentence in sentences:
         if (best := best_support(record.text, sentence, distinct)) is not None:

@@ -10,9 +10,9 @@ from posbias.tasks.bm25 import BM25
 from posbias.tasks.passages import holds_answer, is_within, may_reveal
 from posbias.tasks.questions import Document, FileEnd, Question, Split, gist, letters_of
 from posbias.tasks.reading.fields import Columns
-from posbias.tasks.reading.record import Record
+from posbias.tasks.reading.raw_question import RawQuestion
 from posbias.tasks.reading.record_file import RecordFile, is_short
-from posbias.tasks.reading.rows import Records
+from posbias.tasks.reading.rows import RowSource
 
 DEFAULT_PASSAGES = 10
 SAMPLED_RECORDS = 100  # of a log, to tell how many passages its longest have
@@ -30,7 +30,7 @@ class QuestionFile:
 
     def __init__(
         self,
-        records: Records | RecordFile,
+        records: RowSource | RecordFile,
         items: int | None = None,
         columns: Columns = (),
         passage_words: int | None = None,
@@ -126,7 +126,7 @@ class QuestionFile:
             )
         return notes
 
-    def _question(self, record: Record, gold: list[int], items: int) -> Question:
+    def _question(self, record: RawQuestion, gold: list[int], items: int) -> Question:
         passages = record.passages
         wanted = items - len(gold)
         own = [n for n, p in enumerate(passages) if n not in record.gold and self._is_short(p)]
@@ -159,7 +159,7 @@ class QuestionFile:
             ranks=tuple(order.index(number) + 1 for number in gold) if self.is_log else None,
         )
 
-    def _fillers(self, record: Record, own: list[Document], wanted: int) -> list[Document]:
+    def _fillers(self, record: RawQuestion, own: list[Document], wanted: int) -> list[Document]:
         """Nearly every passage has an answer such as `S` inside a word. Then only words count."""
         passages, index = self._pool
         golds = [gist(record.passages[number].text) for number in record.gold]
@@ -178,7 +178,7 @@ class QuestionFile:
                         return fillers
         return fillers
 
-    def _split_of(self, record: Record) -> Split | None:
+    def _split_of(self, record: RawQuestion) -> Split | None:
         if not self._test_questions:
             is_joined = self._tests_on_train_split and record.split == "train"
             return "test" if is_joined else record.split

@@ -7,8 +7,8 @@ from itertools import islice
 from posbias.tasks.bm25 import BM25
 from posbias.tasks.questions import Document, FileEnd
 from posbias.tasks.reading.fields import Columns
-from posbias.tasks.reading.record import Record
-from posbias.tasks.reading.rows import Records, name_of
+from posbias.tasks.reading.raw_question import RawQuestion
+from posbias.tasks.reading.rows import RowSource, name_of
 from posbias.tasks.reading.schemas import read_questions
 from posbias.tasks.reading.windows import in_windows
 from posbias.text_files import within_memory
@@ -20,7 +20,9 @@ SHORTEST = 400  # a shorter passage counts as so many characters, since it too t
 class RecordFile:
     """Can be read again and again. A command does so dozens of times, and parses the head once."""
 
-    def __init__(self, records: Records, columns: Columns = (), window: int | None = None) -> None:
+    def __init__(
+        self, records: RowSource, columns: Columns = (), window: int | None = None
+    ) -> None:
         """`records` is a file's path, or a list of the same records as dictionaries.
 
         Passages are cut to `window` words.
@@ -30,13 +32,13 @@ class RecordFile:
         self._columns = columns
         self._window = window
         # Each with what was changed or skipped since the one before.
-        self._kept: list[tuple[Record, Counter[str]]] = []
+        self._kept: list[tuple[RawQuestion, Counter[str]]] = []
         self._kept_characters = 0
         self._after_the_last: Counter[str] | None = None  # None: not all records are kept
-        self._ends: dict[FileEnd, list[tuple[Record, Counter[str]]]] = {}
+        self._ends: dict[FileEnd, list[tuple[RawQuestion, Counter[str]]]] = {}
         self._indexed: tuple[list[Document], BM25] | None = None
 
-    def read(self, counts: Counter[str] | None = None) -> Iterator[Record]:
+    def read(self, counts: Counter[str] | None = None) -> Iterator[RawQuestion]:
         """Those that can be asked. `counts` takes what was changed in those read so far."""
         counts = Counter() if counts is None else counts
         given = 0
@@ -66,7 +68,7 @@ class RecordFile:
         if given == len(self._kept):
             self._after_the_last = changes
 
-    def head(self) -> Iterator[Record]:
+    def head(self) -> Iterator[RawQuestion]:
         characters = 0
         for record in self.read():
             yield record
@@ -74,11 +76,11 @@ class RecordFile:
             if characters >= HEAD:
                 return
 
-    def at_end(self, end: FileEnd, counts: Counter[str] | None = None) -> Iterator[Record]:
+    def at_end(self, end: FileEnd, counts: Counter[str] | None = None) -> Iterator[RawQuestion]:
         """As `read`, but only the first or the last few. They are kept, since the last lie far."""
         if end not in self._ends:
             side, count = end
-            found: deque[tuple[Record, Counter[str]]] = deque(maxlen=count)
+            found: deque[tuple[RawQuestion, Counter[str]]] = deque(maxlen=count)
             changes: Counter[str] = Counter()
             for record in islice(self.read(changes), count if side == "first" else None):
                 found.append((record, changes.copy()))
@@ -116,5 +118,5 @@ def is_short(passage: Document, most_words: int | None) -> bool:
     return not most_words or len(passage.text.split()) <= most_words
 
 
-def _characters(record: Record) -> int:
+def _characters(record: RawQuestion) -> int:
     return sum(max(SHORTEST, len(p.title) + len(p.text)) for p in record.passages)

@@ -14,15 +14,15 @@ from posbias.text_files import numbered_lines, read_blocks, say_once, suffix_of,
 MOST_TITLE_LINES = 50
 MISSING = ("", "NaN", "nan")
 
-Records = Path | Sequence[Mapping[str, object]]  # a file, or the same records in memory
+RowSource = Path | Sequence[Mapping[str, object]]  # a file, or the same records in memory
 Values = Iterator[tuple[str, object]]  # each with its place in the file, such as "line 3"
 
 
-def name_of(records: Records) -> str:
+def name_of(records: RowSource) -> str:
     return str(records) if isinstance(records, Path) else "the given records"
 
 
-def read_rows(records: Records, fields: Fields | None = None) -> Iterator[tuple[str, Row]]:
+def read_rows(records: RowSource, fields: Fields | None = None) -> Iterator[tuple[str, Row]]:
     """Yield ("FILE, line N", record), streamed. Numbers stay text, and a missing value is None.
 
     With `fields`, names are tidied and mapped. Without, CSV and TSV cannot be read.

@@ -33,8 +33,8 @@ from posbias.tasks.reading.logs import (
     with_usual_names,
 )
 from posbias.tasks.reading.multihop import passages_and_hops
-from posbias.tasks.reading.record import Record, without_copies
-from posbias.tasks.reading.rows import Records, read_rows
+from posbias.tasks.reading.raw_question import RawQuestion, without_copies
+from posbias.tasks.reading.rows import RowSource, read_rows
 from posbias.text_files import say_once
 
 FIELDS = Fields(
@@ -58,9 +58,11 @@ _BLANK = ("", "[]")
 LOGGED = {*QUESTIONS[1:], *REFERENCES, *RETRIEVED, "reference_contexts", "context", "output"}
 
 
-def read_questions(records: Records, columns: Columns, counts: Counter[str]) -> Iterator[Record]:
+def read_questions(
+    records: RowSource, columns: Columns, counts: Counter[str]
+) -> Iterator[RawQuestion]:
     """Those that can be scored, with their rows' numbers as ids. `counts` takes what changed."""
-    for record in read_records(records, columns, counts):
+    for record in read_raw_questions(records, columns, counts):
         if not record.gold:
             counts[f"{' '.join(record.remarks) or 'had no gold passage'} and were skipped"] += 1
             continue
@@ -70,7 +72,9 @@ def read_questions(records: Records, columns: Columns, counts: Counter[str]) -> 
         yield record
 
 
-def read_records(records: Records, columns: Columns, counts: Counter[str]) -> Iterator[Record]:
+def read_raw_questions(
+    records: RowSource, columns: Columns, counts: Counter[str]
+) -> Iterator[RawQuestion]:
     """With gold or without. `counts` takes the repeats, and a log's records that make no sense."""
     seen: set[int] = set()
     first_places: dict[str, str] = {}  # by what was wrong there
@@ -95,16 +99,16 @@ def read_records(records: Records, columns: Columns, counts: Counter[str]) -> It
         yield record
 
 
-def _record(number: str, row: Row) -> Record:
+def _record(number: str, row: Row) -> RawQuestion:
     if row.get("ordered_kv_records") is not None:
         return _key_value_list(number, row)
     text = as_text(required(row, *QUESTIONS), "question")
     if is_unanswerable(row):
-        return Record(number, "qa", text, (), remarks=("were marked as unanswerable",))
+        return RawQuestion(number, "qa", text, (), remarks=("were marked as unanswerable",))
     if "ctxs" not in row and first_given(row, "positive_ctxs"):
-        return _dpr(Record(number, "qa", text, _answers(row)), row)
+        return _dpr(RawQuestion(number, "qa", text, _answers(row)), row)
     if not first_given(row, "gold") and first_given(row, "paragraphs", "supporting_facts"):
-        record = Record(number, "qa", text, _answers(row), *passages_and_hops(row))
+        record = RawQuestion(number, "qa", text, _answers(row), *passages_and_hops(row))
         is_hotpot = not {"evidences", "paragraphs"} & set(row)
         return replace(record, group=str(row.get("type") or "") if is_hotpot else "")
     may_be_logged = bool(row.keys() & {"context", "reference_contexts"}) and not first_given(
@@ -116,7 +120,7 @@ def _record(number: str, row: Row) -> Record:
         is_ours = isinstance(opened(row[listed], listed), list) and not row.get("distractors")
         listed = listed if is_ours else None
     if listed:
-        return from_log(Record(number, "qa", text, _answers(row, is_log=True)), row, listed)
+        return from_log(RawQuestion(number, "qa", text, _answers(row, is_log=True)), row, listed)
 
     answers = _answers(row, may_be_logged)
     golds = golds_of(row)
@@ -125,14 +129,14 @@ def _record(number: str, row: Row) -> Record:
         advice = f"is it {near[0]!r}?" if near else "name yours with --column contexts=NAME"
         raise InputError(f"'gold' is missing, and so is a list of retrieved passages; {advice}")
     if not answers:
-        return Record(number, "qa", text, (), remarks=(NO_REFERENCE,))
+        return RawQuestion(number, "qa", text, (), remarks=(NO_REFERENCE,))
     if "distractors" not in row and (near := get_close_matches("distractors", row, 1, 0.85)):
         raise InputError(f"unknown field {near[0]!r}; did you mean 'distractors'?")
     for name in row:
         if name.startswith("distractor") and name != "distractors":
             say_once(f"the field {name!r} is not read; name it as in distractor_1 or distractors")
     passages = golds + documents_of(row, "distractors")
-    return Record(number, "qa", text, answers, passages, list(range(len(golds))))
+    return RawQuestion(number, "qa", text, answers, passages, list(range(len(golds))))
 
 
 def _answers(row: Row, is_log: bool = False) -> tuple[str, ...]:
@@ -149,7 +153,7 @@ def _answers(row: Row, is_log: bool = False) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*answers_of(row, names), *aliases)))
 
 
-def _dpr(record: Record, row: Row) -> Record:
+def _dpr(record: RawQuestion, row: Row) -> RawQuestion:
     """Its training data. The retriever's output has `ctxs`."""
     if not (positives := documents_of(row, "positive_ctxs")):
         return record
@@ -158,7 +162,7 @@ def _dpr(record: Record, row: Row) -> Record:
     return replace(record, passages=[positives[0], *others], gold=[0], candidates=True)
 
 
-def _key_value_list(number: str, row: Row) -> Record:
+def _key_value_list(number: str, row: Row) -> RawQuestion:
     key, value = as_text(required(row, "key"), "key"), as_text(required(row, "value"), "value")
     records = row["ordered_kv_records"]
     if not isinstance(records, list) or any(type(r) is not list or len(r) != 2 for r in records):
@@ -167,4 +171,4 @@ def _key_value_list(number: str, row: Row) -> Record:
     gold = Document(value, key)
     if [pair for pair in pairs if pair.title == key] != [gold]:
         raise InputError(f"the key {key!r} must be in the list once, with its value")
-    return Record(number, "kv", key, (value,), pairs, [pairs.index(gold)])
+    return RawQuestion(number, "kv", key, (value,), pairs, [pairs.index(gold)])

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from posbias.tasks.passages import holds_answer
 from posbias.tasks.questions import Document
-from posbias.tasks.reading.record import Record
+from posbias.tasks.reading.raw_question import RawQuestion
 
 
 def windows(passage: Document, width: int) -> list[Document]:
@@ -19,7 +19,9 @@ def windows(passage: Document, width: int) -> list[Document]:
     return [replace(passage, text=" ".join(words[start : start + width])) for start in starts]
 
 
-def in_windows(records: Iterable[Record], width: int, counts: Counter[str]) -> Iterator[Record]:
+def in_windows(
+    records: Iterable[RawQuestion], width: int, counts: Counter[str]
+) -> Iterator[RawQuestion]:
     """A gold passage keeps its first window that holds an answer, and any other its very first."""
     for record in records:
         kept = []

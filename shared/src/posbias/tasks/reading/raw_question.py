@@ -8,7 +8,7 @@ from posbias.tasks.questions import Document, Kind, Split, gist, split_of
 
 
 @dataclass(frozen=True)
-class Record:
+class RawQuestion:
     id: str
     kind: Kind
     text: str
@@ -32,11 +32,11 @@ class Record:
         return {hash(gist(self.passages[n].text)) for n in self.gold if self.kind == "qa"}
 
 
-def remarked(record: Record, remark: str) -> Record:
+def remarked(record: RawQuestion, remark: str) -> RawQuestion:
     return replace(record, remarks=(*record.remarks, remark))
 
 
-def without_copies(record: Record) -> Record:
+def without_copies(record: RawQuestion) -> RawQuestion:
     """A second copy of the gold passage would stay put while the first moves."""
     if record.kind == "kv" or not record.gold:
         return record
