@@ -11,10 +11,10 @@ import pytest
 import position_bias
 from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.sweeps import SWEEP
-from posbias.tasks.logged_questions import logged_questions
+from posbias.tasks.question_file import questions_logged_in
 from posbias.tasks.questions import Document, Question, split_of
+from posbias.tasks.reading.logs import best_support
 from posbias.tasks.reading.question_file import NothingToScore, QuestionFile
-from posbias.tasks.reading.support import best_support
 from posbias.tasks.task import TASKS, Task, TaskSettings, questions_digest
 
 QUESTION = "How do I renew a library card?"
@@ -81,19 +81,20 @@ def test_a_passage_that_was_retrieved_twice_is_no_rival_of_itself():
     assert question.as_retrieved() == list(map(Document, PASSAGES))
 
 
-def test_records_that_cannot_be_scored_are_still_offered():
+def test_records_that_cannot_be_scored_are_still_offered(tmp_path):
     unsupported = RAGAS | {"user_input": "Dogs?", "reference": "Only guide dogs may come in."}
     blank = [RAGAS | {"user_input": f"{r}?", "reference": r} for r in (None, "", [])]
     rows = [unsupported, unsupported, *blank, {"input": "Hours?", "retrievalContext": PASSAGES}]
     with pytest.raises(NothingToScore, match=r"clearly supports.* 4 of .* no reference answer"):
         QuestionFile(rows)
-    found = list(logged_questions([*rows, RAGAS]))
-    assert [(q.id, len(q.references), q.has_gold) for q in found] == [
+    (path := tmp_path / "log.json").write_text(json.dumps([*rows, RAGAS]))
+    found = list(questions_logged_in(TaskSettings(data=str(path))))
+    assert [(q.id, len(q.answers), bool(q.gold)) for q in found] == [
         ("1", 1, False),
         *((str(n), 0, False) for n in range(3, 7)),
         ("7", 1, True),
     ]
-    assert {q.passages for q in found} == {tuple(map(Document, PASSAGES))}
+    assert {tuple(q.passages) for q in found} == {tuple(map(Document, PASSAGES))}
 
 
 def test_a_log_of_mixed_lengths_keeps_them():

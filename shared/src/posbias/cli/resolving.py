@@ -28,7 +28,7 @@ from posbias.models.interface import Source, SubjectSettings
 from posbias.models.subject import Subject
 from posbias.output_folder import Inputs, check_inputs_stay, check_output
 from posbias.settings import given_fields, validate
-from posbias.tasks.logged_questions import questions_logged_in
+from posbias.tasks.question_file import questions_logged_in
 from posbias.tasks.reading.question_file import NothingToScore
 from posbias.tasks.task import Task, TaskSettings, open_task
 from posbias.text_files import read_text

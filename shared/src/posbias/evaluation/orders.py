@@ -15,11 +15,11 @@ from posbias.evaluation.sweep import Trials
 from posbias.journal import Entry
 from posbias.models.interface import Usage
 from posbias.models.subject import Subject
-from posbias.tasks.logged_questions import questions_logged_in
 from posbias.tasks.prompts import Prompt
+from posbias.tasks.question_file import questions_logged_in
 from posbias.tasks.questions import Document
+from posbias.tasks.reading.raw_question import windows
 from posbias.tasks.reading.record_file import is_short
-from posbias.tasks.reading.windows import windows
 from posbias.tasks.same_answer import same_answer
 from posbias.tasks.task import Task, TaskSettings, Trial
 

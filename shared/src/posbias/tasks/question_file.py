@@ -1,5 +1,6 @@
 """The task of answering the questions of a file."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from itertools import islice
@@ -9,9 +10,11 @@ from typing import cast
 from posbias.tasks.questions import Question, Split
 from posbias.tasks.reading.fields import Columns
 from posbias.tasks.reading.question_file import QuestionFile
+from posbias.tasks.reading.raw_question import RawQuestion
 from posbias.tasks.reading.record_file import RecordFile
 from posbias.tasks.reading.rows import RowSource
-from posbias.tasks.task import Task, TaskSettings
+from posbias.tasks.reading.schemas import read_raw_questions
+from posbias.tasks.task import TASKS, Task, TaskSettings
 
 
 class QuestionsFromFile(Task):
@@ -46,6 +49,14 @@ class QuestionsFromFile(Task):
 
     def notes(self) -> list[str]:
         return self._file.notes()
+
+
+def questions_logged_in(settings: TaskSettings) -> Iterator[RawQuestion]:
+    """A log's questions that have another order, with gold or without. Any other task has none."""
+    task = TASKS.load(settings.task_name)
+    if issubclass(task, QuestionsFromFile):
+        found = read_raw_questions(task.records_of(settings), settings.columns, Counter())
+        yield from (logged for logged in found if logged.retrieved and len(logged.passages) > 1)
 
 
 def _version_of(path: Path) -> tuple[int, ...]:

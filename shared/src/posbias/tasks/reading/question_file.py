@@ -82,10 +82,8 @@ class QuestionFile:
         self._tested_gold.clear()
         self._other_gold.clear()
         self._lengths.clear()
-        records = self._file.read(self._changes)
-        if split == "test" and self._test_questions:
-            records = self._file.at_end(self._test_questions, self._changes)
-        for record in records:
+        end = self._test_questions if split == "test" else None
+        for record in self._file.read(self._changes, end):
             if record.kind != self.kind:
                 raise InputError(f"{self.name}, record {record.id}: not of the first one's kind")
             if split and self._split_of(record) != split:
@@ -197,8 +195,7 @@ class QuestionFile:
 
     @cached_property
     def _tested_letters(self) -> set[str]:
-        records = self._file.at_end(self._test_questions) if self._test_questions else ()
-        return {letters_of(record.text) for record in records}
+        return {letters_of(record.text) for record in self._file.read(end=self._test_questions)}
 
     @cached_property
     def _pool(self) -> tuple[list[Document], BM25]:

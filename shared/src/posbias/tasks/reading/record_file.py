@@ -7,14 +7,16 @@ from itertools import islice
 from posbias.tasks.bm25 import BM25
 from posbias.tasks.questions import Document, FileEnd
 from posbias.tasks.reading.fields import Columns
-from posbias.tasks.reading.raw_question import RawQuestion
+from posbias.tasks.reading.raw_question import RawQuestion, in_windows
 from posbias.tasks.reading.rows import RowSource, name_of
 from posbias.tasks.reading.schemas import read_questions
-from posbias.tasks.reading.windows import in_windows
 from posbias.text_files import within_memory
 
 HEAD = 8_000_000  # characters of passages. docs/data.md states it.
 SHORTEST = 400  # a shorter passage counts as so many characters, since it too takes memory
+
+# A question, with what was changed or skipped since the one before. None is the file's end.
+_Step = tuple[RawQuestion | None, Counter[str]]
 
 
 class RecordFile:
@@ -31,42 +33,20 @@ class RecordFile:
         self._records = records
         self._columns = columns
         self._window = window
-        # Each with what was changed or skipped since the one before.
-        self._kept: list[tuple[RawQuestion, Counter[str]]] = []
+        self._kept: list[_Step] = []
         self._kept_characters = 0
-        self._after_the_last: Counter[str] | None = None  # None: not all records are kept
-        self._ends: dict[FileEnd, list[tuple[RawQuestion, Counter[str]]]] = {}
+        self._ends: dict[FileEnd, list[_Step]] = {}
         self._indexed: tuple[list[Document], BM25] | None = None
 
-    def read(self, counts: Counter[str] | None = None) -> Iterator[RawQuestion]:
-        """Those that can be asked. `counts` takes what was changed in those read so far."""
-        counts = Counter() if counts is None else counts
-        given = 0
-        for record, changes in self._kept:
-            counts.update(changes)
-            given += 1
-            yield record
-        if self._after_the_last is not None:
-            counts.update(self._after_the_last)
-            return
-
-        changes = Counter()
-        parsed = read_questions(self._records, self._columns, changes)
-        if self._window:
-            parsed = in_windows(parsed, self._window, changes)
-        for _ in islice(parsed, given):
-            changes.clear()
-        for record in parsed:
-            if given == len(self._kept) and self._kept_characters < HEAD:
-                self._kept.append((record, changes.copy()))
-                self._kept_characters += _characters(record)
-            counts.update(changes)
-            changes.clear()
-            given += 1
-            yield record
-        counts.update(changes)
-        if given == len(self._kept):
-            self._after_the_last = changes
+    def read(
+        self, counts: Counter[str] | None = None, end: FileEnd | None = None
+    ) -> Iterator[RawQuestion]:
+        """Those that can be asked, or the few at one `end`. `counts` takes what was changed."""
+        for record, changes in self._at_end(end) if end else self._steps():
+            if counts is not None:
+                counts.update(changes)
+            if record:
+                yield record
 
     def head(self) -> Iterator[RawQuestion]:
         characters = 0
@@ -75,21 +55,6 @@ class RecordFile:
             characters += _characters(record)
             if characters >= HEAD:
                 return
-
-    def at_end(self, end: FileEnd, counts: Counter[str] | None = None) -> Iterator[RawQuestion]:
-        """As `read`, but only the first or the last few. They are kept, since the last lie far."""
-        if end not in self._ends:
-            side, count = end
-            found: deque[tuple[RawQuestion, Counter[str]]] = deque(maxlen=count)
-            changes: Counter[str] = Counter()
-            for record in islice(self.read(changes), count if side == "first" else None):
-                found.append((record, changes.copy()))
-                changes.clear()
-            self._ends[end] = list(found)
-        for record, changes in self._ends[end]:
-            if counts is not None:
-                counts.update(changes)
-            yield record
 
     def pool(self, most_words: int | None, fewest: int) -> tuple[list[Document], BM25]:
         """The head's gold passages; of a log, all that were retrieved. And an index of them.
@@ -112,6 +77,35 @@ class RecordFile:
             if self._indexed is None or self._indexed[0] != passages:
                 self._indexed = passages, BM25([f"{p.title} {p.text}" for p in passages])
         return self._indexed
+
+    def _steps(self) -> Iterator[_Step]:
+        given = 0
+        for record, changes in self._kept:
+            given += 1
+            yield record, changes
+            if record is None:
+                return
+        for number, (record, changes) in islice(enumerate(self._parse()), given, None):
+            if number == len(self._kept) and (self._kept_characters < HEAD or record is None):
+                self._kept.append((record, changes))
+                self._kept_characters += _characters(record) if record else 0
+            yield record, changes
+
+    def _parse(self) -> Iterator[_Step]:
+        changes: Counter[str] = Counter()
+        parsed = read_questions(self._records, self._columns, changes)
+        for record in in_windows(parsed, self._window, changes) if self._window else parsed:
+            yield record, changes.copy()
+            changes.clear()
+        yield None, changes
+
+    def _at_end(self, end: FileEnd) -> list[_Step]:
+        """They are kept, since the last lie far."""
+        if end not in self._ends:
+            side, count = end
+            steps = (step for step in self._steps() if step[0])
+            self._ends[end] = list(islice(steps, count) if side == "first" else deque(steps, count))
+        return self._ends[end]
 
 
 def is_short(passage: Document, most_words: int | None) -> bool:

@@ -6,11 +6,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from posbias.errors import InputError
-from posbias.tasks.passages import (
-    documents_of,
-    items_of,
-    may_reveal,
-)
+from posbias.tasks.passages import documents_of, items_of, may_reveal
 from posbias.tasks.questions import Document, gist
 from posbias.tasks.reading.fields import (
     Columns,
