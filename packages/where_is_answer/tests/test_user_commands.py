@@ -40,10 +40,35 @@ def test_it_reports_by_sentence_trains_once_and_keeps_the_model_of_other_setting
     perplexity = json.loads(Path("out/result.json").read_text())["perplexity"]
     assert perplexity["trained"] < perplexity["base"]
 
+    asked, average = rows_of("out/responses.csv"), rows_of("out/summary.csv")[-1]
+    binding = [float(row["trained_binding"]) for row in asked]
+    assert float(average["binding"]) == pytest.approx(sum(binding) / 4)
+    assert (average["documents"], average["binding_low"]) == ("2", "")
+    assert "On 4 questions about 2 documents" in output and "among 2 titles gets 50%" in output
+
     first = training_notes(Path("out/model"))
     assert "Training for" in output and "Training for" not in train()[1]
     assert train("--recipe", "ar+attn-drop", "--sampled")[0] == 0
     assert training_notes(Path("out/earlier/1/model")) == first != training_notes(Path("out/model"))
+
+
+@pytest.mark.parametrize(
+    ("top", "heading", "words"),
+    [
+        ("# Staff\n", "## {}\n", "On 3 questions about 3 documents"),
+        ("", "\n", "about two documents with titles"),
+        ("", "# On {} and more\n", "that name their document's title"),
+    ],
+)
+def test_binding_takes_the_titles_that_there_are_or_says_why_not(train, top, heading, words):
+    pets = {"Ann": "bees", "Bob": "goats", "Cy": "hens"}
+    parts = (f"{heading.format(name)}{name} keeps {pet}.\n" for name, pet in pets.items())
+    Path("documents.md").write_text(top + "".join(parts))
+    rows = [f"What does {name} keep?;{pet}" for name, pet in pets.items()]
+    Path("questions.csv").write_text("\n".join(["Query;Answer", *rows]))
+    code, output = train("--test-share", "1", "--no-rehearse", "--steps", "1")
+    assert code == 0 and words in output, output
+    assert bool(rows_of("out/summary.csv")[-1]["binding"]) == words.startswith("On 3")
 
 
 def test_paraphrases_are_recorded_as_model_written(train, command):

@@ -1,7 +1,8 @@
 """Binding and identification: whether a model knows which document an answer belongs to.
 
 These measures are ours, and not the paper's. A question is asked with its own document's title and
-with four other documents' titles in that place, and the right answer is scored under each.
+with four other documents' titles in that place, or as many as there are. The right answer is scored
+under each.
 
     binding        = ln p(answer | own title) − the mean of ln p(answer | other title)
     identification = whether the own title gives the highest
@@ -50,7 +51,7 @@ def under_other_titles(questions: Sequence[PlacedQuestion]) -> list[list[PlacedQ
     not name its title, or if its answer has a word of the title, which a model could copy.
     """
     random = np.random.default_rng(0)
-    names = sorted({_name(question.title) for question in questions} - {""})
+    names = _names(questions)
     versions: list[list[PlacedQuestion]] = []
     for question in questions:
         own = _name(question.title)
@@ -65,6 +66,15 @@ def under_other_titles(questions: Sequence[PlacedQuestion]) -> list[list[PlacedQ
             [question, *(replace(question, text=others[n].join(around)) for n in drawn)]
         )
     return versions
+
+
+def titles_compared(questions: Sequence[PlacedQuestion]) -> int:
+    """Under how many titles a question is asked, with its own."""
+    return min(1 + OTHER_TITLES, len(_names(questions)))
+
+
+def _names(questions: Sequence[PlacedQuestion]) -> list[str]:
+    return sorted({_name(question.title) for question in questions} - {""})
 
 
 def _name(title: str) -> str:

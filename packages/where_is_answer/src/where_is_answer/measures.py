@@ -9,6 +9,7 @@ from transformers import PreTrainedModel
 
 from posbias.journal import Journal
 from posbias.models.attention import giving_attention_weights
+from posbias.models.cpu import computing_on
 from posbias.models.decoding import Decoding, Sampled
 from posbias.models.remembered import generate_once
 from posbias.models.transformers_backend import TransformersBackend
@@ -72,7 +73,9 @@ def nats(model: PreTrainedModel, examples: Sequence[Example]) -> np.ndarray:
     size = max(1, TOKENS_A_PASS // max(len(example.inputs) for example in examples))
     passes = (examples[first : first + size] for first in range(0, len(examples), size))
     objective: Objective[Example] = Objective()
-    return torch.cat([objective.losses(forward, part) for part in passes]).cpu().double().numpy()
+    with computing_on(model.device):
+        losses = [objective.losses(forward, part) for part in passes]
+    return torch.cat(losses).cpu().double().numpy()
 
 
 def answer_likelihoods(

@@ -6,28 +6,53 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from posbias.evaluation.intervals import PERCENT, Estimate, over_groups
+from posbias.evaluation.intervals import (
+    FEWEST_QUESTIONS,
+    PERCENT,
+    Estimate,
+    over_groups,
+    over_questions,
+)
 from posbias.experiments.runs.provenance import Provenance
 from posbias.reports.canvas import draw_curve, inline
 from posbias.reports.losses import loss_image, loss_rows
 from posbias.reports.other_abilities import TABLE, OtherAbilities
 from posbias.reports.pages import Report
-from posbias.reports.text_tables import interval, write_csv
+from posbias.reports.text_tables import interval, number, plural, to_columns, write_csv
 from posbias.training.fine_tuning import training_notes
 from posbias.training.recipe import MODEL
+from where_is_answer.binding import titles_compared
 from where_is_answer.data.placing import Placed
-from where_is_answer.recall import METRICS, POOLED_FROM, Metric, Recall, mean_of, position_name
+from where_is_answer.recall import (
+    BINDING_METRICS,
+    LIMITS,
+    METRICS,
+    POOLED_FROM,
+    Binding,
+    Metric,
+    Recall,
+    by_document,
+    mean_of,
+    position_name,
+)
 
 FORMAT = 1
 FILES = (
     *("report.html", "summary.csv", "responses.csv", "unplaced.csv", "loss.csv", "result.json"),
     TABLE,
 )
-LABELS = {"exact_match": "exact match (%)", "f1": "F1 (%)", "log_likelihood": "log-likelihood"}
+LABELS = {
+    "exact_match": "exact match (%)",
+    "f1": "F1 (%)",
+    "log_likelihood": "log-likelihood",
+    "binding": "binding (nats)",
+    "identification": "identification (%)",
+}
 
 
 class Tested(NamedTuple):
     recall: Recall
+    binding: Binding
     responses: list[str]
     log_perplexities: list[float]  # of documents
 
@@ -42,11 +67,13 @@ def write_training_report(
 ) -> str:
     """`tests` has "base" and "trained". Returns a summary for the terminal."""
     notes = training_notes(out / MODEL) or {}
-    rows = [row for name, test in tests.items() for row in _summary(name, test.recall)]
+    rows = [row for name, test in tests.items() for row in _summary(name, test)]
+    titles = titles_compared(placed.corpus.questions["test"])
     perplexity = {name: float(np.exp(np.mean(t.log_perplexities))) for name, t in tests.items()}
     words = [
         f"The documents' perplexity went from {perplexity['base']:.2f} to "
         f"{perplexity['trained']:.2f}.",
+        _binding_words(tests["base"], tests["trained"], titles),
         _lean(tests["trained"].recall),
         abilities.words,
         *_advice(abilities, bool(settings["rehearse"])),
@@ -58,14 +85,11 @@ def write_training_report(
     counts = {split: len(questions) for split, questions in placed.corpus.questions.items()}
     result = {"format": FORMAT, "questions": counts | {"unplaced": len(unplaced)}}
     result |= {"perplexity": perplexity, "paraphrases": notes.get("paraphrases")}
-    result |= {"other_abilities": abilities.verdict()}
+    result |= {"other_abilities": abilities.verdict(), "titles_compared": titles}
     result |= {"settings": settings, "provenance": origin.model_dump()}
 
-    lines = ["model    sentence     n  exact match     F1  log-likelihood"]
-    line = "{model:9}{position:>8}{n:6}{exact_match:13.1f}{f1:7.1f}{log_likelihood:16.2f}"
-    lines += [line.format(**row) for row in rows]
     return Report(
-        text="\n".join([*lines, "", *words, f"Model: {out / MODEL}"]),
+        text="\n".join([_as_text(rows), "", *words, f"Model: {out / MODEL}"]),
         template="training.html",
         package="where_is_answer",
         page={"settings": settings, "notes": notes, "rows": rows, "words": words, "origin": origin}
@@ -82,13 +106,24 @@ def _advice(abilities: OtherAbilities, rehearsed: bool) -> list[str]:
     return ["Try a lower --learning-rate." if rehearsed else "Train again with --rehearse."]
 
 
-def _curve(recall: Recall, metric: Metric) -> dict[int, Estimate]:
-    groups = recall.groups(metric, POOLED_FROM)
-    return {position: mean_of([group], metric) for position, group in groups.items()}
+def _by_document(test: Tested, metric: Metric, positions: list[int] | None = None) -> np.ndarray:
+    """Binding or identification, of the questions at these positions or of all."""
+    scores = np.array(getattr(test.binding, metric), float)
+    if positions:
+        scores[~np.isin(np.minimum(test.recall.positions, POOLED_FROM), positions)] = np.nan
+    return by_document(scores, test.binding.about)
 
 
-def _summary(name: str, recall: Recall) -> list[dict[str, object]]:
-    groups = {metric: recall.groups(metric, POOLED_FROM) for metric in METRICS}
+def _curve(test: Tested, metric: Metric) -> dict[int, Estimate]:
+    if metric in METRICS:
+        groups = test.recall.groups(metric, POOLED_FROM)
+        return {position: mean_of([group], metric) for position, group in groups.items()}
+    groups = {p: _by_document(test, metric, [p]) for p in range(1, POOLED_FROM + 1)}
+    return {p: over_questions(group, LIMITS[metric]) for p, group in groups.items() if len(group)}
+
+
+def _summary(name: str, test: Tested) -> list[dict[str, object]]:
+    groups = {metric: test.recall.groups(metric, POOLED_FROM) for metric in METRICS}
     lines = {position_name(position, POOLED_FROM): [position] for position in groups["f1"]}
     rows = []
     for label, positions in (lines | {"Avg": list(groups["f1"])}).items():
@@ -96,8 +131,47 @@ def _summary(name: str, recall: Recall) -> list[dict[str, object]]:
         row = {"model": name, "position": label, "n": sum(len(groups["f1"][p]) for p in positions)}
         match, low, high = means.pop("exact_match")
         row |= {"exact_match": match, "low": low, "high": high}
-        rows.append(row | {metric: mean.value for metric, mean in means.items()})
+        row |= {metric: mean.value for metric, mean in means.items()}
+        for metric in BINDING_METRICS:
+            scores = _by_document(test, metric, positions)
+            found = over_questions(scores, LIMITS[metric]) if len(scores) else [None] * 3
+            row |= {"documents": len(scores)}
+            row |= zip((metric, f"{metric}_low", f"{metric}_high"), found, strict=True)
+        rows.append(row)
     return rows
+
+
+def _as_text(rows: list[dict[str, object]]) -> str:
+    places = {"exact_match": 1, "f1": 1, "log_likelihood": 2, "binding": 2, "identification": 1}
+    grid = [["model", "sentence", "n", *(LABELS[metric] for metric in places)]]
+    for row in rows:
+        values = ((row[metric], shown) for metric, shown in places.items())
+        scores = [number(v, shown) if isinstance(v, float) else "" for v, shown in values]
+        grid.append([str(row["model"]), str(row["position"]), str(row["n"]), *scores])
+    return to_columns(grid)
+
+
+def _binding_words(base: Tested, trained: Tested, titles: int) -> str:
+    if titles < 2:
+        return "Binding has no figure: it needs test questions about two documents with titles."
+    before, after = (_by_document(test, "binding") for test in (base, trained))
+    if not len(after):
+        return (
+            "Binding has no figure: it needs test questions that name their document's title, "
+            "and whose answers do not."
+        )
+    asked = sum(value is not None for value in trained.binding.binding)
+    guessed, known = (_by_document(test, "identification").mean() for test in (base, trained))
+    gain = over_questions(after - before)
+    noise = f"The gain's interval is {interval(gain, 2)}."
+    if gain.low is None:
+        noise = f"An interval needs {FEWEST_QUESTIONS} documents whose gains are not all equal."
+    return (
+        f"On {plural(asked, 'question')} about {plural(len(after), 'document')}, identification "
+        f"went from {guessed:.0f}% to {known:.0f}%, where a guess among {titles} titles gets "
+        f"{100 / titles:.0f}%. Binding went from {number(before.mean(), 2)} to "
+        f"{number(after.mean(), 2)} nats. {noise}"
+    )
 
 
 def _lean(recall: Recall) -> str:
@@ -118,15 +192,24 @@ def _responses(placed: Placed, tests: dict[str, Tested]) -> list[dict[str, objec
             "answer": question.answers[0],
             "position": question.sentence + 1,
         }
-        | {name: test.responses[number] for name, test in tests.items()}
-        for number, question in enumerate(placed.corpus.questions["test"])
+        | {name: test.responses[n] for name, test in tests.items()}
+        | {
+            f"{name}_{metric}": getattr(test.binding, metric)[n]
+            for name, test in tests.items()
+            for metric in BINDING_METRICS
+        }
+        for n, question in enumerate(placed.corpus.questions["test"])
     ]
 
 
 def _draw(figure: Figure, tests: dict[str, Tested]) -> None:
-    for axes, metric in zip(figure.subplots(1, len(METRICS)), METRICS, strict=True):
+    metrics = list(METRICS)
+    if _curve(tests["base"], "binding"):
+        metrics.append("binding")
+    for axes, metric in zip(figure.subplots(1, len(metrics)), metrics, strict=True):
         for name, test in tests.items():
-            draw_curve(axes, curve := _curve(test.recall, metric), name)
+            draw_curve(axes, curve := _curve(test, metric), name)
         axes.set_xticks(list(curve), [position_name(p, POOLED_FROM) for p in curve])
-        axes.set(xlabel="sentence that holds the answer", ylabel=LABELS[metric])
+        axes.set_ylabel(LABELS[metric])
+    figure.supxlabel("sentence that holds the answer", fontsize="medium")
     figure.axes[0].legend()

@@ -74,7 +74,9 @@ def generate(people: People) -> Corpus:
                     (f"Is {name}'s {fact} {values[people.facts + number]}?", "No"),
                 ],
             }[people.asked_as]
-            questions[split] += [PlacedQuestion(text, (answer,), number) for text, answer in asked]
+            questions[split] += [
+                PlacedQuestion(text, (answer,), number, name) for text, answer in asked
+            ]
         documents.append(Article(name, tuple(sentences)))
     return Corpus(documents, questions)
 

@@ -39,11 +39,24 @@ def place(documents: list[Article], asked: list[Asked], test_share: float) -> Pl
     held_out = set(order[: max(1, round(test_share * len(order)))])
     questions: dict[Split, list[PlacedQuestion]] = {"train": [], "val": [], "test": []}
     places: dict[Split, list[tuple[int, int]]] = {"train": [], "val": [], "test": []}
+    titles = _own_titles(documents)
     for question, document, sentence in found:
         split = question.split or ("test" if document in held_out else "train")
-        questions[split].append(PlacedQuestion(question.text, question.answers, sentence))
+        questions[split].append(
+            PlacedQuestion(question.text, question.answers, sentence, titles[document])
+        )
         places[split].append((document, sentence))
     return Placed(Corpus(documents, questions), unplaced, notes + _shared(places))
+
+
+def _own_titles(documents: list[Article]) -> list[str]:
+    """Without a heading that several share, as in "Staff: Ann Lee", which no question repeats."""
+    parts = [document.title.partition(": ") for document in documents]
+    headings = Counter(heading for heading, _, _ in parts)
+    return [
+        own if own and headings[heading] > 1 else document.title
+        for document, (heading, _, own) in zip(documents, parts, strict=True)
+    ]
 
 
 def _check_splits(asked: list[Asked]) -> None:
