@@ -270,7 +270,7 @@ def test_configs_scales_and_reference_values_get_the_same_care(tmp_path, encodin
 
     assert load_scale(str(saved("own.yaml", "description: Bézier\n"))).description == "Bézier"
     assert read_scales(saved("s.json", '{"scales": [1, 1.5],\n"by": "é"}')).scales == (1, 1.5)
-    values = "Values\nTable;Row;Column;Metric;Value;Origin\n\nt;Bézier;1;m;1.50;plot\n"
+    values = "table,row,column,metric,value,origin\n\nt,Bézier,1,m,1.50,plot\n,,,,,\n"
     [(address, found)] = read_reference(saved("reference.csv", values)).items()
     assert (address, str(found.value)) == (("t", "Bézier", "1", "m"), "1.50")
 

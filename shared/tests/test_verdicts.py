@@ -160,7 +160,8 @@ def test_seeds_that_share_a_test_set_do_not_shrink_its_noise(one_test_set, least
     [
         ("t,r,d,m,high,plot", "'high' is not a number"),
         ("t,r,c,m,2,plot", "already"),
-        ("t,r", "2 f"),
+        ("t,r", "one field for each"),
+        ("t,r,d,m,2,plot,5", "one field for each"),
         ("t,r,d,m,2,Plot", "did you mean 'plot'"),
     ],
 )
@@ -168,4 +169,11 @@ def test_a_bad_reference_row_is_named(tmp_path, row, message):
     path = tmp_path / "reference.csv"
     path.write_text(f"table,row,column,metric,value,origin\nt,r,c,m,1.50,printed\n\n{row}\n")
     with pytest.raises(InputError, match=f"reference.csv, line 4: .*{message}"):
+        read_reference(path)
+
+
+def test_a_reference_file_with_semicolons_is_refused_by_its_header(tmp_path):
+    path = tmp_path / "reference.csv"
+    path.write_text("table;row;column;metric;value;origin\nt;r;c;m;1.50;printed\n")
+    with pytest.raises(InputError, match=r"line 1: must name the columns .* with commas"):
         read_reference(path)

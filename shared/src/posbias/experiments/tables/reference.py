@@ -1,14 +1,14 @@
 """A paper's reported values. They are compared with ours, and never feed a computation."""
 
+import csv
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from io import StringIO
 from pathlib import Path
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.tables.declarations import Address
-from posbias.tasks.reading.fields import Fields, as_text, required
-from posbias.tasks.reading.rows import read_rows
-from posbias.text_files import LARGEST_SETTINGS, check_size
+from posbias.text_files import read_text
 
 COLUMNS = ("table", "row", "column", "metric", "value", "origin")
 ORIGINS = ("printed", "plot", "summary", "earlier version", "Ms-PoE paper")
@@ -30,13 +30,14 @@ def read_reference(path: Path | None) -> dict[Address, PaperValue]:
     if path is None:
         return {}
     values: dict[Address, PaperValue] = {}
-    check_size(path, path.stat().st_size, LARGEST_SETTINGS)
-    for where, record in read_rows(path, Fields(COLUMNS)):
-        try:
-            fields = [as_text(required(record, name), name) for name in COLUMNS]
-        except InputError as error:
-            raise InputError(f"{where}: {error}") from None
-        table, row, column, metric, text, origin = fields
+    records = csv.DictReader(StringIO(read_text(path)))
+    if not set(COLUMNS) <= set(records.fieldnames or ()):
+        raise InputError(f"{path}, line 1: must name the columns {','.join(COLUMNS)}, with commas")
+    for record in (record for record in records if any(record.values())):
+        where = f"{path}, line {records.line_num}"
+        if None in record or not all(record[name] for name in COLUMNS):
+            raise InputError(f"{where}: needs one field for each of {','.join(COLUMNS)}")
+        table, row, column, metric, text, origin = (record[name].strip() for name in COLUMNS)
         try:
             value = Decimal(text)
         except InvalidOperation:
