@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from posbias.cli.diff import diff
 from posbias.cli.options import RESULTS
-from posbias.cli.reproduce import reproduce_tables
+from posbias.cli.reproduce import reproduce_command
 
 if TYPE_CHECKING:
     from posbias.experiments.tables.scales import Scale
@@ -39,7 +39,7 @@ def draw_if_finished(scale: "Scale", package: str, name: str, log: str) -> bool:
 
 
 def graph_output(package: str, name: str, scale: str = "quick", data: Path | None = None) -> None:
-    reproduce_tables(package, name, scale, data, RESULTS)
+    reproduce_command(package)(name, scale, data=data)
 
 
 def graph_job(

@@ -1,8 +1,6 @@
 """Every package's `reproduce`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -14,6 +12,7 @@ from posbias.cli.options import (
     DataFolder,
     ResultsFolder,
     ScaleOption,
+    method_list,
     named_values,
     whole_numbers,
 )
@@ -61,103 +60,70 @@ def reproduce_command(package: str) -> Callable[..., None]:
         option: Annotated[list[str] | None, Option(help=CURE_OPTION_HELP)] = None,
     ) -> None:
         """Make the paper's tables and figures, without Snakemake. Finished runs are reused."""
+        from posbias.experiments.runs.run import Compute, Record, Run
+        from posbias.experiments.runs.store import RunStore
+        from posbias.experiments.tables.comparison import gather
+        from posbias.experiments.tables.published import Published
+        from posbias.experiments.tables.scales import load_scale
+        from posbias.experiments.tables.selection import Selection
+        from posbias.reports.outputs import write_output
+
         check_results(results)
-        reproduce_tables(
-            package,
-            table,
-            scale,
-            data,
-            results,
-            row_texts=row,
-            seeds=whole_numbers("--seeds", seeds),
-            backend=backend,
-            unpublished=unpublished,
-            model=model,
-            methods=methods,
-            stand_ins=stand_ins,
-            cure_options=named_values("--option", option or ()),
-        )
+        selection = Selection(row or (), whole_numbers("--seeds", seeds) or ())
+        declared = load_scale(scale, data, [package])
+        outputs = declared.plan(package).outputs
+        if not outputs:
+            raise InputError(f"{package} has no experiment at the {declared.name} scale")
+        if table is not None and table not in outputs:
+            raise InputError(unknown(f"table at the {declared.name} scale", table, outputs))
+        if stand_ins and not declared.stand_ins:
+            raise InputError(f"the tables of {package} have no cheaper stand-in")
+
+        loaded = declared.with_stand_ins() if stand_ins else declared
+        cures = method_list("--methods", methods) if methods else []
+        if option:
+            loaded = _with_cure_options(loaded, package, cures, named_values("--option", option))
+        loaded = loaded.adapted(package, model, cures)
+        plan = loaded.plan(package).only([table] if table else None)
+        if cures:
+            plain = declared.adapted(package, model, ()).plan(package).outputs
+            cured = loaded.plan(package).outputs
+            taking = [name for name in cured if len(cured[name].rows) > len(plain[name].rows)]
+            if not plan.outputs.keys() & taking:
+                raise InputError(f"--methods adds rows only to: {', '.join(taking) or 'no table'}")
+
+        chosen = selection.of({package: plan})[package]
+        wanted = [run for output in chosen.outputs.values() for run in output.runs]
+        if unpublished:  # those of the checkout count too, wherever the new runs go
+            folders = [Published(folder, loaded) for folder in {results, RESULTS}]
+            done = {run.identity for run in wanted if any(own.holds(run) for own in folders)}
+            wanted = [run for run in wanted if run.identity not in done]
+            say(f"Runs that are already published, and so skipped: {len(done)}")
+        store = RunStore(results, Compute(backend))
+        failure = None
+        try:
+            store.complete(wanted)
+        except InputError as error:  # the other rows are still written
+            failure = error
+
+        def lookup(runs: Sequence[Run]) -> list[Record]:
+            """Under the scale's seeds, and under any others that were asked for."""
+            every = {run.identity: run for run in (*runs, *selection.seeded(runs))}
+            return store.lookup(sorted(every.values(), key=lambda run: run.seed))
+
+        for output in plan.outputs.values():
+            if (evidence := gather(output, lookup)) or not output.rows:
+                write_output(results / loaded.name, loaded.studies[package], output, evidence)
+                print(results / loaded.name / package / f"{output.name}.csv")
+        if failure:
+            raise failure
 
     return reproduce
-
-
-def reproduce_tables(
-    package: str,
-    name: str | None,
-    scale: str,
-    data: Path | None,
-    results: Path,
-    row_texts: list[str] | None = None,
-    seeds: tuple[int, ...] | None = None,
-    backend: str = "transformers",
-    unpublished: bool = False,
-    model: str | None = None,
-    methods: str | None = None,
-    stand_ins: bool = False,
-    cure_options: Mapping[str, object] | None = None,
-) -> None:
-    from posbias.cures.registry import method_names
-    from posbias.experiments.runs.run import Compute, Record, Run
-    from posbias.experiments.runs.stand_ins import HasStandIns
-    from posbias.experiments.runs.store import RunStore
-    from posbias.experiments.tables.comparison import gather
-    from posbias.experiments.tables.published import Published
-    from posbias.experiments.tables.scales import load_scale
-    from posbias.experiments.tables.selection import Selection
-    from posbias.reports.outputs import write_output
-
-    loaded, store = load_scale(scale, data, [package]), RunStore(results, Compute(backend))
-    outputs = loaded.plan(package).outputs
-    if not outputs:
-        raise InputError(f"{package} has no experiment at the {loaded.name} scale")
-    if name is not None and name not in outputs:
-        raise InputError(unknown(f"table at the {loaded.name} scale", name, outputs))
-    if stand_ins:
-        if not isinstance(loaded.configs[package], HasStandIns):
-            raise InputError(f"the tables of {package} have no cheaper stand-in")
-        loaded = loaded.with_stand_ins()
-    added = method_names(methods) if methods else []
-    if cure_options:
-        loaded = _with_cure_options(loaded, package, added, cure_options)
-    loaded = loaded.adapted(package, model, added)
-    outputs = loaded.plan(package).outputs
-    chosen = [output for output in outputs.values() if name in (None, output.name)]
-    if methods:
-        plain = load_scale(scale, data, [package]).adapted(package, model, ()).plan(package).outputs
-        taking = [n for n, output in outputs.items() if len(output.rows) > len(plain[n].rows)]
-        if not any(output.name in taking for output in chosen):
-            raise InputError(f"--methods adds rows only to: {', '.join(taking) or 'no table'}")
-
-    whole = loaded.plan(package).only([output.name for output in chosen])
-    narrowed = Selection(row_texts or (), seeds or ()).of({package: whole})[package]
-    wanted = [run for own in narrowed.outputs.values() for row in own.rows.values() for run in row]
-    if unpublished:  # those of the checkout count too, wherever the new runs go
-        folders = [Published(folder, loaded) for folder in {results, RESULTS}]
-        done = {(r.setup, r.seed) for r in wanted if any(f.holds(r) for f in folders)}
-        wanted = [run for run in wanted if (run.setup, run.seed) not in done]
-        say(f"Runs that are already published, and so skipped: {len(done)}")
-    failure = None
-    try:
-        store.complete(wanted)
-    except InputError as error:  # the other rows are still written
-        failure = error
-
-    def lookup(runs: Sequence[Run]) -> list[Record]:  # the scale's seeds, and any others asked for
-        every = {(r.setup, s): r.seeded(s) for r in runs for s in (r.seed, *(seeds or ()))}
-        return store.lookup(sorted(every.values(), key=lambda run: run.seed))
-
-    for output in chosen:
-        if (evidence := gather(output, lookup)) or not output.rows:
-            write_output(results / loaded.name, loaded.studies[package], output, evidence)
-            print(results / loaded.name / package / f"{output.name}.csv")
-    if failure:
-        raise failure
 
 
 def _with_cure_options(
     scale: "Scale", package: str, methods: Sequence[str], given: Mapping[str, object]
 ) -> "Scale":
-    """Under a name of its own, so that the tables of other options stay."""
     from posbias.cli.cure_options import options_by_method
     from posbias.experiments.tables.own_cures import WithOwnCures
 
@@ -165,6 +131,5 @@ def _with_cure_options(
     if not methods or not isinstance(config, WithOwnCures):
         raise InputError("--option is for the cures that --methods adds to a table")
     cures = options_by_method(given, methods, config.cures, getattr(config, "offered", {}))
-    words = [f"{key.rpartition(':')[2]}-{value}" for key, value in sorted(given.items())]
-    configs = scale.configs | {package: config.changed(cures=cures)}
-    return replace(scale, name="-".join([scale.name, *words]), configs=configs)
+    words = (f"{key.rpartition(':')[2]}-{value}" for key, value in sorted(given.items()))
+    return scale.changed({package: config.changed(cures=cures)}, *words)

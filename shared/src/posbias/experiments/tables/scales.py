@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
@@ -54,40 +54,41 @@ class Scale:
             raise InputError(unknown("package", package, self.plans))
         return self.plans[package]
 
-    def adapted(self, package: str, model: str | None, cures: Sequence[str]) -> "Scale":
-        """With one package's tables on another model, or with rows for further cures.
+    def changed(self, configs: Mapping[str, object], *words: str) -> "Scale":
+        """With other sections for some packages, and `words` added to its name.
 
-        It has a name of its own, so that its tables never pass for this scale's.
+        So its tables never pass for this scale's.
         """
+        plans = {name: self.studies[name].plan(own, self.data) for name, own in configs.items()}
+        name = re.sub(r"[^\w.+-]", "-", "-".join([self.name, *words]))
+        return replace(
+            self, name=name, configs={**self.configs, **configs}, plans=self.plans | plans
+        )
+
+    def adapted(self, package: str, model: str | None, cures: Sequence[str]) -> "Scale":
+        """With one package's tables on another model, or with rows for further cures."""
         config = self.configs[package]
-        name = self.name
+        words = []
         if model:
             if not hasattr(config, "on_model"):
                 raise InputError(f"the tables of {package} cannot run on another model")
             config = config.on_model(model)
-            name = f"{name}-{Path(model).name}"
+            words.append(Path(model).name)
         if cures:
             if not hasattr(config, "cures"):
                 raise InputError(f"the tables of {package} take no further cures")
             config = config.changed(cures={cure: {} for cure in cures} | config.cures)
-            name += "".join(f"-{cure.rpartition(':')[2]}" for cure in cures)
-        plans = self.plans | {package: self.studies[package].plan(config, self.data)}
-        return replace(self, name=re.sub(r"[^\w.+-]", "-", name), plans=plans)
+            words += [cure.rpartition(":")[2] for cure in cures]
+        return self.changed({package: config}, *words) if words else self
+
+    @property
+    def stand_ins(self) -> dict[str, HasStandIns]:
+        """The sections that offer cheaper methods, with those in place."""
+        configs = self.configs.items()
+        return {name: own.with_stand_ins() for name, own in configs if isinstance(own, HasStandIns)}
 
     def with_stand_ins(self) -> "Scale":
-        """With cheaper methods wherever a package offers them, and so under a name of its own."""
-        configs = {
-            package: config.with_stand_ins()
-            for package, config in self.configs.items()
-            if isinstance(config, HasStandIns)
-        }
-        plans = {name: self.studies[name].plan(own, self.data) for name, own in configs.items()}
-        return replace(
-            self,
-            name=f"{self.name}-stand-ins",
-            configs=self.configs | configs,
-            plans=self.plans | plans,
-        )
+        return self.changed(self.stand_ins, "stand-ins")
 
     def job_of(self, run: Run, package: str) -> tuple[str, str]:
         """A seed that this scale does not declare gets a job of its own."""

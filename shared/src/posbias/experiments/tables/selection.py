@@ -34,13 +34,13 @@ class Selection:
 
     def _narrowed(self, output: Kind) -> Kind:
         rows = {
-            label: self._seeded(runs)
+            label: self.seeded(runs)
             for label, runs in output.rows.items()
             if not self.row_texts or any(text in label for text in self.row_texts)
         }
         return replace(output, rows=rows)
 
-    def _seeded(self, runs: Sequence[Run]) -> Sequence[Run]:
+    def seeded(self, runs: Sequence[Run]) -> Sequence[Run]:
         if not self.seeds:
             return runs
         by_setup = {run.setup: run for run in runs}
