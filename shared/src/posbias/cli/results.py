@@ -25,7 +25,7 @@ def publish(
     from posbias.experiments.tables.published import Published
     from posbias.experiments.tables.scales import load_scale, scale_names
     from posbias.reports.best_evidence import write_best_evidence
-    from posbias.reports.outputs import write_measured
+    from posbias.reports.outputs import write_output
     from posbias.reports.overview import write_overview
 
     asked = load_scale(scale)
@@ -49,7 +49,9 @@ def publish(
         assessed.append((loaded, comparisons))
         if is_merged or redraw:
             for comparison in comparisons:
-                write_measured(published.folder, comparison)
+                for output in comparison.shown:
+                    evidence = comparison.evidence[output.name]
+                    write_output(published.folder, comparison.study, output, evidence)
             print(write_overview(published.folder, loaded, comparisons))
         if is_merged:
             print(f"Added {len(added)} runs to {published.folder}")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from posbias.experiments.tables.agreement import Agreement, agreements, agreements_by_table
 from posbias.experiments.tables.comparison import AssessedCell, AssessedClaim, Comparison
-from posbias.experiments.tables.declarations import Claim, Paper, Study
+from posbias.experiments.tables.declarations import Claim, Paper, Study, Table
 from posbias.experiments.tables.scales import Scale
 from posbias.experiments.tables.verdicts import CELL_VERDICTS, COMPARED, TESTED
 from posbias.files import write_text
@@ -21,7 +21,7 @@ from posbias.reports.canvas import Drawing, inline
 from posbias.reports.cell_text import agreement_words
 from posbias.reports.outputs import write_images
 from posbias.reports.pages import write_page
-from posbias.reports.sections import agreement_image, table_section
+from posbias.reports.sections import agreement_image, section
 from posbias.reports.text_tables import counts_in_words, signed
 
 NEARNESS = {"paper": 3, "headline": 2, "small": 1, "quick": -1}  # a scale of one's own has 0
@@ -157,10 +157,10 @@ def write_best_evidence(folder: Path, assessed: Sequence[tuple[Scale, list[Compa
         figures={package: inline(draw) for package, draw in figures.items()},
         scatters={best.study.package: agreement_image(best.cells) for best in papers},
         further=[
-            (scale, comparison, section)
+            (scale, comparison, section(comparison, output, without="time"))
             for scale, comparison in everything
-            for table in comparison.plan.tables
-            if table.on_top_page and (section := table_section(comparison, table, without="time"))
+            for output in comparison.shown
+            if isinstance(output, Table) and output.on_top_page
         ],
     )
     lines = ["The best evidence at any scale", *_tally(papers)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from posbias.experiments.tables.comparison import Comparison, assess_table, reference_of
+from posbias.experiments.tables.comparison import assess_table, reference_of
 from posbias.experiments.tables.declarations import Evidence, Figure, Study, Table
 from posbias.files import atomic, write_text
 from posbias.reports.canvas import Drawing, render
@@ -27,14 +27,6 @@ def write_output(folder: Path, study: Study, output: Table | Figure, evidence: E
         data = output.data(evidence)
         write_text(stem.with_suffix(".csv"), to_csv(list(data[0]), data))
         write_images(stem, lambda figure: output.draw(figure, data))
-
-
-def write_measured(folder: Path, comparison: Comparison) -> None:
-    """The figures, and those tables that have a value of ours."""
-    measured = {cell.table for cell in comparison.cells if cell.ours}
-    for name, output in comparison.plan.outputs.items():
-        if name in measured or isinstance(output, Figure):
-            write_output(folder, comparison.study, output, comparison.evidence[name])
 
 
 def write_images(stem: Path, draw: Drawing, formats: Sequence[str] = ("svg", "pdf")) -> None:

@@ -12,7 +12,7 @@ from posbias.experiments.tables.verdicts import CELL_VERDICTS, TESTED
 from posbias.files import write_json, write_text
 from posbias.reports.cell_text import agreement_csv, agreement_words, cells_csv
 from posbias.reports.pages import write_page
-from posbias.reports.sections import agreement_image, sections
+from posbias.reports.sections import agreement_image, section
 from posbias.reports.text_tables import counts_in_words, interval, signed, to_csv
 
 FORMAT = 2  # of all these files. Version 1 numbered the claims otherwise, and had fewer columns
@@ -52,7 +52,7 @@ def write_overview(
         papers=papers,
         ours=ours,
         central=central,
-        sections={c.study.package: list(sections(c)) for c in comparisons},
+        sections={c.study.package: [section(c, own) for own in c.shown] for c in comparisons},
         agreements={package: agreements(own) for package, own in by_package.items()},
         scatters={package: agreement_image(own) for package, own in by_package.items()},
         origins=origins,

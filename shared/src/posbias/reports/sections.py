@@ -1,7 +1,7 @@
 """A table or a figure as a page shows it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -27,24 +27,14 @@ class Section:
         return Counter(cell.verdict for cell in cells if cell.paper)
 
 
-def sections(comparison: Comparison) -> Iterator[Section]:
-    """The tables and figures that have something to show."""
-    for name, output in comparison.plan.outputs.items():
-        if isinstance(output, Table):
-            if section := table_section(comparison, output):
-                yield section
-        elif output.can_be_drawn(comparison.evidence[name]):
-            data = output.data(comparison.evidence[name])
-            yield Section(output, inline(lambda figure: output.draw(figure, data)))  # noqa: B023
-
-
-def table_section(comparison: Comparison, table: Table, without: str = "") -> Section | None:
-    """`without` is a metric to leave out."""
-    cells = [c for c in comparison.cells if c.table == table.name and c.metric != without]
-    if not any(cell.ours for cell in cells):
-        return None
-    image = inline(partial(draw_table, chart=table.chart, cells=cells))
-    return Section(table, image, Layout(table, cells), agreement_image(cells))
+def section(comparison: Comparison, output: Table | Figure, without: str = "") -> Section:
+    """Of an output that the comparison has `shown`. `without` is a metric to leave out."""
+    if isinstance(output, Figure):
+        data = output.data(comparison.evidence[output.name])
+        return Section(output, inline(lambda figure: output.draw(figure, data)))
+    cells = [c for c in comparison.cells if c.table == output.name and c.metric != without]
+    image = inline(partial(draw_table, chart=output.chart, cells=cells))
+    return Section(output, image, Layout(output, cells), agreement_image(cells))
 
 
 def agreement_image(

@@ -12,6 +12,7 @@ from posbias.experiments.tables.declarations import (
     Cell,
     Claim,
     Evidence,
+    Figure,
     Output,
     Paper,
     Part,
@@ -97,6 +98,14 @@ class Comparison:
     @property
     def has_results(self) -> bool:
         return bool(self.records) or any(cell.ours for cell in self.cells)
+
+    @property
+    def shown(self) -> list[Table | Figure]:
+        """The tables that have a value of ours, and the figures that can be drawn."""
+        measured = {cell.table for cell in self.cells if cell.ours}
+        tables = [table for table in self.plan.tables if table.name in measured]
+        figures = [own for own in self.plan.figures if own.can_be_drawn(self.evidence[own.name])]
+        return [*tables, *figures]
 
     @property
     def tested(self) -> list[AssessedClaim]:
