@@ -269,3 +269,12 @@ def test_a_run_gets_what_it_needs_first_and_is_made_anew_with_it(calls, tmp_path
     (tmp_path / "toy" / "method.py").write_text("def measure(level):\n    return -level")
     forget_code()
     assert store.record(second()) is None
+
+
+def test_a_missing_run_is_looked_for_without_reading_the_records_of_others(calls):
+    reproduce("one")
+    [path] = Path("results/runs").glob("*/record.json")
+    path.write_text(path.read_text()[:50])
+    from toy.paper import WORK, Level
+
+    assert RunStore(Path("results")).record(Run(WORK, Level(level=5), 0, "job")) is None

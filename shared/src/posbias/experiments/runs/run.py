@@ -1,5 +1,6 @@
 """A run is one training or one sweep; a record is what it leaves behind."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -181,9 +182,21 @@ def write_record(path: Path, record: Record) -> None:
     write_json(path, record.model_dump(mode="json") | {"format": RECORD_FORMAT}, indent=None)
 
 
-def records_in(root: Path) -> list[Record]:
+def format_of_record(path: Path) -> int | None:
+    """From the file's first bytes, where every release put it. None if they do not say."""
+    try:
+        with path.open("rb") as file:
+            found = re.match(rb'\{"format": (\d+),', file.read(20))
+    except OSError:
+        return None
+    return int(found[1]) if found else None
+
+
+def read_records(paths: Iterable[Path]) -> list[Record]:
     records = []
-    for path in sorted(root.glob(f"[!.]*/{RECORD}")):
-        with suppress(FileNotFoundError):  # another job has just given it today's key
+    for path in sorted(paths):
+        with suppress(
+            FileNotFoundError
+        ):  # its run is unfinished, or has just been given today's key
             records.append(read_record(path))
     return records

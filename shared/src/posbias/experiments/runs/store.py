@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -14,14 +15,16 @@ from posbias.experiments.runs.migrations.released_folders import ReleasedFolders
 from posbias.experiments.runs.provenance import checkout_state, provenance
 from posbias.experiments.runs.run import (
     RECORD,
+    RECORD_FORMAT,
     Compute,
     Finished,
     PendingRun,
     Record,
     Run,
     Worker,
+    format_of_record,
     read_record,
-    records_in,
+    read_records,
     write_record,
 )
 from posbias.experiments.runs.shapes import cache_bytes
@@ -38,10 +41,20 @@ class RunStore:
     def __init__(self, results: Path, compute: Compute | None = None) -> None:
         self.root = results / "runs"
         self.compute = compute or Compute()
-        self.released = ReleasedFolders(self.root)
 
     def folder(self, run: Run) -> Path:
-        return self.released.adopt(run)
+        folder = self.root / run.key
+        return self.released.adopt(run) if not folder.exists() and self._older else folder
+
+    @cached_property
+    def released(self) -> ReleasedFolders:
+        return ReleasedFolders(self.root, self._older)
+
+    @cached_property
+    def _older(self) -> list[Path]:
+        """The folders that a release may have made: all without a record of today's format."""
+        folders = (path for path in self.root.glob("[!.]*") if path.is_dir())
+        return [folder for folder in folders if format_of_record(folder / RECORD) != RECORD_FORMAT]
 
     def record(self, run: Run) -> Record | None:
         path = self.folder(run) / RECORD
@@ -56,7 +69,7 @@ class RunStore:
         return tuple(Finished(self.folder(run), record.result) for run, record in records if record)
 
     def records(self) -> list[Record]:
-        return records_in(self.root)
+        return read_records(self.root.glob(f"[!.]*/{RECORD}"))
 
     def complete(self, runs: Iterable[Run], with_models: Iterable[Run] = ()) -> None:
         """Make every run that has no record yet, storing each as it finishes.

@@ -6,18 +6,26 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from posbias.evaluation.evaluate import SAMPLES
 from posbias.experiments.runs.code_digest import CORE_VERSION
 from posbias.experiments.runs.migrations.released_keys import released_key
-from posbias.experiments.runs.run import RECORD, Record, Run, read_record, records_in, write_record
-
-SAMPLES = "samples.jsonl"
+from posbias.experiments.runs.run import (
+    RECORD,
+    Record,
+    Run,
+    format_of_record,
+    read_record,
+    read_records,
+    write_record,
+)
 
 
 class ReleasedFolders:
-    """Those among the folders of a store's `root`."""
+    """Those among the `older` folders of a store's `root`."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, older: Sequence[Path]) -> None:
         self._root = root
+        self._older = older
 
     def adopt(self, run: Run) -> Path:
         """The run's folder. If a release made one, it takes today's key, once."""
@@ -64,4 +72,6 @@ class ReleasedFolders:
     @cached_property
     def _of_format_1(self) -> Sequence[Record]:
         """Their keys cannot be worked out again."""
-        return [record for record in records_in(self._root) if record.format == 1]
+        paths = (folder / RECORD for folder in self._older)
+        records = read_records(path for path in paths if format_of_record(path) in (1, None))
+        return [record for record in records if record.format == 1]
