@@ -80,21 +80,19 @@ def test_a_served_model_answers_under_its_scales(saved, environment, serving, tm
     command = [Path(sys.executable).with_name("posbias"), "serve", "--model", model]
     url = serving(*command, "--rope-scales", file, "--dtype", "float32", **environment)
 
-    def results(backend):
+    def response(backend):
         (done,) = backend.generate(["Some words to go on from"], Decoding(24))
-        (score,) = backend.score([("Some words", " to go on")])
-        text = done.text.replace("\ufffd", "")  # a server holds back half a character
-        return text, score.tokens, pytest.approx(score.log_probability, abs=0.05)
+        return done.text.replace("\ufffd", "")  # a server holds back half a character
 
     def local(subject):
         with subject.open(chat=False) as backend:
-            return results(backend)
+            return response(backend)
 
     # Like most clients, this one names no penalty.
     server = Server(url, extra_fields={"repetition_penalty": None})
-    text, tokens, score = results(HttpBackend(server, model, chat=False))
+    served = response(HttpBackend(server, model, chat=False))
     plain = Subject(Sweep(model=model), devices="cpu")
-    assert local(plain) != (text, tokens, score.expected) == local(plain.scaled(scales))
+    assert local(plain) != served == local(plain.scaled(scales))
 
 
 @needs_vllm

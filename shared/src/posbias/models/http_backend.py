@@ -1,4 +1,4 @@
-"""Generation and scoring on any OpenAI-compatible server."""
+"""Generation on any OpenAI-compatible server."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -114,22 +114,7 @@ class HttpBackend:
         return usage
 
     def score(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:
-        """Needs a server that echoes a prompt's log-probabilities, as vLLM's does."""
-        if self._chat:
-            raise InputError("a server cannot score a chat turn; turn chat off")
-        connection = Connection(self._server, "/completions", self._count)
-
-        def score_one(pair: tuple[str, str]) -> Likelihood:
-            body = self._asking("".join(pair)) | {"echo": True, "logprobs": 1, "max_tokens": 0}
-            return connection.post(body).likelihood(pair[1])
-
-        done = {}
-        due = 0
-        for index, found in connection.each(pairs, score_one):
-            done[index] = found
-            while due in done:
-                yield done.pop(due)
-                due += 1
+        raise InputError("likelihoods need the model's weights, which a server hides")
 
     def _ask(self, connection: Connection, prompt: str, decoding: Decoding) -> Reply:
         """Fields that the server rejects are given up, and for good once that has helped."""
@@ -168,12 +153,9 @@ class HttpBackend:
         fields["max_completion_tokens" if renamed else "max_tokens"] = decoding.max_new_tokens
         fields = {name: value for name, value in fields.items() if name not in given_up}
         fields = {n: value for n, value in (fields | self._extra).items() if value is not None}
-        return self._asking(prompt) | fields
-
-    def _asking(self, prompt: str) -> dict[str, object]:
         if self._chat:
-            return {"model": self._model, "messages": chat_turns(self._system, prompt)}
-        return {"model": self._model, "prompt": plain_prompt(self._system, prompt)}
+            return {"model": self._model, "messages": chat_turns(self._system, prompt), **fields}
+        return {"model": self._model, "prompt": plain_prompt(self._system, prompt), **fields}
 
     def _is_about_the_prompt(
         self, error: Rejected, connection: Connection, decoding: Decoding

@@ -140,8 +140,6 @@ class Connection:
                 finished.put((index, work(item)))
             except InputError as error:
                 finished.put(InputError(f"{self.url}: {error}"))
-            except (ValueError, LookupError):
-                finished.put(InputError(f"{self.url}: {NO_COMPLETION}"))
             except BaseException as error:
                 finished.put(error)
 

@@ -1,4 +1,4 @@
-"""What servers say: completions, likelihoods, and why they reject a request."""
+"""What servers say: completions, and why they reject a request."""
 
 import re
 from typing import Self
@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from posbias.errors import InputError
 from posbias.models.decoding import CLOSE, OPEN, Decoding, with_think_tags
-from posbias.models.interface import Completion, Likelihood, Usage
+from posbias.models.interface import Completion, Usage
 
 BAD_REQUEST = (400, 403, 413, 422, 451)  # may be about one prompt alone
 _TOO_LONG = re.compile(
@@ -69,20 +69,10 @@ class Message(BaseModel):
     refusal: str | None = None
 
 
-class LogProbabilities(BaseModel):
-    """One entry a token. The first token of a prompt has no probability."""
-
-    tokens: list[str] | None = None
-    text_offset: list[int] = []
-    token_logprobs: list[float | None] = []
-    top_logprobs: list[dict[str, float] | None] | None = None
-
-
 class Choice(BaseModel):
     message: Message | None = None  # in a chat
     text: str | None = None  # otherwise
     finish_reason: str | None = None
-    logprobs: LogProbabilities | None = None
     error: object = None  # OpenRouter's, when a provider fails in the midst of a reply
 
     @property
@@ -164,19 +154,6 @@ class Reply(BaseModel):
             served_model=self.model or "",
             usage=self.used.model_dump(exclude={"requests"}) if self.usage else None,
         )
-
-    def likelihood(self, continuation: str) -> Likelihood:
-        """Tokens are counted from the end, since a server may count a BOS among the characters."""
-        choice = self.choices[0]
-        found = choice.logprobs
-        if not (found and found.tokens and choice.content.endswith(continuation)):
-            raise InputError("it does not echo log-probabilities, so it cannot score")
-        seam = found.text_offset[-1] + len(found.tokens[-1]) - len(continuation)
-        first = max(n for n, offset in enumerate(found.text_offset) if offset <= seam)
-        own = [value for value in found.token_logprobs[first:] if value is not None]
-        best = [max(top.values()) for top in (found.top_logprobs or [])[first:] if top]
-        greedy = all(mine >= top for mine, top in zip(own, best, strict=True))
-        return Likelihood(sum(own), len(own), greedy)
 
 
 def _text(content: Content) -> str:
