@@ -56,10 +56,12 @@ def test_passing_failures_are_tried_again(mock):
         ((500, "broken"), ATTEMPTS, "status 500.*broken.*after 5 attempts"),
         ((401, f"bad key {KEY}"), 1, r"bad key \[key\].*set the key in \$OPENAI_API_KEY"),
         ((400, "too long"), 1, "1 prompts do not fit: status 400.*too long"),
-        ((400, "no credit"), 4, "status 400.*no credit"),
+        ((400, "no credit"), 20, "status 400.*no credit"),
         ((429, "", ("Retry-After", "7200")), 1, "a pause of 120 minutes"),
         ((307, ""), 1, "status 307"),
-        ((200, {"choices": []}), 20, "not an OpenAI completion"),
+        ((200, {"choices": []}), 10, "holds no completion"),
+        ((200, "<html>A gateway's page</html>"), 20, "not an OpenAI completion"),
+        ((400, "Please pass a valid API key"), 1, r"set the key in \$OPENAI_API_KEY"),
     ],
 )
 def test_a_failure_is_named_after_a_bounded_number_of_requests(mock, reply, requests, message):

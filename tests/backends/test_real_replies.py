@@ -83,9 +83,84 @@ def test_a_prompt_that_is_never_finished_fails_after_the_others_and_a_broken_ser
     assert [each.index for each in done] == [1, 2]
 
     url, seen = mock(lambda *_: ending("abort"))
-    with pytest.raises(InputError, match="'abort', after 10 attempts"):
+    with pytest.raises(InputError, match="ends with 'abort'"):
         list(generate(url, "abc"))
     assert len(seen) == 20
+
+
+def relayed(raw):
+    """OpenRouter's own message says nothing of the cause."""
+    error = {"message": "Provider returned error", "code": 400, "metadata": {"raw": raw}}
+    return 400, {"error": error}
+
+
+PASSING = [
+    relayed("bad gateway"),
+    (200, relayed("")[1]),
+    (400, "The moderation service is temporarily down."),
+    (400, "The request took too long."),
+]
+UNEXPLAINED = [
+    (400, "Oops."),
+    (422, ""),
+    (200, {"id": "1", "usage": {"prompt_tokens": 3}}),
+    (200, {"choices": None}),
+    (200, {"choices": [], "prompt_filter_results": [{"content_filter_results": {}}]}),
+    (200, {"choices": [{"index": 0}]}),
+]
+
+
+@pytest.mark.parametrize("failure", PASSING + UNEXPLAINED)
+@pytest.mark.parametrize("length", [1, 7])
+def test_a_rejection_that_passes_is_no_refusal_and_costs_no_field(mock, failure, length):
+    url, seen = mock(lambda number, _: failure if 1 < number <= 1 + length else WHOLE)
+    assert [done.text for done in generate(url, "abc")] == ["yes"] * 3
+    assert all(body["repetition_penalty"] == 1 for _, body in seen)
+
+
+def test_a_provider_that_fails_in_the_middle_fakes_no_curve(mock):
+    random = Random(0)
+
+    def reply(_, body):
+        values = re.findall(r'": "(\w+)"', body["prompt"])
+        fails = values[1] == value_asked(body) and random.random() < 0.5
+        return relayed("") if fails else ending("stop", value_asked(body))
+
+    result = position_bias.probe("m", url=mock(reply)[0], items=3, limit=20, concurrency=1)
+    assert len(result.samples) == 60 and all(sample["guarded"] for sample in result.samples)
+
+
+@pytest.mark.parametrize("failure", PASSING)
+def test_a_failure_of_the_servers_own_is_never_scored(mock, failure):
+    url, _ = mock(lambda _, body: failure if body["prompt"] == "b" else WHOLE)
+    done = []
+    with pytest.raises(InputError, match="1 prompts got no whole reply"):
+        done.extend(generate(url, "abc"))
+    assert [each.index for each in done] == [0, 2]
+
+
+@pytest.mark.parametrize("failure", UNEXPLAINED)
+def test_a_prompt_that_alone_never_gets_an_answer_is_refused(mock, failure):
+    url, _ = mock(lambda _, body: failure if body["prompt"] == "b" else WHOLE)
+    assert [done.refused for done in generate(url, "abc")] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "blocked",
+    [
+        (200, {"promptFeedback": {"blockReason": "OTHER"}}),
+        relayed("Input data may contain inappropriate content."),
+    ],
+)
+def test_a_refusal_that_names_its_cause_is_asked_once(mock, blocked):
+    url, seen = mock(lambda _, body: blocked if body["prompt"] == "a" else WHOLE)
+    assert [done.refused for done in generate(url, "ab")] == [True, False] and len(seen) == 2
+
+
+def test_a_field_that_a_relays_provider_rejects_is_given_up(mock):
+    unknown = relayed("Unknown field: repeat_penalty")
+    url, seen = mock(lambda _, body: unknown if "repeat_penalty" in body else WHOLE)
+    assert len(list(generate(url, "ab"))) == 2 and len(seen) == 3
 
 
 @pytest.mark.parametrize(

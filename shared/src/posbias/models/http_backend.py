@@ -10,7 +10,7 @@ from posbias.errors import InputError
 from posbias.models.decoding import CLOSE, REASONING_TOKENS, Decoding, Sampled, UntilAnswered
 from posbias.models.encoding import chat_turns, plain_prompt
 from posbias.models.http_client import Connection, Server
-from posbias.models.http_replies import BAD_REQUEST, Rejected, Reply
+from posbias.models.http_replies import Cause, Rejected, Reply
 from posbias.models.interface import Completion, Likelihood, Usage
 
 __all__ = ["HttpBackend", "Server"]
@@ -21,6 +21,8 @@ EXTENSIONS = ("repetition_penalty", "repeat_penalty", "top_k")
 OPTIONAL = (*EXTENSIONS, "max_tokens", "frequency_penalty", "seed", "top_p", "temperature")
 NOT_GREEDY = "Decoding was not greedy: the server sampled, so another run may give other answers."
 REFUSED = "The server refused some prompts."
+# After other causes, the same request is not sent again.
+ATTEMPTS_BY_CAUSE = {Cause.PASSING: 10, Cause.UNKNOWN: 5}
 
 FILLER = "and "  # one token in any vocabulary
 FEWEST_TOKENS = 32  # a smaller count in `usage` is no server's limit
@@ -55,6 +57,7 @@ class HttpBackend:
         self.notes: list[str] = []
         self.served_model = ""  # as its first reply names it
         self._given_up: frozenset[str] = frozenset()
+        self._taken: set[str] = set()  # fields of requests that the server answered
         self._accepted = "Say yes."  # a prompt that the server should take
         self._read_whole = 0, 0  # a prompt of fewer characters and tokens was not truncated
         self._starts_in_reasoning: bool | None = None  # None: not known yet
@@ -70,13 +73,9 @@ class HttpBackend:
 
         def answer(prompt: str) -> Completion | None:
             try:
-                reply = self._ask(connection, prompt, decoding)
+                reply = self._insist(connection, prompt, decoding)
             except Rejected as error:
-                if not (
-                    error.is_too_long or self._is_about_the_prompt(error, connection, decoding)
-                ):
-                    raise
-                if error.is_too_long or error.status == 200:
+                if error.cause in (Cause.TOO_LONG, Cause.PASSING):
                     unanswered.append(error)
                     return None
                 self._note(REFUSED, f" The first got {error}")
@@ -96,7 +95,7 @@ class HttpBackend:
                 yield replace(done, index=index)
         if unanswered:
             first = unanswered[0]
-            fate = "do not fit" if first.is_too_long else "got no whole reply"
+            fate = "do not fit" if first.cause is Cause.TOO_LONG else "got no whole reply"
             raise InputError(f"{connection.url}: {len(unanswered)} prompts {fate}: {first}")
 
     def short_reply(self, prompt: str) -> Completion:
@@ -116,27 +115,61 @@ class HttpBackend:
     def score(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:
         raise InputError("likelihoods need the model's weights, which a server hides")
 
+    def _insist(self, connection: Connection, prompt: str, decoding: Decoding) -> Reply:
+        """Raises `Rejected` only if the cause is this prompt's alone.
+
+        Unless the server says so, it must reject the prompt both before and after it answers
+        another. An outage or an empty account does not do that.
+        """
+        try:
+            return self._ask(connection, prompt, decoding)
+        except Rejected as error:
+            if error.cause not in ATTEMPTS_BY_CAUSE:
+                raise
+            try:
+                self._ask(connection, self._accepted, decoding)
+            except Rejected:
+                raise InputError(str(error)) from None
+        return self._ask(connection, prompt, decoding)
+
     def _ask(self, connection: Connection, prompt: str, decoding: Decoding) -> Reply:
         """Fields that the server rejects are given up, and for good once that has helped."""
         given_up = self._given_up
+        attempts = 0
         while True:
             body = self._request(prompt, decoding, given_up)
             try:
                 reply = connection.post(body)
+                break
             except Rejected as error:
-                if error.is_out_of_tokens:
-                    self._given_up |= given_up
+                if error.cause is Cause.OUT_OF_TOKENS:
                     self._count(reply := Reply.out_of_tokens())
-                    return reply
-                ours = [name for name in OPTIONAL if name in body and name not in self._extra]
-                if not (culprits := _culprits(error, ours)):
+                    break
+                if error.cause not in ATTEMPTS_BY_CAUSE:
                     raise
-                given_up |= culprits
-                continue
+                attempts += 1
+                is_last = attempts >= ATTEMPTS_BY_CAUSE[error.cause]
+                if culprits := self._culprits(error, body, is_last):
+                    given_up |= culprits
+                    attempts = 0
+                elif is_last:
+                    raise
+                else:
+                    connection.pause_after(error, attempts)
+        with self._noting:
             self._given_up |= given_up
-            if body.get("temperature") != 0 and not isinstance(decoding, Sampled):
-                self._note(NOT_GREEDY)
-            return reply
+            self._taken |= body.keys()
+        if body.get("temperature") != 0 and not isinstance(decoding, Sampled):
+            self._note(NOT_GREEDY)
+        return reply
+
+    def _culprits(self, error: Rejected, body: Mapping[str, object], may_guess: bool) -> set[str]:
+        """The first untried field that the error names, or as a guess all that OpenAI lacks."""
+        untried = body.keys() - self._extra.keys() - self._taken
+        for name in OPTIONAL:
+            if name in untried and re.search(rf"\b{name}\b", error.said):
+                return {name}
+        return untried & set(EXTENSIONS) if may_guess and error.said else set()
 
     def _request(
         self, prompt: str, decoding: Decoding, given_up: frozenset[str]
@@ -156,17 +189,6 @@ class HttpBackend:
         if self._chat:
             return {"model": self._model, "messages": chat_turns(self._system, prompt), **fields}
         return {"model": self._model, "prompt": plain_prompt(self._system, prompt), **fields}
-
-    def _is_about_the_prompt(
-        self, error: Rejected, connection: Connection, decoding: Decoding
-    ) -> bool:
-        """And not about every request, as a wrong field or an empty account would be."""
-        if error.status not in (200, *BAD_REQUEST):
-            return False
-        try:
-            return error.is_filtered or bool(self._ask(connection, self._accepted, decoding))
-        except InputError:
-            return False
 
     def _check_truncation(
         self, connection: Connection, prompt: str, decoding: Decoding, tokens: int
@@ -211,11 +233,3 @@ class HttpBackend:
         with self._noting:
             if not any(said.startswith(note) for said in self.notes):
                 self.notes.append(note + example)
-
-
-def _culprits(error: Rejected, fields: list[str]) -> set[str]:
-    """The first of `fields` that the error names, or else all that OpenAI lacks."""
-    if error.status not in (400, 422) or error.is_too_long or error.is_filtered:
-        return set()
-    named = [name for name in fields if re.search(rf"\b{name}\b", error.said)]
-    return set(named[:1]) or set(fields) & set(EXTENSIONS)

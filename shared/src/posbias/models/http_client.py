@@ -20,14 +20,14 @@ import httpx2
 
 from posbias.console import say
 from posbias.errors import InputError
-from posbias.models.http_replies import Rejected, Reply
+from posbias.models.http_replies import Cause, Rejected, Reply, cause_in
 
 ATTEMPTS = 5  # at a server that fails
-UNFINISHED_ATTEMPTS = 10  # at one that breaks its replies off
 FIRST_PAUSE = 1.0  # seconds
 DOUBLINGS = 6  # of that pause, which then outlasts a quota by the minute
 PATIENCE = 900.0  # seconds for which a busy server may answer nothing at all
 FAILING = (408, 409, 425, 500, 502, 503, 504, 520, 521, 522, 523, 524)  # worth another try
+BAD_REQUEST = (400, 403, 413, 422, 451)  # may be about one prompt alone
 BUSY = (429, 498, 529)  # 498 is Groq's
 _OVERLOADED = re.compile(r"overloaded|high demand|loading model|too many requests", re.IGNORECASE)
 # OpenAI's empty account and Gemini's quota by the day. Both come with status 429.
@@ -100,17 +100,13 @@ class Server:
 class _Failing(Exception):
     """A failure that may pass. `pause` is the seconds that the server asks for."""
 
-    def __init__(self, cause: str, pause: float = 0.0) -> None:
-        super().__init__(cause)
+    def __init__(self, message: str, pause: float = 0.0) -> None:
+        super().__init__(message)
         self.pause = pause
 
 
 class _Busy(_Failing):
     """The server works, and is over a quota or its capacity."""
-
-
-class _Unfinished(_Failing):
-    """The server broke its reply off, though with status 200."""
 
 
 class Connection:
@@ -176,17 +172,18 @@ class Connection:
                 return self._post_once(body)
             except _Failing as error:
                 failures[type(error)] += 1
-                if self._stopping.wait(self._pause_after(error, failures[type(error)])):
+                if self._stopping.wait(self._backoff(error, failures[type(error)])):
                     raise InputError(str(error)) from None
 
-    def _pause_after(self, error: _Failing, attempts: int) -> float:
+    def pause_after(self, error: Rejected, attempts: int) -> None:
+        """Shorter than after a failure, since the server itself works."""
+        if self._stopping.wait(FIRST_PAUSE * attempts / 4):
+            raise InputError(str(error))
+
+    def _backoff(self, error: _Failing, attempts: int) -> float:
         """In seconds. Raises if it is time to give up."""
         if error.pause > PATIENCE:
             raise InputError(f"{error}; it asks for a pause of {error.pause / 60:.0f} minutes")
-        if isinstance(error, _Unfinished):
-            if attempts == UNFINISHED_ATTEMPTS:
-                raise Rejected(f"{error}, after {attempts} attempts", 200, "")
-            return FIRST_PAUSE
         if isinstance(error, _Busy):
             # Not by attempts: under a quota, other requests may take this one's turn many times.
             if time.monotonic() - self._last_answer > PATIENCE:
@@ -211,12 +208,15 @@ class Connection:
         try:
             reply = self._reply_in(response)
         except ValueError:  # as when a proxy cuts the body short, or sends a page of its own
-            raise _Unfinished(NO_COMPLETION) from None
+            raise Rejected(NO_COMPLETION, Cause.PASSING) from None
         self._on_reply(reply)
-        if reply.choices[0].error and not reply.choices[0].is_refused:
-            raise _Unfinished("its reply holds an error")
-        if not reply.choices[0].is_finished:
-            raise _Unfinished(f"its reply ends with {reply.choices[0].finish_reason!r:.60}")
+        if not reply.choices or reply.choices[0].is_blank:  # as when Gemini blocks a prompt
+            is_filtered = cause_in(response.text) is Cause.FILTERED
+            cause = Cause.FILTERED if is_filtered else Cause.UNKNOWN
+            raise Rejected("a reply that holds no completion", cause)
+        if not (choice := reply.choices[0]).is_finished:
+            ending = "an error" if choice.error else f"{choice.finish_reason!r:.60}"
+            raise Rejected(f"its reply ends with {ending}", Cause.PASSING)
         self._last_answer = time.monotonic()
         return reply
 
@@ -227,20 +227,27 @@ class Connection:
                 raise self._failure(status, response)
             case {"error": dict() | str()} if not content.get("choices"):
                 raise self._failure(502, response)
+            case {"choices": None}:
+                del content["choices"]
         return Reply.model_validate(content)
 
     def _failure(self, status: int, response: httpx2.Response) -> Exception:
         said = response.text.replace(self._key, "[key]") if self._key else response.text
-        cause = f"status {status}: {' '.join(said.split())[:300]!r}"
+        message = f"status {status}: {' '.join(said.split())[:300]!r}"
         if status in BUSY and _USED_UP.search(said):
-            return InputError(f"{cause}; the quota is used up")
+            return InputError(f"{message}; the quota is used up")
         if status in BUSY or (status in FAILING and _OVERLOADED.search(said)):
-            return _Busy(cause, _seconds_to_wait(response))
+            return _Busy(message, _seconds_to_wait(response))
         if status in FAILING:
-            return _Failing(cause, _seconds_to_wait(response))
-        hints = {401: self._server.key_advice, 403: self._server.key_advice, 404: NOT_FOUND}
-        hint = hints.get(status)
-        return Rejected(f"{cause}; {hint}" if hint else cause, status, said)
+            return _Failing(message, _seconds_to_wait(response))
+        cause = Cause.TOO_LONG if status == 413 else cause_in(said)
+        if status in (401, 403) or cause is Cause.NO_KEY:
+            message += f"; {self._server.key_advice}"
+        elif status == 404:
+            message += f"; {NOT_FOUND}"
+        if status in BAD_REQUEST and cause is not Cause.NO_KEY:
+            return Rejected(message, cause, said)
+        return InputError(message)
 
 
 @cache

@@ -1,25 +1,14 @@
 """What servers say: completions, and why they reject a request."""
 
 import re
+from enum import Enum, auto
 from typing import Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from posbias.errors import InputError
 from posbias.models.decoding import CLOSE, OPEN, Decoding, with_think_tags
 from posbias.models.interface import Completion, Usage
-
-BAD_REQUEST = (400, 403, 413, 422, 451)  # may be about one prompt alone
-_TOO_LONG = re.compile(
-    r"context[ _](length|size|window)|too (long|many tokens)|maximum (\w+ )?length|max_model_len"
-    r"|`inputs` (tokens|must have less)|input token count",
-    re.IGNORECASE,
-)
-_FILTERED = re.compile(
-    r"content[ _](filter|policy|management)|invalid_prompt|moderation|flagged|guardrail",
-    re.IGNORECASE,
-)
-_OUT_OF_TOKENS = re.compile(r"could not finish the message|output limit was reached", re.IGNORECASE)
 
 # Values of `finish_reason`. Any other, such as "abort" or "error", marks a reply as unfinished.
 _STOPPED = re.compile(r"stop(_sequence)?|eos(_token)?|end_turn|complete|tool_calls|repetition")
@@ -27,29 +16,43 @@ _CUT_OFF = re.compile(r"(model_)?length|max_tokens")
 _BLOCKED = re.compile(r"filter|refusal|safety|recitation|prohibited|blocklist|spii|sensitive")
 
 
+class Cause(Enum):
+    """Why a request got no answer."""
+
+    PASSING = auto()  # of the server or its provider, and never a refusal
+    NO_KEY = auto()
+    OUT_OF_TOKENS = auto()  # OpenAI's way to say that the reasoning took all the new tokens
+    TOO_LONG = auto()
+    FILTERED = auto()
+    UNKNOWN = auto()  # only other requests can tell whether it lies in the prompt
+
+
+# The first that matches counts. A relay's own words come last, since it quotes its provider's.
+_WORDINGS = (
+    (Cause.PASSING, r"temporar|timed out|(took|taking) too long"),
+    (Cause.OUT_OF_TOKENS, r"could not finish the message|output limit was reached"),
+    (Cause.TOO_LONG, r"context[ _](length|size|window)|too (long|many tokens)|max_model_len"),
+    (Cause.TOO_LONG, r"maximum (\w+ )?length|`inputs` (tokens|must have less)|input token count"),
+    (Cause.FILTERED, r"content[ _](filter(?!_results)|policy|management|exists risk)|guardrail"),
+    (Cause.FILTERED, r"invalid_prompt|moderation|flagged"),
+    (Cause.FILTERED, r"(inappropriate|prohibited).content|block_?reason"),
+    (Cause.PASSING, r"provider returned error|upstream|try again|unavailable"),
+    (Cause.NO_KEY, r"api[ _]key|authorization header"),  # Gemini and xAI give status 400
+)
+
+
+def cause_in(said: str) -> Cause:
+    named = (cause for cause, words in _WORDINGS if re.search(words, said, re.IGNORECASE))
+    return next(named, Cause.UNKNOWN)
+
+
 class Rejected(InputError):
-    """A failure that another try would not change. Status 200: it never finished its reply."""
+    """A request got no answer, though others may. `said` is the body of an error status."""
 
-    def __init__(self, cause: str, status: int, said: str) -> None:
-        super().__init__(cause)
-        self.status = status
+    def __init__(self, message: str, cause: Cause, said: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
         self.said = said
-
-    @property
-    def is_too_long(self) -> bool:
-        return self.status == 413 or self._says(_TOO_LONG)
-
-    @property
-    def is_filtered(self) -> bool:
-        return self._says(_FILTERED)
-
-    @property
-    def is_out_of_tokens(self) -> bool:
-        """OpenAI's way to say that the reasoning took all the new tokens."""
-        return self._says(_OUT_OF_TOKENS)
-
-    def _says(self, pattern: re.Pattern[str]) -> bool:
-        return self.status in BAD_REQUEST and bool(pattern.search(self.said))
 
 
 class Part(BaseModel):
@@ -96,10 +99,14 @@ class Choice(BaseModel):
         return bool(_BLOCKED.search(self._ending) or (self.message and self.message.refusal))
 
     @property
+    def is_blank(self) -> bool:
+        return not (self._ending or self.content or self.error or self.is_refused)
+
+    @property
     def is_finished(self) -> bool:
-        """Some servers never name a reason, and then only an empty reply is in doubt."""
-        stopped = _STOPPED.fullmatch(self._ending) if self._ending else self.content
-        return bool(stopped) or self.ran_out or self.is_refused
+        """Some servers never name a reason."""
+        stopped = not self._ending or _STOPPED.fullmatch(self._ending)
+        return self.is_refused or (not self.error and bool(stopped or self.ran_out))
 
     @property
     def _ending(self) -> str:
@@ -113,7 +120,7 @@ class TokenCounts(BaseModel):
 
 
 class Reply(BaseModel):
-    choices: list[Choice] = Field(min_length=1)
+    choices: list[Choice] = []
     model: str | None = None
     usage: TokenCounts | None = None
 
