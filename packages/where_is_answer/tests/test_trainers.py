@@ -119,8 +119,10 @@ def test_a_mere_collator_stops_where_it_cannot_tell(tmp_path):
             work()
 
 
-def sft_trainer(folder, **options):
-    data = Dataset.from_list([tokenised(DOCUMENT), tokenised(CHAT)])
+MIXED = Dataset.from_list([*MARKED, tokenised(CHAT) | {"clean": False}])
+
+
+def sft_trainer(folder, data=MIXED, **options):
     arguments = SFTConfig(str(folder), bf16=False, **ONE_STEP, **options)
     return SFTTrainer(tiny_model("llama"), arguments, None, data, data, TOKENIZER)
 
@@ -130,15 +132,35 @@ def sft_trainer(folder, **options):
 )
 def test_sft_trainer_denoises_documents_beside_chat_and_evaluates_clean(tmp_path, options):
     trainer = sft_trainer(tmp_path, **options)
-    assert len(trainer.train_dataset) == (1 if "packing" in options else 2)
-    DenoisingCollator(TOKENIZER, noise=0.5).attach(trainer)
-    assert were_noised(samples_seen(trainer, trainer.train)) == {DOCUMENT: True, CHAT: False}
-    assert were_noised(samples_seen(trainer, trainer.evaluate)) == {DOCUMENT: False, CHAT: False}
+    assert len(trainer.train_dataset) == (1 if "packing" in options else 3)
+    DenoisingCollator(TOKENIZER, noise=0.5).attach(trainer, MIXED if "packing" in options else None)
+    noised = were_noised(samples_seen(trainer, trainer.train))
+    assert noised == {DOCUMENT: True, CLEAN: False, CHAT: False}
+    assert were_noised(samples_seen(trainer, trainer.evaluate)) == dict.fromkeys(noised, False)
+
+
+@pytest.mark.parametrize("strategy", ["bfd", "bfd_split"])
+def test_clean_text_stays_clean_when_packing_tokenises_and_cuts_it(tmp_path, strategy):
+    data = Dataset.from_dict({"text": ["a" * 70, "b" * 70, "c" * 9], "clean": [None, True, True]})
+    trainer = sft_trainer(tmp_path, data, packing=True, packing_strategy=strategy, max_length=32)
+    DenoisingCollator(TOKENIZER, noise=0.5).attach(trainer, data)
+    replaced = set()
+    for batch in trainer.get_train_dataloader():
+        labels = batch["labels"]
+        replaced |= set(TOKENIZER.decode(labels[(labels != batch["input_ids"]) & (labels >= 0)]))
+    assert replaced == {"a"}
+
+
+def test_packing_is_refused_where_clean_samples_cannot_be_told(tmp_path):
+    trainer = sft_trainer(tmp_path, packing=True)
+    for data in (None, trainer.train_dataset, MIXED.to_iterable_dataset()):
+        with pytest.raises(InputError, match=r"packing .* `clean`"):
+            DenoisingCollator(TOKENIZER).attach(trainer, data)
 
 
 def test_shuffling_stays_within_a_packed_sample(tmp_path):
     trainer = sft_trainer(tmp_path, packing=True)
-    DenoisingCollator(TOKENIZER, noise=0, shuffle=True).attach(trainer)
+    DenoisingCollator(TOKENIZER, noise=0, shuffle=True).attach(trainer, MIXED)
     loader, orders = trainer.get_train_dataloader(), set()
     for _ in range(20):
         (batch,) = loader

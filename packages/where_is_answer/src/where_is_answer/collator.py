@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence, Sized
 from functools import cached_property, partial
 from itertools import groupby
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -19,6 +19,10 @@ from where_is_answer.calling_trainer import belongs_to_a_trainer, caller_of_type
 from where_is_answer.data.corpus import split_sentences
 from where_is_answer.noise import TokenReplacement
 from where_is_answer.settings import NOISE
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+    from trl import SFTTrainer
 
 Row = Mapping[str, Any]  # a sample of the user's data set
 Samples = Sequence[Row]
@@ -48,6 +52,7 @@ class DenoisingCollator:
         self._special = {*tokenizer.all_special_ids, *tokenizer.added_tokens_decoder}
         self._before_reply = _before_reply(tokenizer)
         self._is_attached = False
+        self._clean_in_packs: set[int] = set()  # the `_key` of each such sample
         # By the `id` of a training set, which is held beside them: its `_marks_by_tokens`.
         self._marks: dict[int, tuple[object, dict[int, bool]]] = {}
 
@@ -68,14 +73,17 @@ class DenoisingCollator:
             raise InputError(f"a loader's workers cannot tell what must stay clean; {ATTACH}")
         return vars(self)
 
-    def attach(self, trainer: Trainer) -> None:
+    def attach(self, trainer: Trainer, data: "Dataset | None" = None) -> None:
         """Have a `Trainer` or TRL's `SFTTrainer` denoise while it trains, and evaluate clean.
 
-        TRL's own collator stays, since it does the packing. Any other is replaced.
+        TRL's own collator stays, since it does the packing. Any other is replaced. Packing needs
+        `data`, the `train_dataset` that the trainer was given, since it keeps no `clean` of it.
         """
         arguments = vars(trainer.args)
         if arguments.get("packing") and arguments.get("packing_strategy") == "wrapped":
             raise InputError("wrapped packing hides where a sample ends; use the default strategy")
+        if arguments.get("packing") and not vars(trainer).get("_skip_prepare_dataset"):
+            self._clean_in_packs = _clean_in_packs(trainer, data)  # type: ignore[arg-type]
         if not hasattr(trainer.data_collator, "padding_free"):
             trainer.data_collator = self._padded
         trainer._set_signature_columns_if_needed()
@@ -103,7 +111,7 @@ class DenoisingCollator:
         _, marks = self._marks[id(data)]
         if not marks:
             return samples
-        keys = list(map(_key, samples))
+        keys = [_key(_ids_and_labels(sample)[0]) for sample in samples]
         if not all(key in marks for key in keys):
             raise InputError(f"samples change as they are read, so `clean` is lost; {ATTACH}")
         return [{**sample, "clean": marks[key]} for sample, key in zip(samples, keys, strict=True)]
@@ -125,10 +133,7 @@ class DenoisingCollator:
         }
 
     def _noisy_row(self, sample: Row, random: np.random.Generator) -> dict[str, list[int]]:
-        """TRL packs several samples into a row, and gives their `seq_lengths`."""
-        ids, labels = _ids_and_labels(sample)
-        starts = np.cumsum(sample.get("seq_lengths", [len(ids)]))[:-1]
-        parts = list(zip(np.split(ids, starts), np.split(labels, starts), strict=True))
+        parts = _unpacked(sample)
         if not sample.get("clean"):
             parts = [self._noisy(*part, random) for part in parts]
         row = {
@@ -142,6 +147,8 @@ class DenoisingCollator:
     def _noisy(
         self, ids: np.ndarray, labels: np.ndarray, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
+        if _key(ids) in self._clean_in_packs:
+            return ids, labels
         if self._before_reply and self._before_reply in self._tokenizer.decode(ids):
             return ids, labels
         if self._shuffle:
@@ -179,13 +186,38 @@ def _marks_by_tokens(data: Samples) -> dict[int, bool]:
     marks: dict[int, bool] = {}
     for index in range(len(data)):
         sample = data[index]
-        key = _key(sample)
+        key = _key(_ids_and_labels(sample)[0])
         marks[key] = marks.get(key, False) or bool(sample.get("clean"))
     return marks if any(marks.values()) else {}
 
 
-def _key(sample: Row) -> int:
-    return hash(_ids_and_labels(sample)[0].tobytes())
+def _clean_in_packs(trainer: "SFTTrainer", data: "Dataset | None") -> set[int]:
+    """TRL prepares the clean samples once more, so they are tokenised and cut as in its rows."""
+    if data is None or "seq_lengths" in (first := next(iter(data))):
+        raise InputError(
+            "packing has dropped any `clean`; call `attach(trainer, data)` with the data set that "
+            "the trainer was given"
+        )
+    if "clean" not in first:
+        return set()
+    if not hasattr(data, "__len__"):
+        raise InputError("packing drops `clean`, and a stream cannot be searched for it")
+    if not (clean := data.filter(bool, input_columns="clean")):
+        return set()
+    settings = trainer.processing_class, trainer.args, True, trainer._formatting_func
+    packed = trainer._prepare_dataset(clean, *settings, "clean")  # type: ignore[arg-type]
+    return {_key(ids) for row in packed for ids, _ in _unpacked(row)}
+
+
+def _unpacked(row: Row) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each sample's ids and labels. TRL packs several into a row, and gives their `seq_lengths`."""
+    ids, labels = _ids_and_labels(row)
+    starts = np.cumsum(row.get("seq_lengths", [len(ids)]))[:-1]
+    return list(zip(np.split(ids, starts), np.split(labels, starts), strict=True))
+
+
+def _key(ids: np.ndarray) -> int:
+    return hash(ids.tobytes())
 
 
 def _ids_and_labels(sample: Row) -> tuple[np.ndarray, np.ndarray]:
