@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.interpolate import BPoly
 
 from lpes.curves import curvature, scales_through, stretched
-from lpes.search.space import Space
-from lpes.search.usable_range import usable_range
+from lpes.search.genetic import Space
+from lpes.search.run import usable_range
 
 POINTS = st.dictionaries(st.integers(0, 40), st.floats(0.5, 2.5), min_size=2, max_size=8).map(
     lambda points: sorted(points.items())

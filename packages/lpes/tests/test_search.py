@@ -9,12 +9,10 @@ import torch
 
 from lpes.cure import LPES
 from lpes.curves import scales_through
-from lpes.search.examples import Examples, search_examples
-from lpes.search.fitness_cache import FitnessCache
 from lpes.search.gradient import descend
-from lpes.search.race import Stages
+from lpes.search.race import FitnessCache, Stages
 from lpes.search.run import find_range, run_search, search_curves
-from lpes.search.scorer import CandidateScorer, Request, Scored
+from lpes.search.scorer import CandidateScorer, Examples, Request, Scored, search_examples
 from lpes.search.settings import Strategy
 from posbias.evaluation.sweep import Sweep
 from posbias.journal import Journal

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from lpes.experiments.cells import noise_of_value
 from lpes.experiments.claims import CLAIMS
 from lpes.experiments.config import Config
-from lpes.experiments.protocol import noise_of_value
 from lpes.experiments.tables import plan
 from posbias.experiments.tables.declarations import Paper
 from posbias.experiments.tables.evidence import model_and_data

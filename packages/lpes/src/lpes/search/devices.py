@@ -11,8 +11,7 @@ from threading import Thread
 
 import torch
 
-from lpes.search.examples import Examples
-from lpes.search.scorer import CandidateScorer, Request, Scored
+from lpes.search.scorer import CandidateScorer, Examples, Request, Scored
 from posbias.models.subject import Subject
 
 ScoreCandidates = Callable[[Sequence[Request]], Iterator[Scored]]  # in the order of finishing

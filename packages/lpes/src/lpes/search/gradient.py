@@ -8,7 +8,7 @@ import torch
 from transformers import PreTrainedModel
 
 from lpes.curves import RopeScales, rounded
-from lpes.search.examples import Examples
+from lpes.search.scorer import Examples
 from lpes.search.settings import Strategy
 from posbias.console import progress
 from posbias.models.encoding import PromptEncoder

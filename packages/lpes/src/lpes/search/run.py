@@ -3,18 +3,16 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from lpes.curves import RopeScales
 from lpes.search.devices import open_scoring
-from lpes.search.examples import search_examples
-from lpes.search.fitness_cache import FitnessCache
 from lpes.search.found import Found, Tried
-from lpes.search.genetic import evolve
+from lpes.search.genetic import Space, evolve
 from lpes.search.gradient import Step, descend
-from lpes.search.race import Race, Stages
+from lpes.search.race import FitnessCache, Race, Stages
+from lpes.search.scorer import search_examples
 from lpes.search.settings import Strategy
-from lpes.search.space import Space
-from lpes.search.usable_range import DOWNWARD, UPWARD, UsableRange, usable_range
 from posbias.console import progress
 from posbias.files import digest
 from posbias.journal import Journal
@@ -22,6 +20,14 @@ from posbias.models.subject import Subject
 from posbias.tasks.task import Task
 
 JOURNAL = "marks.jsonl"
+UPWARD = (1.05, 1.1, 1.2, 1.35, 1.5, 2.0, 2.5)
+DOWNWARD = (0.95, 0.9, 0.8, 0.65, 0.5)
+
+
+class UsableRange(NamedTuple):
+    low: float
+    high: float
+    best: float
 
 
 def run_search(subject: Subject, task: Task, strategy: Strategy, folder: Path, seed: int) -> Found:
@@ -68,6 +74,22 @@ def find_range(cache: FitnessCache, stages: Stages, strategy: Strategy, layers: 
     span = strategy.span
     usable = UsableRange(*span, sum(span) / 2) if span else usable_range(uniform_fitness)
     return usable._replace(best=min(max(strategy.start or usable.best, usable.low), usable.high))
+
+
+def usable_range(fitness: Callable[[float], float]) -> UsableRange:
+    """How far a model's layers can be scaled at all.
+
+    The paper's 1.0 to 2.5 wrecks small models, and some gain from scales below 1. So one scale for
+    all layers is moved up, and then down, until the model keeps less than half of its fitness.
+    The first scale that fails is still inside, since a few layers bear more than all do.
+    """
+    tried = {1.0: fitness(1.0)}
+    for ladder in (UPWARD, DOWNWARD):
+        for scale in ladder:
+            tried[scale] = fitness(scale)
+            if tried[scale] < tried[1.0] / 2:
+                break
+    return UsableRange(min(tried), max(tried), max(tried, key=tried.__getitem__))
 
 
 def search_curves(
