@@ -1,10 +1,20 @@
 """The `emergence-theory` command."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
+from emergence_theory.network.setup import (
+    GAPS,
+    PROTOCOL,
+    Answers,
+    DataScale,
+    Encoding,
+    Omega,
+    Setup,
+    Vocabulary,
+)
 from posbias.cli.options import Options, OutFolder, SeedOption, new_app, with_options
 from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
@@ -13,64 +23,59 @@ from posbias.output_folder import check_inputs_stay, check_output, owning
 app = new_app("Why masks, depth and encodings cause position bias (Wu et al., ICML 2025).")
 app.command("reproduce")(reproduce_command("emergence_theory"))
 
-Encoding = Annotated[
-    Literal["none", "sinusoidal", "rope", "decay"],
-    Option(help="The positional encoding. decay is the decay mask."),
+EncodingOption = Annotated[
+    Encoding, Option(help="The positional encoding. decay is the decay mask.")
 ]
 
 
 class TrainOptions(Options):
     out: OutFolder
-    depth: Annotated[int, Option(min=1, help="Attention layers.")] = 2
-    encoding: Encoding = "none"
-    mask: Annotated[str, Option(help="full, causal, window:W or prefix:K.")] = "causal"
-    residual: Annotated[bool, Option(help="Add each layer's input to its output.")] = False
-    steps: Annotated[int, Option(min=0, help="Training steps, of 128 sequences each.")] = 100_000
+    depth: Annotated[int, Option(min=1, help="Attention layers.")] = PROTOCOL.depth
+    encoding: EncodingOption = PROTOCOL.encoding
+    mask: Annotated[str, Option(help="full, causal, window:W or prefix:K.")] = PROTOCOL.mask
+    residual: Annotated[bool, Option(help="Add a layer's input to its output.")] = PROTOCOL.residual
+    steps: Annotated[int, Option(min=0, help="Steps of 128 sequences each.")] = PROTOCOL.steps
     seed: SeedOption = 0
-    answers: Annotated[
-        Literal["uniform", "ends", "first", "middle", "last"],
-        Option(help="Where the answer lies in training."),
-    ] = "uniform"
+    answers: Annotated[Answers, Option(help="The answer's place in training.")] = PROTOCOL.answers
     vocabulary: Annotated[
-        Literal["gaussian", "fixed"], Option(help="Items are noisy, or one fixed vector per class.")
-    ] = "gaussian"
+        Vocabulary, Option(help="Items are noisy, or one fixed vector per class.")
+    ] = PROTOCOL.vocabulary
     data_scale: Annotated[
-        Literal["std", "variance"],
+        DataScale,
         Option(help="Set the data's std to 1/64, as the authors' code does, or its variance."),
-    ] = "std"
+    ] = PROTOCOL.data_scale
     middle: Annotated[
         int, Option(min=4, max=5, help="The middle item: 5 in the authors' code, 4 in their paper.")
-    ] = 5
+    ] = PROTOCOL.middle
     test_omega: Annotated[
-        Literal["fresh", "same"],
-        Option(help="Whether a fixed vocabulary's shared vector is redrawn for the test."),
-    ] = "fresh"
+        Omega, Option(help="Whether a fixed vocabulary's shared vector is redrawn for the test.")
+    ] = PROTOCOL.test_omega
     test_sequences: Annotated[
         int, Option(min=1, help="Test sequences for each side of each gap.")
-    ] = 10_000
+    ] = PROTOCOL.test_sequences
 
 
 @app.command()
 @with_options
 def train(options: TrainOptions) -> None:
     """Train one network and print its three gaps. Run it again to resume."""
-    out, seed = options.out, options.seed
+    out = options.out
     check_output(out, "emergence-theory train", {"mask": options.mask})
 
-    from emergence_theory.experiments.cells import gap_by_seed
+    from emergence_theory.experiments.cells import gap_and_variance
     from emergence_theory.experiments.grid import TRAIN
-    from emergence_theory.network.setup import GAPS, Setup
     from posbias.experiments.runs.run import Run
     from posbias.experiments.runs.store import RunStore
     from posbias.reports.text_tables import write_csv
     from posbias.settings import given_fields, validate
 
     setup = validate(Setup, given_fields(Setup, options))
-    run = Run(TRAIN, setup, seed, job="train")
+    run = Run(TRAIN, setup, options.seed, job="train")
     store = RunStore(out)
     with owning(out, "emergence-theory train"):
         store.complete([run])
-    rows = [{"gap": gap, "value": gap_by_seed(store.lookup([run]), gap)[seed]} for gap in GAPS]
+    (record,) = store.lookup([run])
+    rows = [{"gap": gap, "value": gap_and_variance(record, gap)[0]} for gap in GAPS]
     write_csv(out / "gaps.csv", rows)
     for row in rows:
         print(f"{row['gap']:<12} {row['value']: .4f}")
@@ -78,7 +83,7 @@ def train(options: TrainOptions) -> None:
 
 @app.command()
 def predict(
-    encoding: Encoding = "none",
+    encoding: EncodingOption = "none",
     mask: Annotated[
         str, Option(help="full, causal, window:W, prefix:K, or a file with a matrix of 0 and 1.")
     ] = "causal",

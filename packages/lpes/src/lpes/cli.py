@@ -1,15 +1,18 @@
 """The `lpes` command."""
 
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
+from lpes.search.settings import Curve, Mode, Strategy
 from posbias.cli.option_groups import BackendOptions, CureOptions
 from posbias.cli.options import Options, Parsed, new_app, with_options
 from posbias.cli.reproduce import reproduce_command
 from posbias.console import run_command
 from posbias.errors import InputError
+
+DEFAULT = Strategy()
 
 app = new_app("Search a RoPE scale for each layer, with no training (Wang et al., 2026).")
 app.command("reproduce")(reproduce_command("lpes"))
@@ -28,7 +31,9 @@ def _numbers(option: str, text: str, count: int) -> tuple[float, ...]:
 class SearchSizeOptions(Options):
     """Those that `position-bias compare` has too."""
 
-    examples: Annotated[int, Option(min=1, help="Search on at most this many questions.")] = 48
+    examples: Annotated[int, Option(min=1, help="Search on at most this many questions.")] = (
+        DEFAULT.examples
+    )
     generations: Annotated[
         int,
         Option(
@@ -40,14 +45,14 @@ class SearchSizeOptions(Options):
 
 class SearchOptions(SearchSizeOptions, BackendOptions, CureOptions):
     mode: Annotated[
-        Literal["fast", "faithful"],
-        Option(help="faithful generates every answer for every candidate, as the paper does."),
-    ] = "fast"
-    curve: Annotated[
-        Literal["bezier", "linear", "step"],
-        Option(help="The curve that gives the layers their scales."),
-    ] = "bezier"
-    points: Annotated[int, Option(min=2, help="How many control points the curve has.")] = 4
+        Mode, Option(help="faithful generates every answer for every candidate, as the paper does.")
+    ] = DEFAULT.mode
+    curve: Annotated[Curve, Option(help="The curve that gives the layers their scales.")] = (
+        DEFAULT.curve
+    )
+    points: Annotated[int | None, Option(min=2, help="How many control points the curve has.")] = (
+        DEFAULT.points
+    )
     span: Annotated[
         tuple[float, float] | None,
         Parsed(partial(_numbers, count=2)),

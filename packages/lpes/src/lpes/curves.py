@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from math import comb
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-Curve = Literal["bezier", "linear", "step"]
+from lpes.search.settings import Curve
+
 RopeScales = tuple[float, ...]
 Points = Sequence[tuple[int, float]]  # layers from 0 and rising; the last is the top layer
 

@@ -7,13 +7,12 @@ from statistics import NormalDist
 import numpy as np
 
 from emergence_theory.masks import make_mask
-from emergence_theory.network.setup import GAPS, LABELS, TOKENS, Setup
+from emergence_theory.network.setup import GAPS, LABELS, PROTOCOL, TOKENS, Setup
 from emergence_theory.sinks import sinks_by_row, sinks_by_sequence, uniform_maps
 from posbias.evaluation.intervals import RISK, Estimate, over_seeds, within
 from posbias.experiments.runs.run import Record
 from posbias.experiments.tables.declarations import Address, Cell, Evidence, Noise
 
-PROTOCOL = Setup()
 # The rival place has the other class's label in 4 of 7 sequences, and the two may be the same.
 LARGEST_GAP = 4 / 7 * (1 - 1 / LABELS)
 NEGLIGIBLE_GAP = 0.05  # a tenth of the largest possible gap
@@ -21,10 +20,6 @@ NEGLIGIBLE_SINK = 5.0
 SINK_PLOT_ERROR = 0.5
 PAPER_GAP_SEEDS = 5
 PAPER_SINK_SEEDS = 1  # its values are multiples of 0.01%, as from one run's 10,000 sequences
-
-
-def gap_by_seed(records: Sequence[Record], gap: str) -> dict[int, float]:
-    return {record.seed: gap_and_variance(record, gap)[0] for record in records}
 
 
 def gap_and_variance(record: Record, gap: str) -> tuple[float, float]:

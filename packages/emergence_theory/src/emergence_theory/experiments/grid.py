@@ -15,7 +15,16 @@ from emergence_theory.experiments.long_training_figure import (
     long_training_figure,
 )
 from emergence_theory.experiments.theory_figures import theory_figures
-from emergence_theory.network.setup import BATCH, GAPS, TOKENS, WIDTH, DataScale, Encoding, Setup
+from emergence_theory.network.setup import (
+    BATCH,
+    GAPS,
+    PROTOCOL,
+    TOKENS,
+    WIDTH,
+    DataScale,
+    Encoding,
+    Setup,
+)
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.run import Procedure, Run
 from posbias.experiments.tables.declarations import Chart, Figure, Plan, Table
@@ -43,7 +52,6 @@ TRAIN = Procedure(
     work=_work,
     rehearsal=_rehearse,
 )
-PROTOCOL = Setup()
 
 # Below this, compiling takes as long as training, so all runs of one shape share a job.
 SHORT_RUN = 10_000

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from emergence_theory.experiments.theory_figures import Data
-from emergence_theory.network.setup import GAPS, Setup
+from emergence_theory.network.setup import GAPS, PROTOCOL
 from posbias.experiments.runs.run import Run
 from posbias.experiments.tables.declarations import Evidence, Figure
 from posbias.experiments.tables.reference import read_reference
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 LONG_TRAINING = "long_training"
 REFERENCE = Path(__file__).parents[1] / "reference.csv"
-PAPER_STEPS = Setup().steps
 # By our row: the paper's figure and its row.
 PAPER_ROWS = {
     f"{residuals} residuals, {encoding}": (figure, f"{encoding}, depth 2")
@@ -34,7 +33,7 @@ def long_training_figure(rows: Mapping[str, Sequence[Run]]) -> Figure:
         data=_gaps_by_step,
         draw=_draw_gaps,
         note="One seed. Dashed: the values of the paper's Figures 4 and 5. Dotted: its "
-        f"{PAPER_STEPS:,} steps, at which all verdicts are taken. No verdict uses this figure.",
+        f"{PROTOCOL.steps:,} steps, at which all verdicts are taken. No verdict uses this figure.",
         needs_all_rows=False,
     )
 
@@ -68,7 +67,7 @@ def _draw_gaps(figure: "matplotlib.figure.Figure", data: Data) -> None:
         panels[row].axhline(points[0]["paper_value"], color=colour, linestyle="--", linewidth=0.9)
     for row, axes in panels.items():
         if axes.lines:
-            axes.axvline(PAPER_STEPS / 1000, color="#555555", linestyle=":")
+            axes.axvline(PROTOCOL.steps / 1000, color="#555555", linestyle=":")
         else:
             axes.text(0.5, 0.5, "not run", ha="center", transform=axes.transAxes)
         axes.set_title(row)

@@ -4,7 +4,6 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, field_validator
 
-from emergence_theory.masks import make_mask
 from posbias.settings import Settings
 
 ITEMS = 8
@@ -18,7 +17,7 @@ GAPS = ("first-middle", "first-last", "middle-last")
 Encoding = Literal["none", "sinusoidal", "rope", "decay"]
 Answers = Literal["uniform", "ends", "first", "middle", "last"]
 Vocabulary = Literal["gaussian", "fixed"]
-DataScale = Literal["variance", "std"]
+DataScale = Literal["std", "variance"]
 Omega = Literal["fresh", "same"]
 
 
@@ -46,6 +45,8 @@ class Setup(Settings):
     @field_validator("mask")
     @classmethod
     def _known_mask(cls, name: str) -> str:
+        from emergence_theory.masks import make_mask  # NumPy is too slow for --help
+
         make_mask(name, TOKENS)
         return name
 
@@ -57,3 +58,6 @@ class Setup(Settings):
     def places(self) -> dict[str, int]:
         """The named positions, as item indices from 0."""
         return {"first": 0, "middle": self.middle - 1, "last": ITEMS - 1}
+
+
+PROTOCOL = Setup()

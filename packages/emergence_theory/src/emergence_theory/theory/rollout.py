@@ -1,14 +1,17 @@
 """How much each token's state owes to each input token after several layers of attention."""
 
+from typing import get_args
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from emergence_theory.encodings import BASE, DECAY, frequencies, score_bias
 from emergence_theory.masks import as_mask
+from emergence_theory.network.setup import Encoding
 from posbias.errors import InputError, unknown
 
-ENCODINGS = ("none", "decay", "rope", "sinusoidal")
+ENCODINGS = get_args(Encoding)
 
 
 def rollout(maps: ArrayLike, *, residual: float = 0.0) -> np.ndarray:

@@ -15,8 +15,8 @@ import numpy as np
 import pygad
 from numpy.random import RandomState
 
-from lpes.curves import DIGITS, Curve, Points, RopeScales, scales_through
-from lpes.search.settings import Strategy
+from lpes.curves import DIGITS, Points, RopeScales, scales_through
+from lpes.search.settings import Curve, Strategy
 
 # The paper's grid has 30 steps of 0.05, and a point moves by at most 0.3.
 GRID_STEPS = 30

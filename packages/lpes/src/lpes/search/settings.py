@@ -1,4 +1,4 @@
-"""What one search is. Reading this imports no torch."""
+"""What one search is. Reading this imports neither torch nor NumPy, so `--help` may."""
 
 from typing import Literal, Self
 
@@ -11,15 +11,17 @@ from pydantic import (
     model_validator,
 )
 
-from lpes.curves import Curve
 from posbias.settings import Settings
+
+Curve = Literal["bezier", "linear", "step"]
+Mode = Literal["fast", "faithful"]
 
 
 class Strategy(Settings):
     """The paper does not give its population; these defaults are assumed."""
 
     optimiser: Literal["genetic", "gradient"] = "genetic"
-    mode: Literal["fast", "faithful"] = "fast"
+    mode: Mode = "fast"
     curve: Curve = "bezier"
     points: int | None = Field(default=4, ge=2)  # None: a scale of its own for each layer
     plain_layers: NonNegativeInt = 2  # so many at the bottom are not scaled
