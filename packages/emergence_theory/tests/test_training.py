@@ -6,9 +6,9 @@ import pytest
 
 from emergence_theory.cli import main
 from emergence_theory.network import training
-from emergence_theory.network.checkpoint import Checkpoint
 from emergence_theory.network.setup import Setup
 from emergence_theory.network.steps import advance, start
+from emergence_theory.network.training import Checkpoint
 from posbias.errors import InputError
 from posbias.experiments.runs.run import PendingRun
 

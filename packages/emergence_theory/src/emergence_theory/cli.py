@@ -106,8 +106,7 @@ def predict(
     check_inputs_stay({"mask": mask}, out.glob("prediction.*"))
 
     from emergence_theory.encodings import DECAY
-    from emergence_theory.theory.mask_file import named_or_read
-    from emergence_theory.theory.prediction_report import write_prediction
+    from emergence_theory.theory.prediction_files import named_or_read, write_prediction
     from emergence_theory.theory.rollout import predict as predict_shares
 
     shares = predict_shares(

@@ -3,7 +3,7 @@
 from emergence_theory.experiments.cells import noise_of_value
 from emergence_theory.experiments.claims import CLAIMS
 from emergence_theory.experiments.grid import Config, plan
-from emergence_theory.experiments.long_training_figure import REFERENCE
+from emergence_theory.experiments.training_figures import REFERENCE
 from posbias.experiments.tables.declarations import Paper
 
 MODEL_AND_DATA = "attention-only networks on a {vocabulary} vocabulary, for {steps:,} steps"

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from emergence_theory.experiments.attention_figure import attention_figure
 from emergence_theory.experiments.cells import gap_cells, sink_cells
-from emergence_theory.experiments.long_training_figure import (
+from emergence_theory.experiments.theory_figures import theory_figures
+from emergence_theory.experiments.training_figures import (
     LONG_TRAINING,
     PAPER_ROWS,
+    attention_figure,
     long_training_figure,
 )
-from emergence_theory.experiments.theory_figures import theory_figures
 from emergence_theory.network.setup import (
     BATCH,
     GAPS,

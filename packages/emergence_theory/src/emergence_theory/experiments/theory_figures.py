@@ -5,7 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from itertools import groupby, product
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from emergence_theory.theory.check import Check
 from emergence_theory.theory.encoding_checks import ENCODING_CHECKS
 from emergence_theory.theory.mask_checks import MASK_CHECKS
 from emergence_theory.theory.rollout import predict
-from posbias.experiments.tables.declarations import Evidence, Figure
+from posbias.experiments.tables.declarations import Evidence, Figure, Points
 
 if TYPE_CHECKING:
     import matplotlib.figure
-
-Data = list[dict[str, Any]]
 
 
 def theory_figures() -> Iterator[Figure]:
@@ -52,7 +50,7 @@ def theory_figures() -> Iterator[Figure]:
     )
 
 
-def _edges(evidence: Evidence) -> Data:
+def _edges(evidence: Evidence) -> Points:
     data = []
     for name in ("causal", "window:3", "prefix:2"):
         mask = make_mask(name, 6)
@@ -62,7 +60,7 @@ def _edges(evidence: Evidence) -> Data:
     return data
 
 
-def _draw_masks(figure: "matplotlib.figure.Figure", data: Data) -> None:
+def _draw_masks(figure: "matplotlib.figure.Figure", data: Points) -> None:
     figure.set_size_inches(8, 4.6)
     places = {n + 1: np.array([-np.cos(n * np.pi / 3), np.sin(n * np.pi / 3)]) for n in range(6)}
     panels = figure.subplots(2, 3).T
@@ -82,7 +80,7 @@ def _draw_masks(figure: "matplotlib.figure.Figure", data: Data) -> None:
         graph.axis("off")
 
 
-def _points(check: Check, evidence: Evidence) -> Data:
+def _points(check: Check, evidence: Evidence) -> Points:
     return [
         {"control": broken, **asdict(point), "inside": point.inside}
         for broken in (False, True)
@@ -90,7 +88,7 @@ def _points(check: Check, evidence: Evidence) -> Data:
     ]
 
 
-def _draw_check(check: Check, figure: "matplotlib.figure.Figure", data: Data) -> None:
+def _draw_check(check: Check, figure: "matplotlib.figure.Figure", data: Points) -> None:
     for axes, control in zip(figure.subplots(1, 2), (False, True), strict=True):
         points = [point for point in data if point["control"] == control]
         for index, name in enumerate(dict.fromkeys(point["series"] for point in points)):
@@ -117,7 +115,7 @@ def _draw_check(check: Check, figure: "matplotlib.figure.Figure", data: Data) ->
     figure.axes[0].legend(fontsize=7)
 
 
-def _residual_shares(evidence: Evidence) -> Data:
+def _residual_shares(evidence: Evidence) -> Points:
     mask = make_mask("causal", 64)
     return [
         {"depth": depth, "residual": residual, "position": position, "share": float(share)}
@@ -126,7 +124,7 @@ def _residual_shares(evidence: Evidence) -> Data:
     ]
 
 
-def _draw_residual_shares(figure: "matplotlib.figure.Figure", data: Data) -> None:
+def _draw_residual_shares(figure: "matplotlib.figure.Figure", data: Points) -> None:
     panels = figure.subplots(1, 3, sharey=True)
     for axes, (depth, points) in zip(panels, groupby(data, itemgetter("depth")), strict=True):
         for residual, curve in groupby(points, itemgetter("residual")):

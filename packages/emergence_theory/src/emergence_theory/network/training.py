@@ -1,24 +1,71 @@
 """Training networks to the end: grouping, checkpoints, progress and the final measures."""
 
+import json
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypedDict
+from zipfile import BadZipFile
 
 import jax
 import numpy as np
 
-from emergence_theory.network.checkpoint import Checkpoint, resume
 from emergence_theory.network.measures import conflict_accuracies, sample_maps, sink_percentages
 from emergence_theory.network.setup import Setup
-from emergence_theory.network.steps import Problem, advance, start
+from emergence_theory.network.steps import Problem, State, advance, start
 from posbias.console import progress
 from posbias.errors import InputError
 from posbias.experiments.runs.run import Outcome, PendingRun
+from posbias.files import atomic, check_format
 
+FORMAT = 1
+FILE_NAME = "checkpoint.npz"
 STEPS_PER_CHECKPOINT = 2_000
 STEPS_PER_TEST = 20_000  # shows whether a gap was still moving at the end
 # One network cannot fill an accelerator. On a CPU it already overflows the cache.
 NETWORKS_PER_ACCELERATOR = 64
+
+
+class Measured(TypedDict):
+    """A test in the course of a training."""
+
+    step: int
+    loss: float
+    accuracies: Mapping[str, Sequence[float]]  # by gap
+
+
+@dataclass
+class Checkpoint:
+    """A training's state on disk: plain arrays and JSON in one `.npz`, with no pickle."""
+
+    state: State
+    step: int = 0
+    seconds: float = 0.0
+    history: list[Measured] = field(default_factory=list)
+
+    def save(self, folder: Path) -> None:
+        notes = {"step": self.step, "seconds": self.seconds, "history": self.history}
+        with atomic(folder / FILE_NAME) as file:
+            arrays = jax.tree.leaves(self.state)
+            np.savez(file, *arrays, notes=json.dumps({"format": FORMAT, **notes}))
+
+
+def resume(folder: Path, fresh: State) -> Checkpoint:
+    """The last checkpoint in `folder`, or step 0 of `fresh`."""
+    path = folder / FILE_NAME
+    if not path.exists():
+        return Checkpoint(fresh)
+    leaves, structure = jax.tree.flatten(fresh)
+    try:
+        with path.open("rb") as file, np.load(file) as stored:
+            notes = json.loads(stored["notes"].item())
+            arrays = [stored[f"arr_{n}"] for n in range(len(leaves))]
+    except (BadZipFile, EOFError, KeyError, ValueError):
+        raise InputError(f"{path}: damaged; delete it to train from the start") from None
+    check_format(path, notes.pop("format"), FORMAT)
+    return Checkpoint(jax.tree.unflatten(structure, arrays), **notes)
 
 
 def train(tasks: Sequence[PendingRun], side_by_side: int | None = None) -> Iterator[Outcome]:

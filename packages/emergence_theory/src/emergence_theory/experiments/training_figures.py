@@ -1,4 +1,4 @@
-"""The gaps at depth 2 as training goes on past the paper's steps, beside the paper's values."""
+"""The figures of trainings that have no values to compare: attention maps, and gaps by step."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -6,10 +6,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from emergence_theory.experiments.theory_figures import Data
+import numpy as np
+
 from emergence_theory.network.setup import GAPS, PROTOCOL
 from posbias.experiments.runs.run import Run
-from posbias.experiments.tables.declarations import Evidence, Figure
+from posbias.experiments.tables.declarations import Evidence, Figure, Points
 from posbias.experiments.tables.reference import read_reference
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ PAPER_ROWS = {
 
 
 def long_training_figure(rows: Mapping[str, Sequence[Run]]) -> Figure:
+    """The gaps at depth 2 as training goes on past the paper's steps, beside its values."""
     return Figure(
         name=LONG_TRAINING,
         title="Beyond the paper: the gaps at depth 2 in a longer training",
@@ -38,7 +40,7 @@ def long_training_figure(rows: Mapping[str, Sequence[Run]]) -> Figure:
     )
 
 
-def _gaps_by_step(evidence: Evidence) -> Data:
+def _gaps_by_step(evidence: Evidence) -> Points:
     reference = read_reference(REFERENCE)
     return [
         {
@@ -56,7 +58,7 @@ def _gaps_by_step(evidence: Evidence) -> Data:
     ]
 
 
-def _draw_gaps(figure: "matplotlib.figure.Figure", data: Data) -> None:
+def _draw_gaps(figure: "matplotlib.figure.Figure", data: Points) -> None:
     figure.set_size_inches(8, 5)
     grid = figure.subplots(2, 3, sharex=True, sharey="row")
     panels = dict(zip(PAPER_ROWS, grid.flat, strict=True))
@@ -75,3 +77,30 @@ def _draw_gaps(figure: "matplotlib.figure.Figure", data: Data) -> None:
     figure.supylabel("accuracy gap", fontsize="medium")
     legend = panels[data[0]["row"]].get_legend_handles_labels()
     figure.legend(*legend, loc="outside upper center", ncols=len(GAPS))
+
+
+def attention_figure(name: str, title: str, rows: Mapping[str, Sequence[Run]]) -> Figure:
+    """Figures 9 and 20: a trained network's attention on one sequence."""
+    note = "Causal, depth 2, no encoding, no residuals: the first seed's first test sequence."
+    return Figure(name=name, title=title, rows=rows, data=_attention, draw=_draw_maps, note=note)
+
+
+def _attention(evidence: Evidence) -> Points:
+    maps = np.array(evidence["causal"][0].result["example_maps"])
+    return [
+        {"layer": layer + 1, "query": i + 1, "key": j + 1, "attention": float(weight)}
+        for (layer, i, j), weight in np.ndenumerate(maps)
+    ]
+
+
+def _draw_maps(figure: "matplotlib.figure.Figure", data: Points) -> None:
+    tokens = data[-1]["key"]
+    maps = np.reshape([point["attention"] for point in data], (-1, tokens, tokens))
+    for layer, axes in enumerate(figure.subplots(1, len(maps), squeeze=False)[0]):
+        extent = (0.5, tokens + 0.5, tokens + 0.5, 0.5)
+        image = axes.imshow(maps[layer], cmap="Blues", vmin=0, vmax=1, extent=extent)
+        ticks = range(1, tokens + 1, 4)
+        axes.set(
+            title=f"layer {layer + 1}", xlabel="key", ylabel="query", xticks=ticks, yticks=ticks
+        )
+    figure.colorbar(image, label="attention")
