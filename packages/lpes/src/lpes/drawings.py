@@ -3,25 +3,24 @@
 from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lpes.search.found import Found
+from posbias.experiments.tables.declarations import Points
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Data = list[dict[str, Any]]
 
-
-def _series(data: Data, by: str, *fields: str) -> Iterator[tuple[str, list[tuple[float, ...]]]]:
+def _series(data: Points, by: str, *fields: str) -> Iterator[tuple[str, list[tuple[float, ...]]]]:
     """For each value of the column `by`: that value, and the columns `fields` of its rows."""
     for name, rows in groupby(data, itemgetter(by)):
         yield name, list(zip(*map(itemgetter(*fields), rows), strict=True))
 
 
-def curve_data(searches: dict[str, Found]) -> Data:
+def curve_data(searches: dict[str, Found]) -> Points:
     return [
         {"search": name, "layer": layer + 1, "scale": scale}
         | {"control_point": dict(found.points).get(layer)}
@@ -30,7 +29,7 @@ def curve_data(searches: dict[str, Found]) -> Data:
     ]
 
 
-def draw_curves(figure: "Figure", data: Data) -> None:
+def draw_curves(figure: "Figure", data: Points) -> None:
     axes = figure.subplots()
     for name, (layers, scales, points) in _series(
         data, "search", "layer", "scale", "control_point"
@@ -42,7 +41,7 @@ def draw_curves(figure: "Figure", data: Data) -> None:
     _finish(figure)
 
 
-def fitness_data(searches: dict[str, Found]) -> Data:
+def fitness_data(searches: dict[str, Found]) -> Points:
     return [
         {"search": name, "generation": generation, "best_fitness": 100 * fitness}
         for name, found in searches.items()
@@ -50,7 +49,7 @@ def fitness_data(searches: dict[str, Found]) -> Data:
     ]
 
 
-def draw_fitness(figure: "Figure", data: Data) -> None:
+def draw_fitness(figure: "Figure", data: Points) -> None:
     axes = figure.subplots()
     for name, columns in _series(data, "search", "generation", "best_fitness"):
         axes.plot(*columns, "o-", label=name)
@@ -58,7 +57,7 @@ def draw_fitness(figure: "Figure", data: Data) -> None:
     _finish(figure)
 
 
-def attention_data(by_method: dict[str, list[list[float]]]) -> Data:
+def attention_data(by_method: dict[str, list[list[float]]]) -> Points:
     """Each method has the attention by prompt and by place."""
     return [
         {"method": method, "place": 100 * (n + 0.5) / len(by_prompt[0]), "attention": float(value)}
@@ -67,7 +66,7 @@ def attention_data(by_method: dict[str, list[list[float]]]) -> Data:
     ]
 
 
-def draw_attention(figure: "Figure", data: Data) -> None:
+def draw_attention(figure: "Figure", data: Points) -> None:
     axes = figure.subplots()
     for method, columns in _series(data, "method", "place", "attention"):
         axes.semilogy(*columns, "o-", markersize=4, label=method)

@@ -46,6 +46,7 @@ def search_and_test(options: SearchOptions) -> str:
         if is_unchanged:
             words = "No candidate beat the base model in the search, so all scales are 1."
 
+        sweep = Sweep.of(subject, task)
         origin = origin_of(subject, started)
         layers = curve_data({"found": found})
         history = [
@@ -57,7 +58,7 @@ def search_and_test(options: SearchOptions) -> str:
             text=f"{change.table()}\n\n{words}\nScales: {out / SCALES}",
             template="search.html",
             package="lpes",
-            page={"task": Sweep.of(subject, task), "strategy": cure.strategy, "found": found}
+            page={"task": sweep, "strategy": cure.strategy, "found": found}
             | {"change": change, "words": words, "origin": origin}
             | {"curve_image": inline(lambda figure: draw_curves(figure, layers))}
             | {"fitness_image": inline(lambda f: draw_fitness(f, fitness_data({"found": found})))},
@@ -65,10 +66,7 @@ def search_and_test(options: SearchOptions) -> str:
         )
         set_aside(out, FILES)
         write_images(out / "curve", lambda figure: draw_curves(figure, layers))
-        settings = {
-            "task": Sweep.of(subject, task).model_dump(mode="json"),
-            **cure.model_dump(mode="json"),
-        }
+        settings = {"task": sweep.model_dump(mode="json"), **cure.model_dump(mode="json")}
         write_scales_for(
             subject.source,
             out / SCALES,

@@ -10,7 +10,6 @@ from posbias.experiments.runs.run import PendingRun
 from posbias.experiments.runs.workers import Done, cured_subject, one_by_one
 from posbias.journal import Journal
 from posbias.models.decoding import Decoding
-from posbias.models.encoding import PromptEncoder
 from posbias.models.remembered import generate_once
 from posbias.tasks.sources import locate
 
@@ -28,7 +27,7 @@ def answer(run: PendingRun) -> Done:
     decoding = Decoding(new_tokens, stop=("\n",) if short else ())
 
     chat = bool(subject.tokenizer.chat_template)
-    encoder = PromptEncoder.for_model(subject.tokenizer, subject.config, chat=chat)
+    encoder = subject.encoder(chat=chat)
     if not (context := settings.context or encoder.limit):
         raise InputError(f"{settings.model}: its config gives no context length; set `context`")
     fitted = [item.fit(encoder, context - room) for item in items]

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import ceil, floor, log
-from typing import NamedTuple
 
 import numpy as np
 import pygad
@@ -88,22 +87,16 @@ class Space:
         return child.ravel()
 
 
-class Candidate(NamedTuple):
-    generation: int
-    points: Points
-    scales: RopeScales
-
-
 def evolve(
     space: Space,
     strategy: Strategy,
     start: float,
     standings: Callable[[Sequence[RopeScales]], list[float]],
     seed: int,
-) -> list[Candidate]:
-    """All candidates, each once. `standings` gets a generation's new ones together."""
+) -> dict[RopeScales, tuple[int, Points]]:
+    """Each candidate's generation and points. `standings` gets a generation's new ones together."""
     proposed: set[RopeScales] = set()
-    scored: dict[RopeScales, Candidate] = {}
+    scored: dict[RopeScales, tuple[int, Points]] = {}
 
     def unseen(*moves: Callable[[], Genome]) -> Genome:
         for move in moves:
@@ -118,8 +111,7 @@ def evolve(
         rows: dict[int, RopeScales] = {}
         for row, genome in enumerate(genomes):
             if (scales := space.scales(genome)) not in scored:
-                points = space.control_points(genome)
-                scored[scales] = Candidate(ga.generations_completed, points, scales)
+                scored[scales] = ga.generations_completed, space.control_points(genome)
                 rows[row] = scales
         found = dict(zip(rows, standings(list(rows.values())), strict=True))
         return [found.get(row, REPEATED) for row in range(len(genomes))]
@@ -164,4 +156,4 @@ def evolve(
         suppress_warnings=True,
         logger=_quiet,
     ).run()
-    return list(scored.values())
+    return scored

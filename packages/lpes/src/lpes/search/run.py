@@ -109,8 +109,9 @@ def search_curves(
         high=usable.high,
     )
     race = Race(cache, stages, plain=(1.0,) * layers)
-    candidates = {c.scales: c for c in evolve(space, strategy, usable.best, race.standings, seed)}
+    candidates = evolve(space, strategy, usable.best, race.standings, seed)
     podium = race.podium()
+    found_in, best_points = candidates[podium[0]]
 
     def is_curved(scales: RopeScales) -> bool:
         return len(set(scales[strategy.plain_layers :])) > 1
@@ -121,16 +122,16 @@ def search_curves(
         span=(usable.low, usable.high),
         examples=stages.final,
         device_seconds=round(cache.seconds, 1),
-        points=list(candidates[podium[0]].points),
-        generation=candidates[podium[0]].generation,
+        points=list(best_points),
+        generation=found_in,
         best_curved=next(filter(is_curved, [*podium, *others]), None),
         tried=[
             Tried(
-                generation=candidate.generation,
-                points=list(candidate.points),
+                generation=generation,
+                points=list(points),
                 questions=len(cache.marks[scales]),
                 fitness=race.fitness(scales),
             )
-            for scales, candidate in candidates.items()
+            for scales, (generation, points) in candidates.items()
         ],
     )
