@@ -46,11 +46,11 @@ class Landscape:
         for request in requests:
             if self.dies_after and self.asked.total() > self.dies_after:
                 raise KeyboardInterrupt
-            self.asked.update((request.scales, n) for n in request.questions)
-            noise = np.random.default_rng([int(s * 1e4) for s in request.scales]).normal(
+            self.asked.update((request.rope_scales, n) for n in request.questions)
+            noise = np.random.default_rng([int(s * 1e4) for s in request.rope_scales]).normal(
                 0, 0.03, 200
             )
-            height = 0.9 - 0.5 * np.abs(request.scales - PEAK).mean()
+            height = 0.9 - 0.5 * np.abs(request.rope_scales - PEAK).mean()
             yield Scored(request, (height + noise[list(request.questions)]).tolist(), 1.0)
 
 

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from lpes.search.settings import Curve
 
 RopeScales = tuple[float, ...]
-Points = Sequence[tuple[int, float]]  # layers from 0 and rising; the last is the top layer
+ControlPoints = Sequence[tuple[int, float]]  # layers from 0 and rising; the last is the top layer
 
 DIGITS = 4
 
 
-def scales_through(points: Points, curve: Curve) -> RopeScales:
+def scales_through(points: ControlPoints, curve: Curve) -> RopeScales:
     """The paper's curve: s(l) = y(t) where x(t) = l. Layers below the first point keep 1."""
     x, y = np.array(points, float).T
     layers = np.arange(x[0], x[-1] + 1)
@@ -32,14 +32,14 @@ def rounded(values: ArrayLike) -> RopeScales:
     return tuple(np.asarray(values).round(DIGITS).tolist())
 
 
-def curvature(scales: Sequence[float]) -> float:
+def curvature(rope_scales: Sequence[float]) -> float:
     """The root mean square of the second differences over layers."""
-    return float(np.sqrt(np.mean(np.diff(scales, 2) ** 2))) if len(scales) > 2 else 0.0
+    return float(np.sqrt(np.mean(np.diff(rope_scales, 2) ** 2))) if len(rope_scales) > 2 else 0.0
 
 
-def stretched(scales: RopeScales, plain_layers: int, layers: int) -> RopeScales:
+def stretched(rope_scales: RopeScales, plain_layers: int, layers: int) -> RopeScales:
     """For a model of another depth: each scaled layer takes the scale at its relative depth."""
-    old = scales[plain_layers:]
+    old = rope_scales[plain_layers:]
     places = np.linspace(0, len(old) - 1, layers - plain_layers)
     return (1.0,) * plain_layers + rounded(np.interp(places, range(len(old)), old))
 

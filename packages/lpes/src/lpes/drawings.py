@@ -22,19 +22,19 @@ def _series(data: Points, by: str, *fields: str) -> Iterator[tuple[str, list[tup
 
 def curve_data(searches: dict[str, Found]) -> Points:
     return [
-        {"search": name, "layer": layer + 1, "scale": scale}
+        {"search": name, "layer": layer + 1, "scale": rope_scale}
         | {"control_point": dict(found.points).get(layer)}
         for name, found in searches.items()
-        for layer, scale in enumerate(found.scales)
+        for layer, rope_scale in enumerate(found.scales)
     ]
 
 
 def draw_curves(figure: "Figure", data: Points) -> None:
     axes = figure.subplots()
-    for name, (layers, scales, points) in _series(
+    for name, (layers, rope_scales, points) in _series(
         data, "search", "layer", "scale", "control_point"
     ):
-        (line,) = axes.plot(layers, scales, ".-", label=name)
+        (line,) = axes.plot(layers, rope_scales, ".-", label=name)
         axes.plot(layers, points, "s", color=line.get_color(), fillstyle="none")
     axes.axhline(1, color="black", linewidth=0.6)
     axes.set(xlabel="layer (squares are control points)", ylabel="scale")

@@ -33,8 +33,8 @@ def distances(
     For each set of scales, 1 − r between its structure and the base model's, over layers.
     """
     base, found = _states(model, ids), {}
-    for name, scales in rivals.items():
-        with patch_rope(model, scales=scales):
+    for name, rope_scales in rivals.items():
+        with patch_rope(model, scales=rope_scales):
             layers = zip(base, _states(model, ids), strict=True)
         agreement = [
             torch.corrcoef(torch.stack(list(map(_structure, pair))))[0, 1] for pair in layers

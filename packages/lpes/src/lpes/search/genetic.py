@@ -14,7 +14,7 @@ import numpy as np
 import pygad
 from numpy.random import RandomState
 
-from lpes.curves import DIGITS, Points, RopeScales, scales_through
+from lpes.curves import DIGITS, ControlPoints, RopeScales, scales_through
 from lpes.search.settings import Curve, Strategy
 
 # The paper's grid has 30 steps of 0.05, and a point moves by at most 0.3.
@@ -52,18 +52,18 @@ class Space:
 
     @property
     def levels(self) -> tuple[int, int]:
-        low, high = (round((scale - 1) / self.step, 6) for scale in (self.low, self.high))
+        low, high = (round((rope_scale - 1) / self.step, 6) for rope_scale in (self.low, self.high))
         return ceil(low), floor(high)
 
-    def uniform(self, scale: float) -> Genome:
+    def uniform(self, rope_scale: float) -> Genome:
         layers = np.linspace(self.first_layer, self.last_layer, self.points).round().astype(int)
-        return np.concatenate([layers, np.full(self.points, round((scale - 1) / self.step))])
+        return np.concatenate([layers, np.full(self.points, round((rope_scale - 1) / self.step))])
 
-    def control_points(self, genome: Genome) -> Points:
+    def control_points(self, genome: Genome) -> ControlPoints:
         layers, levels = genome.reshape(2, -1).tolist()
         return [(x, round(1 + k * self.step, DIGITS)) for x, k in zip(layers, levels, strict=True)]
 
-    def scales(self, genome: Genome) -> RopeScales:
+    def rope_scales(self, genome: Genome) -> RopeScales:
         return scales_through(self.control_points(genome), self.curve)
 
     def mutate(self, genome: Genome, random: RandomState) -> Genome:
@@ -93,26 +93,26 @@ def evolve(
     start: float,
     standings: Callable[[Sequence[RopeScales]], list[float]],
     seed: int,
-) -> dict[RopeScales, tuple[int, Points]]:
+) -> dict[RopeScales, tuple[int, ControlPoints]]:
     """Each candidate's generation and points. `standings` gets a generation's new ones together."""
     proposed: set[RopeScales] = set()
-    scored: dict[RopeScales, tuple[int, Points]] = {}
+    scored: dict[RopeScales, tuple[int, ControlPoints]] = {}
 
     def unseen(*moves: Callable[[], Genome]) -> Genome:
         for move in moves:
             for _ in range(TRIES):
                 genome = move()
-                if (scales := space.scales(genome)) not in proposed:
-                    proposed.add(scales)
+                if (rope_scales := space.rope_scales(genome)) not in proposed:
+                    proposed.add(rope_scales)
                     return genome
         return genome
 
     def fitness(ga: pygad.GA, genomes: np.ndarray, _: object) -> list[float]:
         rows: dict[int, RopeScales] = {}
         for row, genome in enumerate(genomes):
-            if (scales := space.scales(genome)) not in scored:
-                scored[scales] = ga.generations_completed, space.control_points(genome)
-                rows[row] = scales
+            if (rope_scales := space.rope_scales(genome)) not in scored:
+                scored[rope_scales] = ga.generations_completed, space.control_points(genome)
+                rows[row] = rope_scales
         found = dict(zip(rows, standings(list(rows.values())), strict=True))
         return [found.get(row, REPEATED) for row in range(len(genomes))]
 
@@ -136,7 +136,7 @@ def evolve(
 
     first_seed, later_seed = np.random.SeedSequence([seed, strategy.repeat]).generate_state(2)
     starts = dict.fromkeys([1.0] * strategy.try_no_scaling + [start])
-    first = [unseen(partial(space.uniform, scale)) for scale in starts]
+    first = [unseen(partial(space.uniform, rope_scale)) for rope_scale in starts]
     mutant = partial(space.mutate, first[-1], np.random.RandomState(first_seed))
     first += [unseen(mutant) for _ in range(strategy.first_population - len(first))]
 

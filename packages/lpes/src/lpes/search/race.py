@@ -59,7 +59,7 @@ class FitnessCache:
 
     def means(self, candidates: Sequence[RopeScales], questions: range) -> dict[RopeScales, float]:
         lacking = {s: tuple(n for n in questions if n not in self.marks[s]) for s in candidates}
-        requests = [Request(scales, numbers) for scales, numbers in lacking.items() if numbers]
+        requests = [Request(s, numbers) for s, numbers in lacking.items() if numbers]
         missing = [request for request in requests if self._journal.get(self._key(request)) is None]
         for request in requests:
             if request not in missing:
@@ -67,11 +67,11 @@ class FitnessCache:
         for request, marks, seconds in self._score(missing):
             self._journal.add(self._key(request), {"marks": marks, "seconds": round(seconds, 3)})
             self._enter(request)
-        return {scales: fmean(self.marks[scales][n] for n in questions) for scales in candidates}
+        return {s: fmean(self.marks[s][n] for n in questions) for s in candidates}
 
     def _enter(self, request: Request) -> None:
         entry = self._journal.get(self._key(request))
-        self.marks[request.scales] |= zip(request.questions, entry["marks"], strict=True)
+        self.marks[request.rope_scales] |= zip(request.questions, entry["marks"], strict=True)
         self.seconds += entry["seconds"]
         self._count(len(request.questions))
 
@@ -93,17 +93,17 @@ class Race:
         drops = self._stages.screening < self._stages.heat
         promoted = self._best(screened, ceil(len(screened) / NARROWING) if drops else len(screened))
         self._in_heat |= self._cache.means(promoted, range(self._stages.heat))
-        return [self._in_heat.get(scales, screened[scales] - 2) for scales in entrants]
+        return [self._in_heat.get(s, screened[s] - 2) for s in entrants]
 
-    def fitness(self, scales: RopeScales) -> float | None:
+    def fitness(self, rope_scales: RopeScales) -> float | None:
         """On the questions of the heat. None: it was dropped."""
-        return self._in_heat.get(scales)
+        return self._in_heat.get(rope_scales)
 
     def podium(self) -> list[RopeScales]:
         """The finalists by their mean on all questions; of equals, no scaling comes first."""
         finalists = self._best(self._in_heat, FINALISTS)
         finals = self._cache.means(finalists, range(self._stages.final))
-        return sorted(finals, key=lambda scales: (-finals[scales], scales != self._plain))
+        return sorted(finals, key=lambda s: (-finals[s], s != self._plain))
 
     def _best(self, means: dict[RopeScales, float], count: int) -> list[RopeScales]:
         scaled = sorted((s for s in means if s != self._plain), key=lambda s: -means[s])

@@ -56,9 +56,11 @@ def run_search(subject: Subject, task: Task, strategy: Strategy, folder: Path, s
     started = time.monotonic()
     encoder = subject.encoder(chat=examples.chat)
     with subject.model() as model:
-        scales, losses = descend(model, encoder, examples, strategy, span, usable.best, remember)
+        rope_scales, losses = descend(
+            model, encoder, examples, strategy, span, usable.best, remember
+        )
     return Found(
-        scales=scales,
+        scales=rope_scales,
         span=span,
         examples=len(examples.trials),
         device_seconds=round(cache.seconds + time.monotonic() - started, 1),
@@ -67,9 +69,10 @@ def run_search(subject: Subject, task: Task, strategy: Strategy, folder: Path, s
 
 
 def find_range(cache: FitnessCache, stages: Stages, strategy: Strategy, layers: int) -> UsableRange:
-    def uniform_fitness(scale: float) -> float:
-        scales = (1.0,) * strategy.plain_layers + (scale,) * (layers - strategy.plain_layers)
-        return cache.means([scales], range(stages.screening))[scales]
+    def uniform_fitness(rope_scale: float) -> float:
+        plain = strategy.plain_layers
+        rope_scales = (1.0,) * plain + (rope_scale,) * (layers - plain)
+        return cache.means([rope_scales], range(stages.screening))[rope_scales]
 
     span = strategy.span
     usable = UsableRange(*span, sum(span) / 2) if span else usable_range(uniform_fitness)
@@ -85,9 +88,9 @@ def usable_range(fitness: Callable[[float], float]) -> UsableRange:
     """
     tried = {1.0: fitness(1.0)}
     for ladder in (UPWARD, DOWNWARD):
-        for scale in ladder:
-            tried[scale] = fitness(scale)
-            if tried[scale] < tried[1.0] / 2:
+        for rope_scale in ladder:
+            tried[rope_scale] = fitness(rope_scale)
+            if tried[rope_scale] < tried[1.0] / 2:
                 break
     return UsableRange(min(tried), max(tried), max(tried, key=tried.__getitem__))
 
@@ -113,10 +116,10 @@ def search_curves(
     podium = race.podium()
     found_in, best_points = candidates[podium[0]]
 
-    def is_curved(scales: RopeScales) -> bool:
-        return len(set(scales[strategy.plain_layers :])) > 1
+    def is_curved(rope_scales: RopeScales) -> bool:
+        return len(set(rope_scales[strategy.plain_layers :])) > 1
 
-    others = sorted(candidates, key=lambda scales: -(race.fitness(scales) or 0))
+    others = sorted(candidates, key=lambda rope_scales: -(race.fitness(rope_scales) or 0))
     return Found(
         scales=podium[0],
         span=(usable.low, usable.high),
@@ -129,9 +132,9 @@ def search_curves(
             Tried(
                 generation=generation,
                 points=list(points),
-                questions=len(cache.marks[scales]),
-                fitness=race.fitness(scales),
+                questions=len(cache.marks[rope_scales]),
+                fitness=race.fitness(rope_scales),
             )
-            for scales, (generation, points) in candidates.items()
+            for rope_scales, (generation, points) in candidates.items()
         ],
     )

@@ -62,7 +62,7 @@ def search_examples(subject: Subject, task: Task, strategy: Strategy, seed: int)
 
 
 class Request(NamedTuple):
-    scales: RopeScales
+    rope_scales: RopeScales
     questions: tuple[int, ...]
 
 
@@ -79,7 +79,7 @@ class CandidateScorer:
 
     def __call__(self, request: Request) -> Scored:
         started, weights = time.monotonic(), self._examples.weights
-        with self._rescale(request.scales):
+        with self._rescale(request.rope_scales):
             marks = np.reshape(self._mark(request.questions), (-1, len(weights)))
         return Scored(request, (marks @ weights).tolist(), time.monotonic() - started)
 

@@ -11,7 +11,7 @@ from posbias.models.encoding import PromptEncoder
 MOST_CHARACTERS_A_TOKEN = 20  # bounds the search in a book-length document
 
 
-class Fitted(NamedTuple):
+class CutPrompt(NamedTuple):
     prompt: str
     tokens: int  # of the whole prompt
     tokens_cut: int
@@ -28,7 +28,7 @@ class LongItem:
     tail_if_cut: str
     score: Callable[[str], float]  # of a response, from 0 to 1
 
-    def fit(self, encoder: PromptEncoder, most_tokens: int) -> Fitted:
+    def fit(self, encoder: PromptEncoder, most_tokens: int) -> CutPrompt:
         """Cut the document's end, and no more of it than is needed."""
 
         def cut_at(characters: int) -> str:
@@ -36,10 +36,10 @@ class LongItem:
 
         whole = self.head + self.document + self.tail
         if (tokens := encoder.length(whole)) <= most_tokens:
-            return Fitted(whole, tokens, 0)
+            return CutPrompt(whole, tokens, 0)
         ends = range(min(len(self.document), MOST_CHARACTERS_A_TOKEN * most_tokens))
         fitting = bisect_right(ends, most_tokens, key=lambda end: encoder.length(cut_at(end)))
         if not fitting:
             raise InputError(f"item {self.id} passes {most_tokens} tokens even with no document")
         prompt = cut_at(fitting - 1)
-        return Fitted(prompt, tokens, tokens - encoder.length(prompt))
+        return CutPrompt(prompt, tokens, tokens - encoder.length(prompt))
