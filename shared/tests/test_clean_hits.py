@@ -152,7 +152,25 @@ def test_going_through_the_passages_in_other_words_picks_no_answer():
     passages = ["Bob lives in Turin.", "Amy lives in Lyon.", "Cy lives in Porto."]
     response = "Amy has Lyon, Bob has Turin, Cy has Porto."
     assert not marks(response, "Turin", passages, "Where is Bob?")["guarded"]
-    assert marks(f"{response} So: Turin.", "Turin", passages, "Where is Bob?")["guarded"]
+    for right in (
+        f"{response} So: Turin.",
+        f"{response} Bob is in Turin.",
+        "Amy lives in Lyon. Cy lives in Porto. Therefore, Bob is in Turin.",
+    ):
+        assert marks(right, "Turin", passages, "Where is Bob?")["guarded"]
+
+
+@pytest.mark.parametrize(
+    ("question", "response", "right"),
+    [
+        ("Where did Bo move?", "Bo didn't move to Alton.", False),
+        ("Where does Bo live?", "Bo has never lived in Alton.", False),
+        ("Where did Bo move?", "Bo did not move until Alton called.", True),
+        ("Where did Bo not move?", "Bo did not move to Alton.", True),
+    ],
+)
+def test_a_denial_may_use_the_questions_own_verb(question, response, right):
+    assert marks(response, "Alton", question=question)["guarded"] == right
 
 
 def test_a_model_that_recites_all_values_of_a_list_is_wrong():

@@ -44,21 +44,24 @@ _END_OF_A_PART = regex.compile(
 _HAN_NUMBER = regex.compile(r"[零〇一二两三四五六七八九十百千万亿]+")
 
 # Both are matched against words with single spaces, from which the articles are gone.
-_DENIAL_BEFORE = (
-    r"(?:\b(?:not|never|neither|nor|isnt|wasnt|arent|cannot|cant|couldnt|rather than|instead of"
-    r"|no longer|anything but|(?:dont|not) (?:think|believe)(?: (?:that|it|answer|is|was))*)"
-    r"(?: (?:be|in|on|at|by|really|actually))*|不 是|并 非|而 非) "
+_NEGATION = (
+    r"\b(?:not|never|neither|nor|(?:is|was|are|do|does|did|ca|could)nt|cannot|rather than"
+    r"|instead of|no longer|anything but)\b|不 是|并 非|而 非"
 )
+_FILLERS = "be|in|on|at|by|to|from|really|actually|(?:think|believe)(?: (?:that|it|answer|is|was))*"
 _DENIAL_AFTER = (
     r" (?:(?:is|was|would be) (?:wrong|incorrect)"
     r"|(?:is not|isnt|was not) (?:answer|correct|right))\b"
 )
+_HAS_A_DENIAL = regex.compile(f"{_NEGATION}|{_DENIAL_AFTER}")  # spares compiling one per answer
 
+SENTENCE_END = regex.compile(r"[.?!](?!\S)|[\n。？！]")
 _CLAUSE_END = regex.compile(r"[\n;,。]|[.?!](?!\S)")
 _ALTERNATIVE = regex.compile(
     r"(?i)\b(?:or|maybe|perhaps|possibly|alternatively|(?:could|might|may) (?:also )?be)\b"
     r"|或者?是?|也许是?|可能是?"
 )
+_CONCLUSION = regex.compile(r"(?i)\b(?:so|therefore|thus|hence|answer)\b|因此|所以|答案")
 _BETWEEN_CANDIDATES = regex.compile(
     _ALTERNATIVE.pattern
     + r"|\band\b|[\n;/|()、，；。（）和]|[,.:?!](?!\S)|(?<=\p{Han}) (?=\p{Han})"
@@ -84,15 +87,19 @@ def without_list_numbers(response: str) -> str:
 
 def denies(response: str, answers: Sequence[str], prompt: Prompt) -> bool:
     """It says "not ANSWER" or "ANSWER is wrong", and not in words that it quotes from a passage."""
+    fillers = _FILLERS
+    if not regex.search(_NEGATION, _spaced(prompt.question)):
+        # "She did not move to X" denies that X is where she moved.
+        asked = set(words(prompt.question)) - FUNCTION_WORDS
+        fillers += "".join(rf"|{regex.escape(word[:4])}\w*" for word in asked if len(word) > 3)
     for answer in filter(words, answers):
         plain = _spaced(answer).strip()
         pattern = regex.escape(plain)
-        denial = regex.compile(rf"{_DENIAL_BEFORE}{pattern}(?= )|(?<= ){pattern}{_DENIAL_AFTER}")
+        after = rf"(?<= ){pattern}{_DENIAL_AFTER}"
+        denial = rf"(?:{_NEGATION})(?: (?:{fillers}))* {pattern}(?= )|{after}"
         text = fold(response).replace(fold(answer), plain)  # its own commas end no clause
-        for clause in _CLAUSE_END.split(text):
-            if denial.search(_spaced(clause)) and not _is_in(
-                clause, [d.text for d in prompt.items]
-            ):
+        for clause in filter(_HAS_A_DENIAL.search, map(_spaced, _CLAUSE_END.split(text))):
+            if regex.search(denial, clause) and not _is_in(clause, [d.text for d in prompt.items]):
                 return True
     return False
 
@@ -123,10 +130,9 @@ def gives_a_rival(response: str, answers: Sequence[str], prompt: Prompt) -> bool
     gold_slots = {w for item in golds for a in answers for w in _words_before(a, item.text)}
     own_words = FUNCTION_WORDS.union(*map(words, own_texts))
     is_unsure = bool(_ALTERNATIVE.search(response))
-    clauses = _clauses(response)
     listed = set()
     explained = set()
-    for clause in clauses:
+    for clause in _clauses(response):
         for candidate, stands_alone in _candidates(clause, answers, gold_slots, distractors):
             if _is_in(candidate, own_texts) or denies(response, [candidate], prompt):
                 continue
@@ -138,13 +144,13 @@ def gives_a_rival(response: str, answers: Sequence[str], prompt: Prompt) -> bool
             context = set(words(clause)) - set(words(candidate)) - own_words
             if is_unsure or stands_alone or not any(_is_in(word, holders) for word in context):
                 return True
-            explained.add(clause)
+            explained.add(_spaced(clause))
     is_recital = len(explained) > 1 or any(
         _is_in(clause, [item.text for item in distractors]) for clause in explained
     )
-    if is_recital and not any(_is_just(clause, answers) for clause in clauses):
+    if is_recital and not _picks_out(response, answers, golds):
         return True
-    return len(listed) >= (1 if is_unsure else 2)
+    return len(listed - explained) >= (1 if is_unsure else 2)
 
 
 def names_and_numbers(text: str) -> Iterator[str]:
@@ -196,10 +202,17 @@ def _clauses(response: str) -> list[str]:
     return [clause.strip(" \t*-•\"'") for clause in _BETWEEN_CANDIDATES.split(text)]
 
 
-def _is_just(clause: str, answers: Sequence[str]) -> bool:
-    """As are "Turin" and "So the answer is Turin"."""
-    said = set(words(clause)) - FUNCTION_WORDS
-    return any(said == set(words(answer)) - FUNCTION_WORDS for answer in answers)
+def _picks_out(response: str, answers: Sequence[str], golds: Sequence[Document]) -> bool:
+    """The answer stands alone, is in a conclusion, or comes more often than in the passages."""
+    sentences = SENTENCE_END.split(response)
+    if any(_CONCLUSION.search(text) and gives_answer(text, answers) for text in sentences):
+        return True
+    clauses = list(map(_spaced, _clauses(response)))
+    passages = _spaced("\n".join(item.text for item in golds))
+    return any(
+        answer in clauses or _spaced(response).count(answer) > passages.count(answer)
+        for answer in map(_spaced, answers)
+    )
 
 
 def _candidates(

@@ -3,11 +3,10 @@
 import regex
 
 from posbias.tasks.answers import guarded_f1, without_citations
-from posbias.tasks.clean_hits import names_and_numbers, without_list_numbers
+from posbias.tasks.clean_hits import SENTENCE_END, names_and_numbers, without_list_numbers
 from posbias.tasks.scorers import PASS
 from posbias.tasks.words import FUNCTION_WORDS, UNSPACED, words
 
-_SENTENCE_END = regex.compile(r"[.?!](?!\S)|[\n。？！]")
 _UNSPACED = regex.compile(UNSPACED, flags=regex.V1)
 _ENDING = regex.compile(r"(?<=^\p{L}{3,})(?:ing|ed|es|s|e)$")
 
@@ -16,7 +15,7 @@ def is_sentence(reference: str) -> bool:
     """Eight words or more, or four and a full stop. A name or a title, in capitals, is none."""
     characters = len(_UNSPACED.findall(reference))
     spaced = _UNSPACED.sub(" ", reference).split()
-    fewest = 4 if _SENTENCE_END.match(reference.rstrip()[-1:]) else 8
+    fewest = 4 if SENTENCE_END.match(reference.rstrip()[-1:]) else 8
     small = [word for word in spaced if word.islower() and word not in ("of", "the", "and")]
     return len(spaced) + characters // 2 >= fewest and bool(small or characters)
 
@@ -36,7 +35,7 @@ def shared_key_words(question: str, response: str, reference: str) -> list[str]:
     for theirs, ours in zip(_facts(reference, question), _facts(text, question), strict=True):
         if theirs and ours - wanted.keys() and not theirs & said.keys():
             return []
-    for part in (text, *_SENTENCE_END.split(text)):
+    for part in (text, *SENTENCE_END.split(text)):
         own = key_words(part, question).keys()
         if len(own & wanted) > min(len(own), len(wanted)) / 2:
             return [said[stem] for stem in said if stem in wanted]
