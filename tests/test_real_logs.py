@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import position_bias
+from posbias.errors import InputError
 from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.sweeps import SWEEP
 from posbias.tasks.question_file import questions_logged_in
@@ -200,3 +201,59 @@ def test_a_run_is_made_again_when_its_tasks_own_file_is_corrected(tmp_path):
         (tmp_path / "answer").write_text(answer)
         inputs.append(SWEEP.inputs(sweep, None))
     assert inputs[0] == inputs[1] != inputs[2]
+
+
+def boxes(count, passages):
+    """A log with the gold passage first. `passages(n)` is how many the nth record has."""
+    for n in range(count):
+        contexts = [f"Box {n} is with keeper{n}x.", *(f"Note {n}-{k}." for k in range(9))]
+        question = {"user_input": f"Who has box {n}?", "reference": f"keeper{n}x"}
+        yield question | {"retrieved_contexts": contexts[: passages(n)]}
+
+
+@pytest.mark.parametrize("odd", [None, 3, "timed out", {}, {"error": "429"}])
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_value_that_is_no_record_is_skipped_and_counted(tmp_path, odd, place):
+    rows = list(boxes(3, lambda n: 3))
+    rows.insert(place, odd)
+    for text in (
+        json.dumps(rows),
+        json.dumps({"testRunData": {"testCases": rows}}),
+        "\n".join(map(json.dumps, rows)),
+    ):
+        (path := tmp_path / "log.json").write_text(text)
+        assert len(list(file := QuestionFile(path))) == 3
+        assert re.search(rf"1 of .* skipped, first \w+ {place + 1}: ", " ".join(file.notes()))
+
+
+def test_a_logs_last_line_may_be_cut_off_anywhere(tmp_path):
+    rows = [row | {"note": "é€", "ok": True, "score": -0.5} for row in boxes(3, lambda n: 3)]
+    *whole, last = (json.dumps(row, ensure_ascii=False).encode() + b"\n" for row in rows)
+    path = tmp_path / "log.jsonl"
+    for cut in [last[:end] for end in range(1, len(last) - 1)] + [last[:30] + bytes(99)]:
+        path.write_bytes(b"".join([*whole, cut]))
+        assert len(list(file := QuestionFile(path))) == 2
+        assert "first line 3: not valid JSON: the last line is cut short" in " ".join(file.notes())
+    for rest in (last[:30] + b"\n" + whole[1], last.replace(b"}", b",}")):
+        path.write_bytes(whole[0] + rest)
+        with pytest.raises(InputError, match=r"log\.jsonl, line 2: not valid JSON"):
+            list(QuestionFile(path))
+
+
+def test_in_a_test_set_of_ragas_0_1_the_contexts_are_the_gold(tmp_path):
+    rows = [
+        ("Who dug the well?", ["Ann dug it."], "It was the work of a woman.", "simple"),
+        ("Who uses it?", ["Bo draws water.", "So does Cy."], "Two men do.", "multi_context"),
+        ("Why?", ["Rain."], "The answer to given question is not present in context", "simple"),
+    ]
+    frame = pd.DataFrame(rows, columns=["question", "contexts", "ground_truth", "evolution_type"])
+    frame.to_csv(path := tmp_path / "testset.csv")
+    file = QuestionFile(path, 3)
+    assert [[gold.text for gold in q.golds] for q in file] == [rows[0][1], rows[1][1]]
+    assert not file.is_log and "1 of the records read had no reference" in " ".join(file.notes())
+
+
+def test_a_reference_that_only_its_very_words_can_match_finds_no_gold_by_support():
+    row = RAGAS | {"reference": "photo ID and 5 euros"}
+    with pytest.raises(NothingToScore):
+        QuestionFile([row])

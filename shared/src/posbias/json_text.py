@@ -41,9 +41,10 @@ def parse_json(text: str, file: object) -> object:
 def json_values(path: Path) -> Iterator[tuple[str, object]]:
     """Streamed and as typed: the values of JSONL as "line N", a list's items as "record N".
 
+    A last line that was cut off gives an `InputError` for its value.
     ijson would refuse the NaN that Python writes, and could name no line.
     """
-    blocks = read_blocks(path)
+    blocks = read_blocks(path, may_be_cut=True)
     numbers = count(1)
     text = ""
     end = 0  # of what has been read in `text`
@@ -64,6 +65,10 @@ def json_values(path: Path) -> Iterator[tuple[str, object]]:
                 end = 0
                 continue
             if start == len(text):
+                break
+            is_open = "}" not in text[error.pos :] or error.msg.startswith("Unterminated")
+            if may_go_on and is_open and not open_lists and "\n" not in text[start:].rstrip():
+                yield f"line {line}", InputError("not valid JSON: the last line is cut short")
                 break
             last = line + text.count("\n", start, error.pos)
             raise InputError(f"{path}, line {line}: {_cause(error)} of line {last}") from None

@@ -22,7 +22,7 @@ LONGEST_LINE = 64 * MB
 MARKDOWN = (".md", ".markdown", ".mdown", ".mkd", ".mdx")
 PLAIN_TEXT = (".txt", ".text", *MARKDOWN)
 
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # those surrogates stand for bytes that are not UTF-8
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]+")  # those surrogates stand for bytes that are not UTF-8
 
 say_once = cache(say)
 
@@ -44,8 +44,11 @@ def numbered_lines(path: Path, limit: int = LARGEST_FILE) -> Iterator[tuple[int,
         yield number, line
 
 
-def read_blocks(path: Path, limit: int = LARGEST_FILE) -> Iterator[str]:
-    """About a megabyte at a time. A block ends with its line, unless that is past the limit."""
+def read_blocks(path: Path, limit: int = LARGEST_FILE, may_be_cut: bool = False) -> Iterator[str]:
+    """About a megabyte at a time. A block ends with its line, unless that is past the limit.
+
+    A file that `may_be_cut` loses the half of a character, or the zero bytes, at its very end.
+    """
     check_size(path, path.stat().st_size, limit)
     with path.open("rb") as raw:
         signature = raw.read(4)
@@ -59,7 +62,10 @@ def read_blocks(path: Path, limit: int = LARGEST_FILE) -> Iterator[str]:
             while block := file.read(MB) + file.readline(LONGEST_LINE + 1):
                 size += len(block)
                 check_size(path, size, limit)
-                if found := _NOT_TEXT.search(block):
+                found = _NOT_TEXT.search(block)
+                if found and may_be_cut and found.end() == len(block):
+                    block = block[: found.start()]
+                elif found:
                     line += block.count("\n", 0, found.start())
                     cause = "holds a zero byte, so it is not" if found[0] == "\0" else "not"
                     raise InputError(f"{path}, line {line}: {cause} UTF-8 text; save it as UTF-8")

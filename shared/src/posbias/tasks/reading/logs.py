@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from posbias.tasks.bm25 import terms
+from posbias.tasks.key_words import is_sentence
 from posbias.tasks.passages import (
     as_document,
     documents_of,
@@ -18,7 +19,6 @@ from posbias.tasks.questions import Document, gist
 from posbias.tasks.reading.fields import Row, first_given
 from posbias.tasks.reading.literals import opened
 from posbias.tasks.reading.raw_question import RawQuestion, remarked, without_copies
-from posbias.tasks.words import words
 
 # Each tool's name for the same thing. The first that a record has counts.
 QUESTIONS = ("question", "user_input", "query", "input", "query_str")
@@ -44,7 +44,6 @@ FOUND_BY_SUPPORT = (
     "clearly the most of its words, leaving out the question's"
 )
 
-SENTENCE_WORDS = 5  # or fewer, with a full stop
 STEM = 5  # letters, so that "opens" supports "opened"
 NAME_WEIGHT = 3  # of a name or a number, where another word has 1
 LEAD = 0.2  # of the best passage's share over that of the next
@@ -68,6 +67,9 @@ def with_usual_names(row: Row) -> Row:
         row = row | {"retrieval_result": output.get("retrieval_result")}
     if {"expected_output", "expectedoutput", *DEEPEVALS} & set(row):  # DeepEval's ideal passages
         return row | {"reference_contexts": items_of(row, "context", joined=True) or None}
+    # In a test set of RAGAS 0.1, `contexts` are what the question was made from.
+    if "evolution_type" in row and "answer" not in row and not first_given(row, *GOLDS):
+        row = row | {"reference_contexts": row.get("contexts"), "contexts": None}
     if first_given(row, *RETRIEVED) or not (context := opened(row.get("context"), "context")):
         return row
     if isinstance(context, list):  # LangChain
@@ -134,12 +136,6 @@ def _by_support(record: RawQuestion, sentences: list[str]) -> RawQuestion:
             return remarked(replace(record, gold=gold), FOUND_BY_SUPPORT)
     lacking = "clearly supports the reference" if sentences else "holds the answer"
     return replace(record, remarks=(f"had no passage that is marked as gold or {lacking},",))
-
-
-def is_sentence(reference: str) -> bool:
-    """Unlike a short answer, it is not expected word for word in a passage or a response."""
-    count = len(words(reference, dropped=()))
-    return count >= SENTENCE_WORDS or (count >= 3 and reference.rstrip().endswith((".", "。")))
 
 
 def best_support(question: str, reference: str, passages: Sequence[Document]) -> int | None:

@@ -13,6 +13,7 @@ from posbias.text_files import numbered_lines, read_blocks, say_once, suffix_of,
 
 MOST_TITLE_LINES = 50
 MISSING = ("", "NaN", "nan")
+NO_OBJECT = "expected an object in braces"
 
 RowSource = Path | Sequence[Mapping[str, object]]  # a file, or the same records in memory
 Values = Iterator[tuple[str, object]]  # each with its place in the file, such as "line 3"
@@ -27,6 +28,16 @@ def read_rows(records: RowSource, fields: Fields | None = None) -> Iterator[tupl
 
     With `fields`, names are tidied and mapped. Without, CSV and TSV cannot be read.
     """
+    for where, row in rows_and_faults(records, fields):
+        if isinstance(row, InputError):
+            raise InputError(f"{where}: {row}")
+        yield where, row
+
+
+def rows_and_faults(
+    records: RowSource, fields: Fields | None
+) -> Iterator[tuple[str, Row | InputError]]:
+    """As `read_rows`, but a value that is no record, or a cut last line, gives its cause."""
     kind = format_of(records) if isinstance(records, Path) else None
     if not isinstance(records, Path):
         values = _numbered("record", map(_as_typed, records))
@@ -38,7 +49,8 @@ def read_rows(records: RowSource, fields: Fields | None = None) -> Iterator[tupl
         for number, (place, value) in enumerate(values):
             where = f"{records}, {place}" if kind else place
             if not isinstance(value, dict):
-                raise InputError(f"{where}: expected an object in braces")
+                yield where, value if isinstance(value, InputError) else InputError(NO_OBJECT)
+                continue
             for row in _squad_rows(value):
                 try:
                     row = arranged(row, fields, are_cells=kind == "table") if fields else row
@@ -57,7 +69,8 @@ def format_of(path: Path) -> str:
             return "parquet"
     if path.name.lower().endswith(".parquet.gz"):
         raise InputError(f"{path}: a gzipped Parquet file; unpack it")
-    first = next((block for block in read_blocks(path) if not block.isspace()), "").lstrip()
+    blocks = read_blocks(path, may_be_cut=True)
+    first = next((block for block in blocks if not block.isspace()), "").lstrip()
     suffix = suffix_of(path)
     if first.startswith(('{"', "[{")) or suffix in (".json", ".jsonl", ".ndjson"):
         return "json"
@@ -138,10 +151,9 @@ def _records_inside(whole: Row, fields: Fields) -> list[Row]:
     known = _known(whole, fields)
     if not known:
         lists = [_records_inside(v, fields) if isinstance(v, dict) else v for v in values]
-        found = filter(_are_objects, lists)
-        # DeepEval's scores may outnumber its test cases.
-        if best := max(found, key=lambda r: (bool(_known(r[0], fields)), len(r)), default=None):
-            return best
+        found = [rows for rows in lists if isinstance(rows, list) and _names_in(rows)]
+        if found:  # DeepEval's scores may outnumber its test cases
+            return max(found, key=lambda r: (bool(_known(_names_in(r), fields)), len(r)))
     by_column = not known.isdisjoint(fields.texts)
     if _are_objects(values) and all(value.keys() == values[0].keys() for value in values):
         if not known:
@@ -200,6 +212,10 @@ def _numbered(unit: str, values: Iterable[object]) -> Values:
 
 def _known(names: Iterable[str], fields: Fields) -> set[str]:
     return {field for name in names if (field := field_of(tidy_name(name), fields))}
+
+
+def _names_in(values: Iterable[object]) -> set[str]:
+    return {name for value in values if isinstance(value, dict) for name in value}
 
 
 def _are_objects(values: object) -> bool:

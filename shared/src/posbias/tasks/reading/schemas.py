@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import cache
+from itertools import islice
 
 from posbias.errors import InputError
 from posbias.tasks.passages import documents_of, items_of, may_reveal
@@ -30,7 +32,7 @@ from posbias.tasks.reading.logs import (
 )
 from posbias.tasks.reading.multihop import passages_and_hops
 from posbias.tasks.reading.raw_question import RawQuestion, without_copies
-from posbias.tasks.reading.rows import RowSource, read_rows
+from posbias.tasks.reading.rows import RowSource, rows_and_faults
 from posbias.text_files import say_once
 
 FIELDS = Fields(
@@ -50,7 +52,10 @@ CURATED = {
     *("gold", "distractors", "ordered_kv_records"),
     *("positive_ctxs", "paragraphs", "supporting_facts"),
 }
-_BLANK = ("", "[]")
+_CONTEXTS = {"context", "contexts", "reference_contexts"}  # which `with_usual_names` may make gold
+# RAGAS's generator writes the last two where it found no reference.
+_BLANK = ("", "[]", "nan", "The answer to given question is not present in context")
+SAMPLED_RECORDS = 100  # to tell whether a file is a log, and how many passages its longest have
 LOGGED = {*QUESTIONS[1:], *REFERENCES, *RETRIEVED, "reference_contexts", "context", "output"}
 
 
@@ -74,11 +79,21 @@ def read_raw_questions(
     """With gold or without. `counts` takes the repeats, and a log's records that make no sense."""
     seen: set[int] = set()
     first_places: dict[str, str] = {}  # by what was wrong there
-    for number, (where, row) in enumerate(read_rows(records, FIELDS.mapped(columns)), 1):
+    fields = FIELDS.mapped(columns)
+
+    @cache
+    def is_log() -> bool:
+        early = islice(rows_and_faults(records, fields), SAMPLED_RECORDS)
+        return _is_logged({name for _, row in early if isinstance(row, dict) for name in row})
+
+    for number, (where, row) in enumerate(rows_and_faults(records, fields), 1):
         try:
+            if isinstance(row, InputError):
+                raise row
             record = without_copies(_record(str(number), row))
         except InputError as error:
-            if row.keys() & CURATED or not row.keys() & LOGGED:
+            names = set(row) if isinstance(row, dict) else set()
+            if names & CURATED or not (_is_logged(names) or is_log()):
                 raise InputError(f"{where}: {error}") from None
             place = first_places.setdefault(str(error), where.rpartition(", ")[2])
             counts[f"could not be read and were skipped, first {place}: {error}"] += 1
@@ -95,6 +110,10 @@ def read_raw_questions(
         yield record
 
 
+def _is_logged(names: set[str]) -> bool:
+    return bool(names & LOGGED) and not names & CURATED
+
+
 def _record(number: str, row: Row) -> RawQuestion:
     if row.get("ordered_kv_records") is not None:
         return _key_value_list(number, row)
@@ -107,9 +126,7 @@ def _record(number: str, row: Row) -> RawQuestion:
         record = RawQuestion(number, "qa", text, _answers(row), *passages_and_hops(row))
         is_hotpot = not {"evidences", "paragraphs"} & set(row)
         return replace(record, group=str(row.get("type") or "") if is_hotpot else "")
-    may_be_logged = bool(row.keys() & {"context", "reference_contexts"}) and not first_given(
-        row, "gold"
-    )
+    may_be_logged = bool(row.keys() & _CONTEXTS) and not first_given(row, "gold")
     row = with_usual_names(row)
     listed = first_given(row, *RETRIEVED)
     if listed and listed != "ctxs" and first_given(row, "gold"):  # then it may be none of ours
