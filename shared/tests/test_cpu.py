@@ -55,7 +55,7 @@ def attended(function, inputs, mask):
 
 def both_ways(inputs, mask, passed):
     def blocked(*tensors):
-        return blocked_attention.attend(torch.nn.Identity(), *tensors, passed, scaling=0.3)[0]
+        return cpu.attend(torch.nn.Identity(), *tensors, passed, scaling=0.3)[0]
 
     def exact(*tensors):
         found = scaled_dot_product_attention(*tensors, mask, scale=0.3, enable_gqa=True)
@@ -109,7 +109,7 @@ def test_a_model_keeps_its_logits_and_gradients(family, changes, checkpointing, 
     expected, blocks = measured(), []
     weights = blocked_attention._weights
     monkeypatch.setattr(blocked_attention, "_weights", lambda *a: blocks.append(1) or weights(*a))
-    with cpu.computing_on(CPU), blocked_attention.in_place_of_sdpa():
+    with cpu.computing_on(CPU), cpu.in_place_of_sdpa():
         found = measured()
     assert blocks
     for ours, stock in zip(found, expected, strict=True):

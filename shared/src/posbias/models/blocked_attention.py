@@ -4,18 +4,12 @@ A block reads only the keys that its mask lets it see. The scores stay in float3
 torch's fused attention: some models' scores are so large that bfloat16 would lose their order.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
-
-from posbias.models.onednn import USE_MKL, float32_products
 
 BLOCK = 64  # queries
 FEWEST_QUERIES = 16  # with fewer, as in decoding, the fused attention is faster
@@ -29,38 +23,15 @@ class Block(NamedTuple):
     bias: Tensor  # [rows or 1, 1, 1, queries, masked]
 
 
-@contextmanager
-def in_place_of_sdpa() -> Iterator[None]:
-    """Models keep the name "sdpa", by which they choose their masks. Another's override stays."""
-    if ALL_ATTENTION_FUNCTIONS["sdpa"] is not sdpa_attention_forward:
-        yield
-        return
-    ALL_ATTENTION_FUNCTIONS["sdpa"] = attend
-    try:
-        yield
-    finally:
-        del ALL_ATTENTION_FUNCTIONS["sdpa"]
-
-
-def attend(
-    module: nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: Tensor | None,
-    **options: Any,
-) -> tuple[Tensor, None]:
+def attend_in_blocks(
+    query: Tensor, key: Tensor, value: Tensor, blocks: list[Block], scaling: float | None
+) -> Tensor:
     """[rows, heads, tokens, head size] → [rows, queries, heads, head size]"""
-    blocks = _blocks_for(module, query, key, attention_mask, options)
-    if blocks is None:
-        with float32_products(USE_MKL):  # its many small products cost more in oneDNN
-            return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
-    scaling = options.get("scaling") or query.shape[-1] ** -0.5
     with torch.autocast("cpu", enabled=False):
-        return _Attention.apply(query, key, value, blocks, scaling), None
+        return _Attention.apply(query, key, value, blocks, scaling or query.shape[-1] ** -0.5)
 
 
-def _blocks_for(
+def blocks_for(
     module: nn.Module, query: Tensor, key: Tensor, mask: Tensor | None, options: dict[str, Any]
 ) -> list[Block] | None:
     """None for all that is left to the fused attention."""

@@ -5,18 +5,40 @@ leaves AVX-512 unused, and torch's other library, oneDNN, is more than twice as 
 follows from what the CPU has and not from a timing, so that one machine always rounds alike.
 """
 
+import ctypes
 import os
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from threading import Lock
+from typing import Any
 
 import torch
+from torch import Tensor, nn
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
 from posbias.console import say
-from posbias.models.blocked_attention import in_place_of_sdpa
-from posbias.models.host_memory import reusing_freed_memory
-from posbias.models.onednn import ALLOW_BFLOAT16, float32_products
+from posbias.models.blocked_attention import attend_in_blocks, blocks_for
+
+# This allows oneDNN to round, and so sends the products there. Without AMX it never does round.
+ALLOW_BFLOAT16 = "bf16"
+USE_MKL = "ieee"
+
+# The parameters of `mallopt`.
+TRIM_THRESHOLD = -1
+MMAP_THRESHOLD = -3
+MMAP_MAX = -4
+
+KEEP_ALL = {MMAP_MAX: 0, TRIM_THRESHOLD: -1}
+# The old values cannot be read. These are where glibc's own settle once large blocks are freed.
+USUAL = {MMAP_MAX: 65536, MMAP_THRESHOLD: 32 << 20, TRIM_THRESHOLD: 64 << 20}
+
+
+def computing_on(device: torch.device) -> AbstractContextManager[None]:
+    """For a stretch of passes, forward and backward. No model is touched, and no weight copied."""
+    return _SWITCH if device.type == "cpu" else nullcontext()
 
 
 def computing_dtype(dtype: str, device: torch.device | None, weights: Callable[[], int]) -> str:
@@ -48,7 +70,7 @@ def prefers_onednn() -> bool:
 def _onednn_keeps_float32() -> bool:
     """It may round when it is allowed to, and does so with AMX. Sums of these are exact."""
     finer_than_bfloat16 = torch.full((128, 128), 1 + 2**-12, dtype=torch.float32, device="cpu")
-    with torch.autocast("cpu", enabled=False), float32_products(ALLOW_BFLOAT16):
+    with torch.autocast("cpu", enabled=False), _float32_products(ALLOW_BFLOAT16):
         product = finer_than_bfloat16 @ torch.ones_like(finer_than_bfloat16)
     return product.equal(128 * finer_than_bfloat16)
 
@@ -64,9 +86,9 @@ class _Switch:
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._undo.enter_context(reusing_freed_memory())
+                self._undo.enter_context(_reusing_freed_memory())
                 if prefers_onednn():
-                    self._undo.enter_context(float32_products(ALLOW_BFLOAT16))
+                    self._undo.enter_context(_float32_products(ALLOW_BFLOAT16))
                     self._undo.enter_context(in_place_of_sdpa())
             self._users += 1
 
@@ -80,6 +102,62 @@ class _Switch:
 _SWITCH = _Switch()
 
 
-def computing_on(device: torch.device) -> AbstractContextManager[None]:
-    """For a stretch of passes, forward and backward. No model is touched, and no weight copied."""
-    return _SWITCH if device.type == "cpu" else nullcontext()
+@contextmanager
+def _float32_products(precision: str) -> Iterator[None]:
+    """torch's switch between its two libraries."""
+    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    usual = products.fp32_precision
+    products.fp32_precision = precision
+    try:
+        yield
+    finally:
+        products.fp32_precision = usual
+
+
+@contextmanager
+def in_place_of_sdpa() -> Iterator[None]:
+    """Models keep the name "sdpa", by which they choose their masks. Another's override stays."""
+    if ALL_ATTENTION_FUNCTIONS["sdpa"] is not sdpa_attention_forward:
+        yield
+        return
+    ALL_ATTENTION_FUNCTIONS["sdpa"] = attend
+    try:
+        yield
+    finally:
+        del ALL_ATTENTION_FUNCTIONS["sdpa"]
+
+
+def attend(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    **options: Any,
+) -> tuple[Tensor, None]:
+    blocks = blocks_for(module, query, key, attention_mask, options)
+    if blocks is None:
+        with _float32_products(USE_MKL):  # its many small products cost more in oneDNN
+            return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    return attend_in_blocks(query, key, value, blocks, options.get("scaling")), None
+
+
+@contextmanager
+def _reusing_freed_memory() -> Iterator[None]:
+    """Keep freed memory for the next tensor, as torch does on a GPU.
+
+    glibc hands each large block back to the system, which must then clear its pages again. In a
+    training on a virtual machine, that took as long as all the arithmetic.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    for parameter, value in KEEP_ALL.items():
+        libc.mallopt(parameter, value)
+    try:
+        yield
+    finally:
+        for parameter, value in USUAL.items():
+            libc.mallopt(parameter, value)
+        libc.malloc_trim(0)
