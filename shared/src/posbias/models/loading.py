@@ -1,13 +1,17 @@
 """Models and tokenizers by name: safetensors only, and never remote code."""
 
 import gc
+import json
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 from safetensors import SafetensorError
+from sentencepiece import SentencePieceProcessor
+from tokenizers import Tokenizer
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.tokenization_utils_base import generate_merges
 
 from posbias.errors import InputError
 from posbias.models.adapters import adapted_names, merged
@@ -21,8 +25,6 @@ from posbias.models.identity import (
     weights_commit,
 )
 from posbias.models.prefill import check_finite
-from posbias.models.sentencepiece_files import order_merges_by_score, was_converted
-from posbias.models.stored import read_rows
 from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 
 MOST_OF_A_GPU = 0.7  # for weights and one prompt's cache; activations need the rest
@@ -44,8 +46,33 @@ def load_tokenizer(model: str, revision: str | None = None) -> PreTrainedTokeniz
     # Or Mistral's prompts would depend on whether the package mistral-common is installed.
     tokenizer = _pretrained(transformers.AutoTokenizer, model, revision, mistral_format=False)
     if was_converted(tokenizer):
-        order_merges_by_score(tokenizer)
+        _order_merges_by_score(tokenizer)
     return tokenizer
+
+
+def was_converted(tokenizer: PreTrainedTokenizerBase) -> bool:
+    """Whether it came only as SentencePiece's `tokenizer.model`."""
+    file = Path(getattr(tokenizer, "vocab_file", None) or "")
+    return (
+        file.suffix == ".model"
+        and hasattr(tokenizer, "backend_tokenizer")
+        and not file.with_name("tokenizer.json").exists()
+    )
+
+
+def _order_merges_by_score(tokenizer: PreTrainedTokenizerBase) -> None:
+    """transformers orders them by id, which splits the words after a double space wrongly."""
+    state = json.loads(tokenizer.backend_tokenizer.to_str())
+    if state["model"]["type"] != "BPE":
+        return
+    try:
+        pieces = SentencePieceProcessor(model_file=tokenizer.vocab_file)
+    except (OSError, RuntimeError):  # tiktoken's files have the same name
+        return
+    vocab = state["model"]["vocab"]
+    scores = {piece: pieces.get_score(n) for piece, n in vocab.items() if n < len(pieces)}
+    state["model"]["merges"] = generate_merges(vocab, scores)
+    tokenizer.backend_tokenizer.model = Tokenizer.from_str(json.dumps(state)).model
 
 
 def load_model(
@@ -85,44 +112,31 @@ def _load_weights(
     family = type(_pretrained(transformers.AutoConfig, model, revision))
     multimodal = multimodal or family not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
     multimodal = multimodal and family in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
-    loaded, report = _pretrained(
-        transformers.AutoModelForImageTextToText
-        if multimodal
-        else transformers.AutoModelForCausalLM,
-        model,
-        revision if Path(model).is_dir() else weights_commit(model, revision),
-        dtype=dtype,
-        device_map=_placement(model, revision, device, dtype, cache_bytes),
-        use_safetensors=True,
-        output_loading_info=True,
-    )
-    _refuse_missing(model, report["missing_keys"])
-    return loaded
+    kind: type = transformers.AutoModelForCausalLM
+    if multimodal:
+        kind = transformers.AutoModelForImageTextToText
+    placement = _placement(model, revision, device, dtype, cache_bytes)
+    return _with_all_weights(kind, model, revision, dtype=dtype, device_map=placement)
 
 
 def load_classifier(model: str, revision: str | None, device: torch.device) -> PreTrainedModel:
     """A model that scores a text, such as a cross-encoder."""
+    kind = transformers.AutoModelForSequenceClassification
+    return _with_all_weights(kind, model, revision, dtype="float32").to(device).eval()
+
+
+def _with_all_weights(
+    kind: type, model: str, revision: str | None, **options: object
+) -> PreTrainedModel:
+    """transformers would fill missing weights with random numbers."""
+    if not Path(model).is_dir():
+        revision = weights_commit(model, revision)
     loaded, report = _pretrained(
-        transformers.AutoModelForSequenceClassification,
-        model,
-        revision if Path(model).is_dir() else weights_commit(model, revision),
-        dtype="float32",
-        use_safetensors=True,
-        output_loading_info=True,
+        kind, model, revision, use_safetensors=True, output_loading_info=True, **options
     )
-    _refuse_missing(model, report["missing_keys"])
-    return loaded.to(device).eval()
-
-
-def _refuse_missing(model: str, missing: set[str]) -> None:
-    """transformers would fill them with random numbers."""
-    if missing:
+    if missing := report["missing_keys"]:
         raise InputError(f"{model}: {len(missing)} weights are missing, such as {min(missing)}")
-
-
-def stored_rows(model: str, revision: str | None, name: str, rows: slice) -> torch.Tensor | None:
-    """Part of one weight, read straight from its file. None if the files have no such name."""
-    return None if model.startswith(TINY) else read_rows(model, revision, name, rows)
+    return loaded
 
 
 def count_weights(config: PreTrainedConfig) -> int:

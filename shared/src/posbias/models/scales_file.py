@@ -12,7 +12,8 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from posbias.errors import InputError
 from posbias.files import check_format, digest, read_json, write_json
 from posbias.models.interface import Source
-from posbias.models.loading import load_config, load_model, stored_rows
+from posbias.models.loading import load_config, load_model
+from posbias.models.stored import stored_rows
 
 FORMAT = 1
 SIGNED_TOKENS = 256

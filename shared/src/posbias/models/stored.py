@@ -9,7 +9,7 @@ from transformers.utils import cached_file
 
 from posbias.errors import InputError
 from posbias.files import read_json
-from posbias.models.identity import WEIGHTS, hub_commit, weights_commit
+from posbias.models.identity import TINY, WEIGHTS, hub_commit, weights_commit
 
 COMPANIONS = (
     *("config.json", "generation_config.json", "chat_template.jinja", "chat_template.json"),
@@ -43,7 +43,10 @@ def weight_files(model: str, revision: str | None, holding: str | None = None) -
     return [path for path in shards.values() if path]
 
 
-def read_rows(model: str, revision: str | None, name: str, rows: slice) -> torch.Tensor | None:
+def stored_rows(model: str, revision: str | None, name: str, rows: slice) -> torch.Tensor | None:
+    """Part of one weight, read straight from its file. None if the files have no such name."""
+    if model.startswith(TINY):
+        return None
     for shard in weight_files(model, revision, holding=name):
         with suppress(SafetensorError), safe_open(shard, "pt") as weights:
             return weights.get_slice(name)[rows]

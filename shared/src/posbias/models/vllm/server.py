@@ -23,8 +23,7 @@ from vllm.utils.argparse_utils import FlexibleArgumentParser
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.models.interface import Likelihood, Source
-from posbias.models.loading import load_tokenizer
-from posbias.models.sentencepiece_files import was_converted
+from posbias.models.loading import load_tokenizer, was_converted
 from posbias.models.vllm.options import engine_options
 from posbias.models.vllm.scoring import (
     TRIAL_SCALE,
