@@ -17,7 +17,7 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 from posbias.errors import InputError
 from posbias.models.encoding import shared_length
 from posbias.models.interface import NOT_FINITE
-from posbias.models.patches import reads_alone
+from posbias.models.patches import FindSpans, telling_spans
 
 # Shortcuts that change no result on these families, and are not taken on others.
 LIKE_LLAMA = ("llama", "mistral", "qwen2", "qwen3")
@@ -39,12 +39,13 @@ class Batch:
     mask: Tensor  # [rows, tokens read]; 0 is padding
     prompts: list[int]  # which of the prompts each row holds
     cache: Any = None
+    find_spans: FindSpans | None = None  # of its only prompt, under a patch that reads alone
 
     def read(self, ids: Tensor, last_only: bool = True) -> Tensor:
         """Read `ids`, which `mask` already covers. Gives logits [rows, tokens, vocabulary]."""
         positions = (self.mask.cumsum(dim=1) - 1).clamp(min=0)[:, -ids.shape[1] :]
         is_recurrent = self.model.config.model_type in WITHOUT_ATTENTION
-        with _skipping_top_mlp(self.model) if last_only else nullcontext():
+        with self._around_a_pass(last_only):
             output = self.model(
                 input_ids=ids,
                 attention_mask=self.mask[:, -ids.shape[1] :] if is_recurrent else self.mask,
@@ -74,18 +75,19 @@ class Batch:
         self.prompts = [self.prompts[row] for row in rows]
         self.cache.reorder_cache(chosen)
 
+    def _around_a_pass(self, last_only: bool) -> AbstractContextManager[object]:
+        if self.find_spans:
+            return telling_spans(self.model, self.find_spans)
+        if not last_only or self.model.config.model_type not in LIKE_LLAMA:
+            return nullcontext()
+        # The top MLP's output reaches no key or value, so only the last token needs it.
+        mlp = self.model.get_decoder().layers[-1].mlp
+        return mlp.register_forward_pre_hook(lambda _, states: states[0][:, -1:])
+
 
 def check_finite(logits: Tensor) -> None:
     if not torch.stack(logits.aminmax()).isfinite().all():
         raise InputError(NOT_FINITE)
-
-
-def _skipping_top_mlp(model: PreTrainedModel) -> AbstractContextManager[object]:
-    """Its output reaches no key or value, so only the last token needs it."""
-    if model.config.model_type not in LIKE_LLAMA or reads_alone(model):
-        return nullcontext()
-    mlp = model.get_decoder().layers[-1].mlp
-    return mlp.register_forward_pre_hook(lambda _, states: states[0][:, -1:])
 
 
 def padded(rows: list[list[int]], side: str, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -98,10 +100,12 @@ def padded(rows: list[list[int]], side: str, device: torch.device) -> tuple[Tens
     return stack(ids), stack([torch.ones_like(row) for row in ids])
 
 
-def plain_prefill(model: PreTrainedModel, prompts: list[list[int]]) -> tuple[Batch, Tensor]:
+def plain_prefill(
+    model: PreTrainedModel, prompts: list[list[int]], find_spans: FindSpans | None
+) -> tuple[Batch, Tensor]:
     """The batch, and the logits after each prompt: [rows, vocabulary]."""
     ids, mask = padded(prompts, "left", model.device)
-    batch = Batch(model, mask, list(range(len(prompts))))
+    batch = Batch(model, mask, list(range(len(prompts))), find_spans=find_spans)
     return batch, batch.read(ids)[:, -1]
 
 

@@ -1,8 +1,8 @@
 """Generation and scoring on a loaded transformers model."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
 from functools import cache, partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from posbias.models.cpu import computing_on
 from posbias.models.decoding import Decoding, Sampled
 from posbias.models.encoding import PromptEncoder
 from posbias.models.interface import Completion, Likelihood
-from posbias.models.patches import PromptText, reads_alone, telling_spans
+from posbias.models.patches import FindSpans, PromptText, reads_alone
 from posbias.models.prefill import (
     LIKE_LLAMA,
     Batch,
@@ -26,7 +26,15 @@ from posbias.rope.hooks import demands_of
 
 HOST_CACHE_BYTES = 2 << 30
 
-Pair = tuple[list[int], list[int]]  # a prompt, and the tokens to follow it
+
+class _Request(NamedTuple):
+    text: str
+    prompt: list[int]
+    following: list[int]  # a continuation, or a place holder for each token that may be generated
+
+    @property
+    def length(self) -> int:
+        return len(self.prompt) + len(self.following)
 
 
 class TransformersBackend:
@@ -66,50 +74,26 @@ class TransformersBackend:
 
     @torch.inference_mode()
     def generate(self, prompts: Iterable[str], decoding: Decoding) -> Iterator[Completion]:
-        if reads_alone(self._model):
-            yield from self._generate_alone(prompts, decoding)
-            return
         room = decoding.max_new_tokens
-        pairs = ((self._encoder.encode(prompt, room), [0] * room) for prompt in prompts)
+        requests = (_Request(p, self._encoder.encode(p, room), [0] * room) for p in prompts)
         shared = SharedPrefill()
         first = 0
         with computing_on(self._model.device):
-            for group in self._groups(pairs):
+            for group in self._groups(requests):
                 yield from self._decode(group, shared, decoding, first)
                 first += len(group)
 
     @torch.inference_mode()
     def score(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:
+        requests = (_Request(p, *self._encoder.encode_pair(p, rest)) for p, rest in pairs)
         shared = SharedPrefill()
         with computing_on(self._model.device):
-            if not reads_alone(self._model):
-                for group in self._groups(self._encoder.encode_pair(*pair) for pair in pairs):
-                    yield from self._likelihoods(group, shared)
-                return
-            for prompt, continuation in pairs:
-                with self._telling_spans(prompt):
-                    found = self._likelihoods(
-                        [self._encoder.encode_pair(prompt, continuation)], shared
-                    )
-                yield from found
+            for group in self._groups(requests):
+                yield from self._likelihoods(group, shared)
 
-    def _generate_alone(self, prompts: Iterable[str], decoding: Decoding) -> Iterator[Completion]:
-        with computing_on(self._model.device):
-            for index, prompt in enumerate(prompts):
-                pair: Pair = self._encoder.encode(prompt, decoding.max_new_tokens), []
-                with self._telling_spans(prompt):
-                    (done,) = self._decode([pair], SharedPrefill(), decoding, index)
-                yield done
-
-    def _telling_spans(self, text: str) -> AbstractContextManager[None]:
-        """They are found only if a patch asks."""
-        if not isinstance(text, PromptText):
-            return telling_spans(self._model, list)
-        return telling_spans(self._model, cache(partial(self._encoder.item_spans, text.prompt)))
-
-    def _likelihoods(self, group: list[Pair], shared: SharedPrefill) -> list[Likelihood]:
+    def _likelihoods(self, group: list[_Request], shared: SharedPrefill) -> list[Likelihood]:
         batch, first_logits = self._prefill(group, shared)
-        continuations = [group[number][1] for number in batch.prompts]
+        continuations = [group[number].following for number in batch.prompts]
         targets, mask = padded(continuations, "right", self._model.device)
         logits = first_logits[:, None]  # [rows, tokens, vocabulary]
         if targets.shape[1] > 1:
@@ -126,14 +110,14 @@ class TransformersBackend:
         return [found[number] for number in range(len(group))]
 
     def _decode(
-        self, group: list[Pair], shared: SharedPrefill, decoding: Decoding, first: int
+        self, group: list[_Request], shared: SharedPrefill, decoding: Decoding, first: int
     ) -> Iterator[Completion]:
         """`first` is the index of the group's first prompt."""
         batch, logits = self._prefill(group, shared)
         responses: list[list[int]] = [[] for _ in group]
         samplers = []
         if isinstance(decoding, Sampled):
-            samplers = [Sampler(decoding, prompt) for prompt, _ in group]
+            samplers = [Sampler(decoding, request.prompt) for request in group]
         while True:
             if samplers:
                 rows = zip(batch.prompts, logits, strict=True)
@@ -158,35 +142,42 @@ class TransformersBackend:
             newest = [responses[number][-1:] for number in batch.prompts]
             logits = batch.extend(torch.tensor(newest, device=self._model.device))[:, -1]
 
-    def _prefill(self, group: list[Pair], shared: SharedPrefill) -> tuple[Batch, Tensor]:
-        prompts = [prompt for prompt, _ in group]
+    def _prefill(self, group: list[_Request], shared: SharedPrefill) -> tuple[Batch, Tensor]:
+        model = self._model
+        prompts = [request.prompt for request in group]
+        # Sharing keeps a copy of the last prompt, for which a very long one leaves no room.
+        if self._is_sharing and group[-1].length <= self._cache_tokens():
+            return shared(model, prompts, room=max(len(request.following) for request in group))
+        find_spans = self._span_finder(group[0].text) if reads_alone(model) else None
         # Dynamic RoPE keeps the frequencies of its longest input until it reads a short one.
         if self._dynamic:
-            plain_prefill(self._model, [prompts[0][:1]])
-        # Sharing keeps a copy of the last prompt, for which a very long one leaves no room.
-        if self._is_sharing and sum(map(len, group[-1])) <= self._cache_tokens():
-            return shared(self._model, prompts, room=max(len(more) for _, more in group))
-        return plain_prefill(self._model, prompts)
+            plain_prefill(model, [prompts[0][:1]], find_spans)
+        return plain_prefill(model, prompts, find_spans)
+
+    def _span_finder(self, text: str) -> FindSpans:
+        """They are found only if a patch asks."""
+        if isinstance(text, PromptText):
+            return cache(partial(self._encoder.item_spans, text.prompt))
+        return list
 
     @property
     def _is_sharing(self) -> bool:
         whole_prompts = reads_alone(self._model) or demands_of(self._model).whole_prompts
         return self._shares and not whole_prompts
 
-    def _groups(self, pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    def _groups(self, requests: Iterable[_Request]) -> Iterator[list[_Request]]:
+        most_requests = 1 if reads_alone(self._model) else self._batch_size
         most_tokens = self._cache_tokens()
-        group: list[Pair] = []
-        longest = 0
-        for pair in pairs:
-            length = sum(map(len, pair))
-            if group and (len(group) + 1) * max(longest, length) > most_tokens:
+        group: list[_Request] = []
+        for request in requests:
+            longest = max(other.length for other in (*group, request))
+            if group and (len(group) + 1) * longest > most_tokens:
                 yield group
-                group, longest = [], 0
-            group.append(pair)
-            longest = max(longest, length)
-            if len(group) == self._batch_size:
+                group = []
+            group.append(request)
+            if len(group) == most_requests:
                 yield group
-                group, longest = [], 0
+                group = []
         if group:
             yield group
 
