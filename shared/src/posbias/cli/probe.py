@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from posbias.cli.option_groups import ProbeOptions
@@ -14,7 +15,6 @@ from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.grading import whole_answers
 from posbias.evaluation.lengths import with_tokens
 from posbias.evaluation.orders import Reorderings, changes_into
-from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep, Trials
 from posbias.files import atomic, digest
 from posbias.models.http_backend import Server
@@ -40,6 +40,8 @@ ONE_LENGTH = (
     "--positions and --tokens need a gold passage."
 )
 
+AnyReport = ProbeReport | GridReport | OrdersReport
+
 
 class Probe:
     """Making one checks the options, and writes nothing."""
@@ -51,7 +53,7 @@ class Probe:
         if options.max_gap is not None and options.positions and len(set(options.positions)) < 2:
             raise InputError("--max-gap needs at least two --positions")
         self._options = options
-        self._meter = Meter()
+        self._has_gate = options.min_accuracy is not None or options.max_gap is not None
         self._out = options.out
         self._seed = options.seed
         self._unit = "tokens" if options.tokens else "items"
@@ -75,7 +77,7 @@ class Probe:
             self._reorderings = self._others(settings, ())
             if not self._reorderings:
                 raise
-            if options.min_accuracy is not None or options.max_gap is not None:
+            if self._has_gate:
                 raise InputError(f"{error} {NO_GATE}") from None
             self._why_not_scored = str(error)
         else:
@@ -83,31 +85,37 @@ class Probe:
             if longest.is_log:
                 scored = [question.id for question in longest.questions_in("test", self._seed)]
                 self._reorderings = self._others(settings, scored)
+        self._passes = self._passes_of(self._tasks.values())
 
-    def measure(self) -> ProbeReport | GridReport | OrdersReport:
+    def measure(self) -> AnyReport:
         """Ask what the folder lacks, and write the report."""
-        out = self._out
-        passes = self._passes(self._tasks.values())
-        sweeps = [Sweep.of(self._subject, trials.task).model_dump() for trials in passes]
-        key = digest([sweeps, self._seed])
-        with owning(out, COMMAND):
-            with self._meter.running_into(out, key):
-                report, gate = self._report_and_gate()
-            report = report.with_bill_and_gate(gate, stored_usage(out, key))
-            report.write(out)
+        options = self._options
+        with owning(self._out, COMMAND):
+            report = self._billed_report() if options.url or options.judge_url else self._report()
+            if self._has_gate:
+                report = report.with_gate(self._gate(report))
+            report.write(self._out)
         return report
 
-    def _report_and_gate(self) -> tuple[ProbeReport | GridReport | OrdersReport, Gate | None]:
+    def _report(self) -> AnyReport:
+        if not self._reorderings:
+            return self._at_every_length()
         if not self._tasks:
-            assert self._reorderings
-            return self._in_other_orders(self._reorderings), None
-        if self._reorderings:
-            self._reorderings.check()  # before the other answers, which may take hours
-        report = self._at_every_length(self._out)
-        gate = self._gate(report)
-        if self._reorderings:
-            report = orders_report.with_orders(report, self._in_other_orders(self._reorderings))
-        return report, gate
+            return self._in_other_orders(self._reorderings)
+        self._reorderings.check()  # before the other answers, which may take hours
+        report = self._at_every_length()
+        return orders_report.with_orders(report, self._in_other_orders(self._reorderings))
+
+    def _billed_report(self) -> AnyReport:
+        sweeps = [Sweep.of(self._subject, trials.task).model_dump() for trials in self._passes]
+        key = digest([sweeps, self._seed])
+        with self._meter.running_into(self._out, key):
+            report = self._report()
+        return report.with_bill(stored_usage(self._out, key))
+
+    @cached_property
+    def _meter(self) -> Meter:
+        return Meter()
 
     def _by_length(self, task: Task) -> dict[int, Task]:
         options = self._options
@@ -132,10 +140,11 @@ class Probe:
         others = Reorderings(settings.changed(items=items), self._seed, self._subject, scored)
         return others if any(others) else None
 
-    def _gate(self, report: ProbeReport | GridReport) -> Gate | None:
+    def _gate(self, report: AnyReport) -> Gate:
         if isinstance(report, GridReport):
             by_length = {f"{n:,} {self._unit}": r.scores for n, r in report.by_length.items()}
         else:
+            assert isinstance(report, ProbeReport)
             by_length = {"": report.scores}
         return gate_of(by_length, self._options.min_accuracy, self._options.max_gap)
 
@@ -154,13 +163,14 @@ class Probe:
             changes, Sweep.of(subject, trials.task), self._seed, origin
         )
 
-    def _passes(self, tasks: Iterable[Task]) -> list[Trials]:
+    def _passes_of(self, tasks: Iterable[Task]) -> list[Trials]:
         """Those of `tasks`, and then the one in other orders."""
         passes = [Trials(task, self._seed, "test", self._subject) for task in tasks]
         return [*passes, self._reorderings] if self._reorderings else passes
 
-    def _at_every_length(self, out: Path) -> ProbeReport | GridReport:
+    def _at_every_length(self) -> ProbeReport | GridReport:
         """Several lengths get a folder each."""
+        out = self._out
         started = time.monotonic()
         *shorter, longest = self._tasks.values()
         if not shorter:
@@ -184,7 +194,7 @@ class Probe:
         lengths = []
         notes: dict[str, None] = {}
         with owning(out, COMMAND), atomic(out / "prompts.jsonl") as file:
-            for trials in self._passes(self._tasks.values()):
+            for trials in self._passes:
                 for trial in trials:
                     lengths.append(tokens := trials.prompt_tokens(trial))
                     prompt = trials.encoder.render(trial.prompt) if tokens else trial.prompt
@@ -200,7 +210,7 @@ class Probe:
     def _bill(self) -> list[str]:
         tasks = list(self._tasks.values())
         tasks += [_in_retrieved_order(task) for task in tasks if task.is_log]
-        passes = self._passes(tasks)
+        passes = self._passes_of(tasks)
         may_grow = not self._options.max_new_tokens
         estimator = Estimator(self._subject, chat=passes[0].encoder.chat, may_grow=may_grow)
         expected = self._meter.usage  # a run finds the lengths of --tokens again
@@ -217,7 +227,11 @@ class Probe:
         subject, seed = self._subject, self._seed
         started = time.monotonic()
         scores = evaluate_into(out, subject, task, "test", seed, lambda: _drop_reports(out))
-        retrieved = _as_retrieved(subject, task, seed, out) if task.is_log else None
+        retrieved = None
+        if task.is_log:
+            say("Asking in the retriever's own order")
+            as_retrieved = _in_retrieved_order(task)
+            retrieved = evaluate_into(out / "retrieved", subject, as_retrieved, "test", seed)
         origin = origin_of(subject, started)
         return probe_report.probe_report(
             out, Sweep.of(subject, task), seed, scores, origin, retrieved
@@ -236,11 +250,6 @@ def _scaled(subject: Subject, path: Path, is_dry_run: bool) -> Subject:
         file.check_stored(subject.source.model, subject.source.revision)
     scaled = subject.scaled(file.scales)
     return replace(scaled, source=subject.source.changed(rope_scales=file.scales))
-
-
-def _as_retrieved(subject: Subject, task: Task, seed: int, out: Path) -> Scores:
-    say("Asking in the retriever's own order")
-    return evaluate_into(out / "retrieved", subject, _in_retrieved_order(task), "test", seed)
 
 
 def _in_retrieved_order(task: Task) -> Task:

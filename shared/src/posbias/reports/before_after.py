@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from matplotlib.figure import Figure
-
 from posbias.evaluation.intervals import FEWEST_QUESTIONS, Estimate
 from posbias.evaluation.marks import Marks, contrast
 from posbias.evaluation.scores import Scores, doubts
-from posbias.reports.canvas import draw_curve, inline
+from posbias.reports.canvas import image_of_curves
 from posbias.reports.text_tables import interval
 
 
@@ -76,16 +74,3 @@ class BeforeAfter:
 
     def image(self) -> str:
         return image_of_curves(self.curves)
-
-
-def image_of_curves(curves: dict[str, dict[int, Estimate]]) -> str:
-    """Accuracy by position, with a line for each name."""
-
-    def draw(figure: Figure) -> None:
-        axes = figure.subplots()
-        for name, curve in curves.items():
-            draw_curve(axes, curve, name)
-        axes.set(xlabel="position of the gold item", ylabel="accuracy (%)", ylim=(-3, 103))
-        axes.legend()
-
-    return inline(draw)

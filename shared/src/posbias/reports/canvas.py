@@ -54,6 +54,20 @@ def inline(draw: Drawing) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(render(draw, ["svg"])["svg"]).decode()
 
 
+def image_of_curves(curves: dict[str, dict[int, Estimate]]) -> str:
+    """Accuracy by position, with a line for each name."""
+
+    def draw(figure: Figure) -> None:
+        axes = figure.subplots()
+        for name, curve in curves.items():
+            draw_curve(axes, curve, name)
+        axes.set(xlabel="position of the gold item", ylabel="accuracy (%)", ylim=(-3, 103))
+        if len(curves) > 1:
+            axes.legend()
+
+    return inline(draw)
+
+
 def draw_curve(
     axes: Axes, points: Mapping[int, Estimate], label: str = "", colour: str | None = None
 ) -> None:

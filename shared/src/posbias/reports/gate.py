@@ -22,8 +22,8 @@ class Gate(BaseModel):
 
 def gate_of(
     by_length: Mapping[str, Scores], min_accuracy: float | None, max_gap: float | None
-) -> Gate | None:
-    """Every length must pass. The keys name the lengths, and None means that no limit is set."""
+) -> Gate:
+    """Every length must pass. The keys name the lengths."""
     checks: list[tuple[bool, str]] = []
     for length, scores in by_length.items():
         where = f"At {length}, the" if len(by_length) > 1 else "The"
@@ -33,8 +33,6 @@ def gate_of(
         if max_gap is not None:
             holds, words = _gap_check(scores, max_gap, len(by_length))
             checks.append((holds, f"{where} {words}."))
-    if not checks:
-        return None
     passed = all(holds for holds, _ in checks)
     reasons = [words for holds, words in checks if holds == passed]
     return Gate(min_accuracy=min_accuracy, max_gap=max_gap, passed=passed, reasons=reasons)

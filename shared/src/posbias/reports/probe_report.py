@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from matplotlib.figure import Figure
-
+from posbias.evaluation.evaluate import SAMPLES
 from posbias.evaluation.marks import Marks, contrast
 from posbias.evaluation.scores import Scores, doubts
 from posbias.evaluation.shape import NEGLIGIBLE, describe, disagreement
@@ -14,7 +13,7 @@ from posbias.experiments.runs.provenance import Provenance
 from posbias.journal import Entry, Journal
 from posbias.models.interface import Usage
 from posbias.reports.bill import total, used_lines
-from posbias.reports.canvas import draw_curve, inline
+from posbias.reports.canvas import image_of_curves
 from posbias.reports.gate import Gate
 from posbias.reports.pages import Report
 from posbias.reports.text_tables import interval
@@ -50,22 +49,25 @@ class GatedReport(Report):
         """None if neither `min_accuracy` nor `max_gap` was given."""
         return self.gate.passed if self.gate else None
 
-    def with_bill_and_gate(self, gate: Gate | None, metered: Usage | None) -> Self:
-        """Both end the text, and stand on the page and in the JSON file.
-
-        `metered` is what was used apart from the samples.
-        """
-        usage = total([self.usage, metered])
-        bill = used_lines(usage)
-        parts = {"usage": usage, "gate": gate}
-        stored = {name: part.model_dump() for name, part in parts.items() if part}
+    def with_bill(self, metered: Usage | None) -> Self:
+        """`metered` is what was used apart from the samples."""
+        if not (usage := total([self.usage, metered])):
+            return self
         return replace(
             self,
             usage=usage,
+            text="\n".join([self.text, *used_lines(usage)]),
+            page={**self.page, "bill": used_lines(usage)},
+            details={name: {**own, "usage": dict(usage)} for name, own in self.details.items()},
+        )
+
+    def with_gate(self, gate: Gate) -> Self:
+        return replace(
+            self,
             gate=gate,
-            text="\n".join([self.text, *bill, *([str(gate)] if gate else [])]),
-            page={**self.page, "bill": bill, "gate": gate},
-            details={name: {**content, **stored} for name, content in self.details.items()},
+            text=f"{self.text}\n{gate}",
+            page={**self.page, "gate": gate},
+            details={name: {**own, "gate": dict(gate)} for name, own in self.details.items()},
         )
 
 
@@ -89,8 +91,7 @@ def probe_report(
     guarded = scores.curve("guarded")
     shape = describe(scores)
     rows = [(position, scores.questions, *estimate) for position, estimate in curve.items()]
-    samples = list(Journal(folder / "samples.jsonl", ()).entries.values())
-    cost, on_the_log = _cost_of_bias(scores, retrieved) if retrieved else (None, "")
+    samples = list(Journal(folder / SAMPLES, ()).entries.values())
     details = {
         "format": FORMAT,
         "shape": shape.name,
@@ -98,13 +99,14 @@ def probe_report(
         "seed": seed,
         "scores": scores.model_dump(mode="json"),
         "provenance": origin.model_dump(mode="json"),
-    } | ({"retrieved": cost} if cost else {})
+    }
+    usage = scores.usage
+    on_the_log = ""
+    if retrieved:
+        usage = total([usage, retrieved.usage])
+        details["retrieved"], on_the_log = _cost_of_bias(scores, retrieved)
 
-    def draw(figure: Figure) -> None:
-        axes = figure.subplots()
-        draw_curve(axes, guarded)
-        axes.set(xlabel="position of the gold item", ylabel="accuracy (%)", ylim=(-3, 103))
-
+    image = image_of_curves({"": guarded})
     asked = scores.questions * len(curve)
     warnings = [f"{n} of {asked} responses {WARNINGS[flag]}." for flag, n in scores.flags.items()]
     lines = [f"position  accuracy  95% interval  ({scores.questions} questions)"]
@@ -117,14 +119,14 @@ def probe_report(
     return ProbeReport(
         text="\n".join([*lines, "", *said]),
         template="probe.html",
-        page={"sweep": sweep, "scores": scores, "shape": shape, "image": inline(draw)}
+        page={"sweep": sweep, "scores": scores, "shape": shape, "image": image}
         | {"warnings": warnings, "examples": _examples(samples), "origin": origin}
         | {"advice": advice, "on_the_log": on_the_log, "bill": [], "gate": None},
         doubts=doubts(scores),
         tables={"summary.csv": [dict(zip(COLUMNS, row, strict=True)) for row in rows]},
         details={"probe.json": details},
         conclusion=conclusion,
-        usage=total([scores.usage, retrieved.usage if retrieved else None]),
+        usage=usage,
         scores=scores,
         samples=samples,
     )

@@ -15,7 +15,7 @@ from posbias.evaluation.scores import Scores, doubts
 from posbias.files import read_stored
 from posbias.journal import Entry, Journal
 from posbias.reports import grid_report, orders_report, probe_report
-from posbias.reports.before_after import image_of_curves
+from posbias.reports.canvas import image_of_curves
 from posbias.reports.pages import Report
 from posbias.reports.text_tables import interval, to_columns
 from posbias.tasks.task import RETRIEVED
