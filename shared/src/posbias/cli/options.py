@@ -1,6 +1,7 @@
 """Typed options, and the command line that is made from them."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
@@ -188,9 +189,14 @@ def whole_numbers(option: str, text: str | None) -> tuple[int, ...] | None:
 
 
 def lengths(option: str, text: str) -> list[int]:
-    from posbias.evaluation.lengths import lengths_in  # too slow for --help
-
-    return lengths_in(option, text)
+    """Rising. 2k is 2,048."""
+    parts = [re.fullmatch(r"(\d+)(k?)", part) for part in text.lower().replace(",", " ").split()]
+    found = {int(part[1]) * (1024 if part[2] else 1) for part in parts if part}
+    if not all(parts) or min(found, default=0) < 2:
+        raise InputError(
+            f"{option} takes numbers from 2 on, such as 5,10,20 or 2k,8k, and not {text!r}"
+        )
+    return sorted(found)
 
 
 def method_list(option: str, text: str) -> list[str]:

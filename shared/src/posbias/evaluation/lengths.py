@@ -1,6 +1,5 @@
-"""The lengths that a user asks for, in items or in tokens."""
+"""How many items fill the length in tokens that a user asks for."""
 
-import re
 from functools import cache
 
 from posbias.errors import InputError
@@ -10,17 +9,6 @@ from posbias.models.subject import Subject
 from posbias.tasks.task import Task
 
 CHARACTERS_A_TOKEN = 4  # assumed, where neither a tokenizer nor a server counts
-
-
-def lengths_in(option: str, text: str) -> list[int]:
-    """Rising. 2k is 2,048."""
-    parts = [re.fullmatch(r"(\d+)(k?)", part) for part in text.lower().replace(",", " ").split()]
-    lengths = {int(part[1]) * (1024 if part[2] else 1) for part in parts if part}
-    if not all(parts) or min(lengths, default=0) < 2:
-        raise InputError(
-            f"{option} takes numbers from 2 on, such as 5,10,20 or 2k,8k, and not {text!r}"
-        )
-    return sorted(lengths)
 
 
 def longest_prompt(subject: Subject, trials: Trials) -> float:

@@ -35,7 +35,7 @@ def chained(outer: Answer, inner: Answer) -> Answer:
             prompts: Sequence[Prompt | str], max_new_tokens: int | None = None
         ) -> list[str]:
             calls = partial(generate, max_new_tokens=max_new_tokens)
-            return checked_responses(inner, as_prompts(prompts), calls)
+            return checked_responses(inner(as_prompts(prompts), calls), len(prompts))
 
         return outer(prompts, through_inner)
 
@@ -57,7 +57,7 @@ def answer_in_batches(
     numbered = enumerate(prompts)
     while batch := dict(islice(numbered, size)):
         given.clear()
-        responses = checked_responses(answer, list(batch.values()), generate)
+        responses = checked_responses(answer(list(batch.values()), generate), len(batch))
         for index, text in zip(batch, responses, strict=True):
             yield replace(given.get(text, Completion(0, text, ran_out=False)), index=index)
 
@@ -69,12 +69,12 @@ def as_prompts(prompts: Sequence[Prompt | str]) -> list[Prompt]:
     return [Prompt(p, (), template="{question}") if isinstance(p, str) else p for p in prompts]
 
 
-def checked_responses(answer: Answer, prompts: list[Prompt], generate: Generate) -> list[str]:
-    given = answer(prompts, generate)
+def checked_responses(given: object, count: int, whose: str = "the cure") -> list[str]:
+    """What a user's code has `given` for so many prompts."""
     texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
-    if len(texts) != len(prompts) or not all(isinstance(text, str) for text in texts):
+    if len(texts) != count or not all(isinstance(text, str) for text in texts):
         raise InputError(
-            f"the cure got a list of {len(prompts)} prompts, and must return a list of as many "
+            f"{whose} got a list of {count} prompts, and must return a list of as many "
             f"strings, not {given!r:.60}"
         )
     return texts

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from posbias.errors import InputError
+from posbias.models.answering import checked_responses
 from posbias.models.decoding import Decoding
 from posbias.models.interface import Completion, Likelihood
 
@@ -22,14 +23,7 @@ class FunctionBackend:
         numbered = enumerate(prompts)
         while batch := dict(islice(numbered, self._batch_size)):
             given = self._respond(list(batch.values()))
-            texts = (
-                list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
-            )
-            if len(texts) != len(batch) or not all(isinstance(text, str) for text in texts):
-                raise InputError(
-                    f"the function got a list of {len(batch)} prompts, and must return a list "
-                    f"of as many strings, not {given!r:.60}"
-                )
+            texts = checked_responses(given, len(batch), "the function")
             yield from (Completion(n, text, False) for n, text in zip(batch, texts, strict=True))
 
     def score(self, pairs: Iterable[tuple[str, str]]) -> Iterator[Likelihood]:

@@ -19,16 +19,11 @@ def generate_once(
     """In the prompts' order. `context` names the model, which is loaded only if it is needed."""
     keys = [digest([context, vars(decoding), prompt]) for prompt in prompts]
     missing = [n for n, key in enumerate(keys) if journal.get(key) is None]
-    refused: dict[
-        str, tuple[str, bool, list[int]]
-    ] = {}  # not stored, since the server may be mended
     with progress("answers", len(keys), len(keys) - len(missing)) as count:
         for done in backend().generate((prompts[n] for n in missing), decoding) if missing else ():
-            key = keys[missing[done.index]]
-            if done.refused:
-                refused[key] = ("", False, [])
-            else:
-                journal.add(key, [done.text, done.ran_out, done.ids])
+            if not done.refused:  # the server may be mended
+                journal.add(keys[missing[done.index]], [done.text, done.ran_out, done.ids])
             count(1)
-    stored = enumerate(refused.get(key) or journal.get(key) for key in keys)
+    refused = ("", False, ())
+    stored = enumerate(journal.get(key) or refused for key in keys)
     return [Completion(n, text, ran_out, tuple(ids)) for n, (text, ran_out, ids) in stored]

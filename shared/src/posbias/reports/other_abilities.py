@@ -100,14 +100,11 @@ def _measured(subject: Subject, journal: Journal) -> Abilities:
 def _ask(subject: Subject, questions: list[str], passages: list[str]) -> tuple[float, list[str]]:
     """Without the task's system prompt, which may tell the model to answer nothing else."""
     chat = bool(subject.tokenizer.chat_template)
-    no_reasoning = {"enable_thinking": False} if chat else {}
     split = (passage.split() for passage in passages)
     pairs = [(" ".join(words[:READ_WORDS]), " " + " ".join(words[READ_WORDS:])) for words in split]
     with subject.model() as model:
         scored = list(TransformersBackend(model, subject.tokenizer, batch_size=4).score(pairs))
-        backend = TransformersBackend(
-            model, subject.tokenizer, chat=chat, template_arguments=no_reasoning
-        )
+        backend = TransformersBackend(model, subject.tokenizer, chat=chat)
         prompts = [as_asked(question, chat=chat) for question in questions]
         answered = sorted(backend.generate(prompts, DECODING), key=lambda done: done.index)
     nats = -sum(found.log_probability for found in scored) / sum(found.tokens for found in scored)
