@@ -107,6 +107,7 @@ def compare_cures(
                         forecast.note_finished(methods, store)
                     with Meter().running_into(out, methods[name].test.key):
                         _complete(name, config, store)
+                    _check_same_model(methods[name], methods[BASE], store)
                     forecast.note_time(name, time.monotonic() - began)
 
             # After each one, so that a user can stop early.
@@ -148,8 +149,10 @@ def _noting_failure(name: str, failures: dict[str, str]) -> Iterator[None]:
     except Exception as error:
         if name == BASE:
             raise
-        failures[name] = str(error) if isinstance(error, InputError) else repr(error)
-        if not isinstance(error, InputError):
+        if isinstance(error, InputError | OSError):
+            failures[name] = str(error)
+        else:
+            failures[name] = repr(error)
             traceback.print_exc()  # for the cure's author
         say(f"{chain_label(name)} could not be made: {failures[name]}")
 
@@ -158,8 +161,7 @@ def _reopen_for_another_model(
     subject: Subject, task: Task, methods: dict[str, Method], store: RunStore
 ) -> None:
     """A run's key cannot know which model stands behind a server's name today."""
-    base = store.lookup([methods[BASE].test])
-    if not (base and (named := base[0].result.get("served_models"))):
+    if not (named := _served_models(methods[BASE], store)):
         return
     trials = Trials(task, 0, "test", subject)
     with subject.open(chat=trials.encoder.chat) as backend:
@@ -167,8 +169,30 @@ def _reopen_for_another_model(
         served = backend.short_reply(next(iter(trials)).prompt).served_model
     if served and served not in named:
         for method in methods.values():
-            for run in method.runs:
-                (store.folder(run) / RECORD).unlink(missing_ok=True)
+            _reopen(method.runs, store)
+
+
+def _check_same_model(method: Method, base: Method, store: RunStore) -> None:
+    """If the server changed its model meanwhile, the difference would pass for the cure's gain."""
+    named = _served_models(base, store)
+    own = _served_models(method, store)
+    if named and own and named.isdisjoint(own):
+        _reopen(method.runs, store)
+        raise InputError(
+            f"the server answered it with {min(own)!r}, and the base model's prompts with "
+            f"{min(named)!r}"
+        )
+
+
+def _served_models(method: Method, store: RunStore) -> set[str]:
+    records = store.lookup([method.test])
+    return {name for record in records for name in record.result.get("served_models", ())}
+
+
+def _reopen(runs: list[Run], store: RunStore) -> None:
+    """They run again, and keep those of their answers that still hold."""
+    for run in runs:
+        (store.folder(run) / RECORD).unlink(missing_ok=True)
 
 
 def _with_teacher(config: Config, subject: Subject, task: Task, folder: Path) -> Config:
@@ -185,7 +209,7 @@ def _complete(name: str, config: Config, store: RunStore) -> None:
     for fit in method.test.needs:
         _fit_again_if_refused(fit, method, store)
     if _was_refused(store.folder(method.test)):
-        (store.folder(method.test) / RECORD).unlink(missing_ok=True)
+        _reopen([method.test], store)
     store.complete([method.test, method.side_effects])
 
 

@@ -1,10 +1,13 @@
 """`compare` on a retriever's log, against a model that reads only the last passages."""
 
+import errno
 import json
+import os
 import re
 from pathlib import Path
 
 import position_bias
+from posbias.journal import Journal
 from position_bias.cli import main
 
 PASSAGES, READ = 10, 3
@@ -53,6 +56,43 @@ def test_a_server_that_stops_serving_leaves_the_comparison_incomplete(mock, comm
     mended = True
     code, output, result = compare(command, url, "repeat-question,reorder")
     assert (code, result["unfinished"]) == (0, []), output
+
+
+def test_a_full_disk_leaves_the_comparison_incomplete(mock, command, monkeypatch):
+    def append(journal, entry):
+        if Path("out/result.json").exists():
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        original(journal, entry)
+
+    url, _ = mock(lambda _, body: reply(body))
+    original = Journal.append
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "append", append)
+        code, output, result = compare(command, url, "repeat-question,top-k")
+    assert (code, result["unfinished"]) == (1, ["top-k"]), output
+    assert "No space left" in output and "Traceback" not in output
+    code, output, result = compare(command, url, "repeat-question,top-k")
+    assert (code, result["recommended"]) == (0, "top-k"), output
+
+
+def test_a_better_model_that_takes_over_midway_is_no_gain_of_a_cure(mock, command):
+    def upgraded_after_the_base(_, body):
+        status, content = reply(body)
+        if len(list(Path("out/runs").glob("*/record.json"))) < 2 and not is_rerun:
+            return status, content | {"model": "old"}
+        gold = re.search(r"token\d+x", body["messages"][-1]["content"])[0]
+        content["choices"][0]["message"]["content"] = gold
+        return status, content | {"model": "new"}
+
+    is_rerun = False
+    url, _ = mock(upgraded_after_the_base)
+    Path("log.jsonl").write_text("\n".join(map(json.dumps, log(0))))
+    line = f"compare --url {url} --model m --data log.jsonl --methods repeat-question --out out"
+    code, output = command(main, *line.split())
+    assert code == 1 and "with 'new', and the base model's prompts with 'old'" in output
+    is_rerun = True
+    code, output, result = compare(command, url, "repeat-question")
+    assert (code, [row["mean"] for row in result["cures"]]) == (0, [100, 100]), output
 
 
 def test_a_mended_server_gives_what_a_sound_one_does(mock, command):
