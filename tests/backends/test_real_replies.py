@@ -198,12 +198,21 @@ def test_geminis_delay_is_followed(mock, pauses):
     [
         gemini_quota("GenerateRequestsPerDayPerProjectPerModel", "37s"),
         (429, {"error": {"code": "insufficient_quota"}}),
+        (429, {"error": {"message": "Rate limit exceeded: free-models-per-day"}}),
     ],
 )
 def test_a_quota_that_no_wait_restores_stops_at_once(mock, pauses, used_up):
     with pytest.raises(InputError, match="the quota is used up"):
         list(generate(mock(lambda *_: used_up)[0]))
     assert not pauses
+
+
+def test_a_prompt_above_a_minutes_whole_quota_is_not_waited_for(mock, pauses):
+    above = 429, "Request too large for m on tokens per min (TPM): Limit 30000, Requested 41000."
+    url, seen = mock(lambda _, body: above if body["prompt"] == "a" else WHOLE)
+    with pytest.raises(InputError, match="1 prompts do not fit"):
+        list(generate(url, "ab"))
+    assert len(seen) == 2 and not pauses
 
 
 @pytest.mark.parametrize("reason", ["content_filter: PROHIBITED_CONTENT", "SAFETY", "RECITATION"])

@@ -30,8 +30,9 @@ FAILING = (408, 409, 425, 500, 502, 503, 504, 520, 521, 522, 523, 524)  # worth 
 BAD_REQUEST = (400, 403, 413, 422, 451)  # may be about one prompt alone
 BUSY = (429, 498, 529)  # 498 is Groq's
 _OVERLOADED = re.compile(r"overloaded|high demand|loading model|too many requests", re.IGNORECASE)
-# OpenAI's empty account and Gemini's quota by the day. Both come with status 429.
-_USED_UP = re.compile(r"insufficient_quota|PerDay")
+# With status 429: an empty account, a quota by the day, and a prompt above a minute's whole quota.
+_USED_UP = re.compile(r"insufficient_quota|PerDay|per-day")
+_ABOVE_THE_QUOTA = "Request too large"
 _DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) in )(\d+(?:\.\d+)?) ?s", re.IGNORECASE)
 NOT_FOUND = "check the model's name and that the address ends in /v1; some servers take only --chat"
 NO_COMPLETION = "its reply is not an OpenAI completion"
@@ -236,6 +237,8 @@ class Connection:
         message = f"status {status}: {' '.join(said.split())[:300]!r}"
         if status in BUSY and _USED_UP.search(said):
             return InputError(f"{message}; the quota is used up")
+        if status in BUSY and _ABOVE_THE_QUOTA in said:
+            return Rejected(message, Cause.TOO_LONG)
         if status in BUSY or (status in FAILING and _OVERLOADED.search(said)):
             return _Busy(message, _seconds_to_wait(response))
         if status in FAILING:
