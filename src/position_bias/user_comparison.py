@@ -66,7 +66,8 @@ def compare_cures(
         task = task.changed(tests_on_train_split=True)
         config = config.changed(task=Sweep.of(subject, task))
         methods = {name: method for name, method in declare(config).items() if name in methods}
-    needs_teacher = not options.teacher_position and any(map(has_teacher, methods.values()))
+    has_position = options.teacher_position or options.teacher_reads == "gold"
+    needs_teacher = not has_position and any(map(has_teacher, methods.values()))
     forecast = Forecast(config, subject, task, methods, needs_teacher)
     forecast.note_finished(methods, store)
     print(forecast, flush=True)

@@ -198,3 +198,22 @@ def test_attention_is_summed_over_each_items_tokens():
     assert attention_by_item(model, trials, question, 2) == pytest.approx(
         (sums / sums.sum()).tolist()
     )
+
+
+def test_teachers_are_set_against_the_base_model_and_against_r1():
+    def right(run, number, places):
+        cures = [treatment.cure for treatment in getattr(run.settings, "cures", ())]
+        if not cures:
+            return (6, 4, 10)[number]
+        return 12 if cures[0].teaching.teacher_reads == "gold" else (8, 7, 9)[number]
+
+    table = load_scale("small").plans["pos2distill"].outputs["teachers"]
+    evidence = {row: [record(run, right) for run in runs] for row, runs in table.rows.items()}
+    cells = {(cell.row, cell.column): cell for cell in table.cells(evidence)}
+    base = "NQ: SmolLM2-135M"
+    alone = f"{base} +KL, gold alone"
+    assert cells[alone, "gain"].estimate.value == pytest.approx(5 * (12 - 20 / 3))
+    assert cells[alone, "lead over R1"].estimate.value == pytest.approx(5 * (12 - 8))
+    assert cells[f"{base} +Pos2Distill", "last less first, change"].estimate.value == -15
+    assert (cells[alone, "gain"].seeds, cells[f"{base} +KL", "gain"].seeds) == (2, 1)
+    assert (base, "gain") not in cells

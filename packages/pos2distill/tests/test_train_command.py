@@ -155,3 +155,10 @@ def test_two_ranks_give_the_model_that_one_process_does(train, zero, micro_batch
     assert two == pytest.approx(one, rel=1e-3)
     assert torch.allclose(logits("ranks/model"), logits("out/model"), atol=5e-3)
     assert done.stdout.count("Report:") == 1
+
+
+def test_the_teacher_can_read_the_gold_passage_alone(train):
+    code, output = train(*FIRST, "--teacher-reads", "gold", "--k", "3")
+    assert (code, "with the gold item alone as the teacher" in output) == (0, True)
+    assert training_notes(Path("out/model"))["prompts"] == 4 * (1 + 3)
+    assert "with its gold item alone, and got 4 of" in Path("out/report.html").read_text()

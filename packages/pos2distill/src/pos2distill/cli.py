@@ -26,6 +26,10 @@ class TeachingOptions(TrainingOptions, CureOptions):
             min=1, help="Where the teacher reads the answer, from 1. Default: the best position."
         ),
     ] = None
+    teacher_reads: Annotated[
+        Literal["all", "gold"],
+        Option(help="The teacher reads all items, as in the paper, or the gold one alone."),
+    ] = "all"
     epochs: Annotated[int, Option(min=1, help="Passes over the training prompts.")] = 2
     learning_rate: Annotated[
         float | None,

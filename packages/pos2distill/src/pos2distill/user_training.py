@@ -57,7 +57,9 @@ def train_and_test(options: TrainOptions) -> None:
         runs = CureRuns("pos2distill", subject, task, out, seed, teaching=plan.teaching)
 
         def train(work: Path, fresh: Path) -> None:
-            say(f"Training, with position {best} as the teacher")
+            alone = options.teacher_reads == "gold"
+            teacher = "the gold item alone" if alone else f"position {best}"
+            say(f"Training, with {teacher} as the teacher")
             if distributed.is_initialized():  # the store is for one process, and gets the model
                 learn(plan, work, fresh, seed=seed, device=device, key=key)
             else:

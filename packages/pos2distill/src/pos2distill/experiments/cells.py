@@ -8,10 +8,10 @@ import numpy as np
 
 from pos2distill.experiments.protocol import is_trained, protocol
 from posbias.evaluation.intervals import Estimate
-from posbias.evaluation.marks import Marks, Reading, gap, mean, mean_of
+from posbias.evaluation.marks import Marks, Reading, contrast, gap, mean, mean_of
 from posbias.experiments.runs.run import Run
-from posbias.experiments.tables.declarations import Cell, Evidence
-from posbias.experiments.tables.evidence import Records, cell, task_of, tests_of
+from posbias.experiments.tables.declarations import Cell, Evidence, Role
+from posbias.experiments.tables.evidence import Records, cell, matched, task_of, tests_of
 
 QUARTERS = ("0%", "25%", "50%", "75%", "100%")
 SHOWN_TOKENS = 10
@@ -53,6 +53,24 @@ def position_cells(evidence: Evidence, columns: Sequence[str] | None = None) -> 
         if task_of(records[0])["kv_form"] == "uuid" and len(names) == len(QUARTERS):
             names = QUARTERS
         yield from _row(row, "accuracy", records, columns or names, {"Avg": mean})
+
+
+def gain_cells(evidence: Evidence, roles: Mapping[str, Role]) -> Iterator[Cell]:
+    """By position, and each row against its subject's base model and R1, on the same questions."""
+    yield from position_cells(evidence)
+    by_role = {(roles[row].subject, roles[row].method): found for row, found in evidence.items()}
+    for row, records in evidence.items():
+        subject, method, _ = roles[row]
+        for column, rival, reading in (
+            ("gain", "base", mean),
+            ("last less first, change", "base", gap([-1], [0])),
+            ("lead over R1", "Pos2Distill", mean),
+        ):
+            theirs = by_role.get((subject, rival), ())
+            both = matched(records, theirs, read=marks_of, by_seed=False)
+            if both and method not in ("base", rival):
+                change = contrast(both[0], both[1], reading)
+                yield Cell(row, column, "accuracy_gain", change, both[0].questions, len(records))
 
 
 def placement_cells(evidence: Evidence) -> Iterator[Cell]:

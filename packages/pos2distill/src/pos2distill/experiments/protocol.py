@@ -22,7 +22,7 @@ PLOT_ERROR = 0.3
 # that, distractors are borrowed from other questions.
 PASSAGES = {"nq-10": 10, "nq-20": 20, "nq-30": 30, "dpr-nq": 100} | dict.fromkeys(DEV_FILES, 100)
 AS_PUBLISHED = {*ROPE.values()} - {"ms-poe"}  # its public code ranks the heads in another way
-TRAININGS = ("sft", "pos2distill", "pos2distill-r2")
+TRAININGS = ("sft", "anchored-sft", "pos2distill", "pos2distill-r2")
 
 
 def protocol(records: Records, any_size: bool = False) -> Protocol | None:

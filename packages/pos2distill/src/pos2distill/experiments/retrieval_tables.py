@@ -135,8 +135,17 @@ def teachers(names: Names) -> Table:
     rows, roles = _on_each_model(names, {m: "" if m == "base" else f" +{m}" for m in methods})
     for row, (run,) in rows.items():
         rows[row] = [run.seeded(seed) for seed in names.scope.seeds.get(roles[row].method, [0])]
-    return _by_position(
-        names, "teachers", "R1, its ablation and another teacher", rows, roles, PLUS
+    return Table(
+        name="teachers",
+        title="R1, its ablation and another teacher",
+        rows=rows,
+        cells=partial(cells.gain_cells, roles=roles),
+        chart=Chart(
+            "rivals", "position of the gold item", "accuracy (%)", metric="accuracy", rows=PLUS
+        ),
+        roles=roles,
+        note="This table is ours. KL is R1 without its anchor and alignment. Gains and changes are "
+        "against the base model, and are not corrected for their number.",
     )
 
 
