@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from posbias.evaluation.marks import Marks
 from posbias.models.tiny import tiny_model, tiny_tokenizer
-from where_is_answer.binding import measure_binding, under_other_titles
+from where_is_answer.binding import under_other_titles, with_binding
 from where_is_answer.data.corpus import PlacedQuestion
-from where_is_answer.recall import by_document
+from where_is_answer.recall import at_sentences
 from where_is_answer.samples import Wording
 
 NAMES = ("Up", "Rain Man", "C++ (Again)!", "Her", "Élan")
@@ -32,18 +33,18 @@ def test_both_measures_equal_a_naive_loop():
     asked = [(name, form, f"Bo {n}{name[1]}x") for name in NAMES for n, form in enumerate(forms)]
     questions = [about(f"{name} (film)", form, answer) for name, form, answer in asked]
     unnamed = about("Up (film)", "Who made it?")
-    found = measure_binding(model, Wording(tokenizer, model.config), [unnamed, *questions])
+    found = with_binding({}, model, Wording(tokenizer, model.config), [unnamed, *questions])
 
     binding, identification = [], []
     for own, form, answer in asked:
         scores = {name: naive_score(model, tokenizer, form.format(name), answer) for name in NAMES}
         identification.append(100 * (max(scores, key=scores.get) == own))
         binding.append(scores.pop(own) - np.mean(list(scores.values())))
-    assert found.binding == pytest.approx([None, *binding], abs=0.011)
-    assert found.identification == [None, *identification]
+    assert found["binding"] == pytest.approx([None, *binding], abs=0.011)
+    assert found["identification"] == [None, *identification]
     assert np.ptp(binding) > 0.5
     assert set(identification) == {0, 100}
-    assert found.about == [0, *np.repeat(range(5), 3)]
+    assert found["about"] == [0, *np.repeat(range(5), 3)]
 
 
 def test_four_other_titles_are_drawn_alike_each_time():
@@ -77,5 +78,8 @@ def test_a_lone_title_and_no_title_give_no_figure():
 
 
 def test_each_document_counts_once():
-    scores = np.array([[1, 2, 6, np.nan, 10, np.nan]])
-    assert by_document(scores, [4, 4, 4, 1, 0, 0]).tolist() == [[10, 3]]
+    marks = Marks(np.array([[[1, 2, 6, np.nan, 10, np.nan]]]))
+    positions, about = np.array([1, 1, 2, 1, 2, 1]), [4, 4, 4, 1, 0, 0]
+    assert at_sentences(marks, positions, [], about).values.tolist() == [[[10, 3]]]
+    assert at_sentences(marks, positions, [1], about).values.tolist() == [[[1.5]]]
+    assert at_sentences(marks, positions, [3], about).questions == 0

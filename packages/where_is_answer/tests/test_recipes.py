@@ -8,6 +8,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
 
+from posbias.evaluation.marks import Marks
 from posbias.models.interface import Source
 from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.training import checkpoints
@@ -17,7 +18,7 @@ from where_is_answer.collator import DenoisingCollator
 from where_is_answer.data.corpus import Article, PlacedQuestion
 from where_is_answer.data.generators import People, generate
 from where_is_answer.measures import attention_entropy, log_perplexities
-from where_is_answer.recall import Recall, mean_of
+from where_is_answer.recall import at_sentences
 from where_is_answer.recipes import Memorising, balanced
 from where_is_answer.samples import Wording
 from where_is_answer.settings import Regularisers, method_fields
@@ -187,6 +188,5 @@ def test_uniform_attention_has_the_entropy_of_its_length():
 
 def test_the_average_weighs_six_groups_equally():
     positions, marks = [1] * 5 + [2, 3, 4, 5, 6, 9], [100] * 5 + [0] * 5 + [100]
-    recall = Recall(positions=positions, exact_match=marks, f1=marks, log_likelihood=marks)
-    groups = list(recall.groups("exact_match", 6).values())
-    assert mean_of(groups, "exact_match").value == pytest.approx(25)
+    by_sentence = at_sentences(Marks(np.array([[marks]], float)), np.minimum(positions, 6))
+    assert by_sentence.estimate().value == pytest.approx(25)

@@ -21,27 +21,26 @@ from posbias.console import progress
 from posbias.tasks.words import FUNCTION_WORDS, words
 from where_is_answer.data.corpus import PlacedQuestion
 from where_is_answer.measures import answer_likelihoods
-from where_is_answer.recall import OTHER_TITLES, Binding
+from where_is_answer.recall import OTHER_TITLES, Recall
 from where_is_answer.samples import Wording
 
 
-def measure_binding(
-    model: PreTrainedModel, wording: Wording, questions: Sequence[PlacedQuestion]
-) -> Binding:
-    """`questions` are those of one split."""
-    numbers = {title: n for n, title in enumerate(dict.fromkeys(q.title for q in questions))}
-    found = Binding(about=[numbers[q.title] for q in questions], binding=[], identification=[])
+def with_binding(
+    recall: Recall, model: PreTrainedModel, wording: Wording, questions: Sequence[PlacedQuestion]
+) -> Recall:
+    """`questions` are those of `recall`, which are of one split."""
+    binding: list[float | None] = [None] * len(questions)
+    identification: list[int | None] = [None] * len(questions)
     with progress("questions under other titles", len(questions)) as count:
-        for versions in under_other_titles(questions):
-            binding = identification = None
+        for number, versions in enumerate(under_other_titles(questions)):
             if versions:
                 own, *others = answer_likelihoods(model, wording, versions).tolist()
-                binding = round(own - sum(others) / len(others), 2)
-                identification = 100 * (own > max(others))
-            found.binding.append(binding)
-            found.identification.append(identification)
+                binding[number] = round(own - sum(others) / len(others), 2)
+                identification[number] = 100 * (own > max(others))
             count(1)
-    return found
+    numbers = {title: n for n, title in enumerate(dict.fromkeys(q.title for q in questions))}
+    about = [numbers[question.title] for question in questions]
+    return {**recall, "about": about, "binding": binding, "identification": identification}
 
 
 def under_other_titles(questions: Sequence[PlacedQuestion]) -> list[list[PlacedQuestion]]:

@@ -1,15 +1,15 @@
 """Documents said again in other words, by a model."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from posbias.files import check_format, write_text
 from posbias.journal import Journal
 from posbias.models.decoding import Sampled
-from posbias.models.interface import Backend
 from posbias.models.remembered import generate_once
+from posbias.models.subject import Subject
 from posbias.training.recipe import Notes
 from where_is_answer.data.corpus import Article, split_sentences
 from where_is_answer.data.readers import read_records
@@ -33,10 +33,9 @@ class Paraphrases(NamedTuple):
 
 def write_paraphrases(
     documents: Sequence[Article],
-    backend: Callable[[], Backend],
+    writer: Subject,
     path: Path,
     *,
-    writer: str,
     identity: object,
     count: int,
     max_new_tokens: int,
@@ -45,14 +44,19 @@ def write_paraphrases(
 ) -> dict[str, int]:
     """An empty response is left out. One that ran out of tokens loses its last sentence."""
     prompts = [PROMPT.format(title=d.title, text=" ".join(d.sentences)) for d in documents]
-    lines, cut = [], 0
-    for draw in range(seed * count, (seed + 1) * count):
-        decoding = Sampled(max_new_tokens, temperature=0.8, top_k=50, top_p=0.95, seed=draw)
-        for done in generate_once(backend, prompts, decoding, journal, identity):
-            sentences, cut = split_sentences(done.text), cut + done.ran_out
-            if sentences := sentences[: -1 if done.ran_out and len(sentences) > 1 else None]:
-                record = {"format": FORMAT, "title": documents[done.index].title, "text": sentences}
-                lines.append(json.dumps(record | {"written_by_model": writer}, ensure_ascii=False))
+    chat = not writer.has_weights or bool(writer.tokenizer.chat_template)
+    lines = []
+    cut = 0
+    with writer.open_on_demand(chat=chat) as backend:
+        for draw in range(seed * count, (seed + 1) * count):
+            decoding = Sampled(max_new_tokens, temperature=0.8, top_k=50, top_p=0.95, seed=draw)
+            for done in generate_once(backend, prompts, decoding, journal, identity):
+                cut += done.ran_out
+                if sentences := split_sentences(done.text):
+                    text = (sentences[:-1] or sentences) if done.ran_out else sentences
+                    record = {"format": FORMAT, "title": documents[done.index].title, "text": text}
+                    record["written_by_model"] = writer.source.model
+                    lines.append(json.dumps(record, ensure_ascii=False))
     write_text(path, "".join(f"{line}\n" for line in lines))
     return {"written": len(lines), "empty": count * len(prompts) - len(lines), "cut": cut}
 

@@ -1,12 +1,13 @@
-"""Scores question by question, and their means by the sentence that holds the answer."""
+"""Scores question by question, and their marks by the sentence that holds the answer."""
 
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, NotRequired, TypedDict
 
 import numpy as np
-from pydantic import BaseModel
 
-from posbias.evaluation.intervals import PERCENT, Estimate, over_groups, proportion
+from posbias.evaluation.intervals import PERCENT
+from posbias.evaluation.marks import Marks
 
 Metric = Literal["exact_match", "f1", "log_likelihood", "binding", "identification"]
 METRICS: tuple[Metric, ...] = ("exact_match", "f1", "log_likelihood")
@@ -19,7 +20,7 @@ OTHER_TITLES = 4  # against which binding sets a document's own
 POOLED_FROM = 6  # on Wiki2023+, the last group holds this sentence and all later ones
 
 
-class Recall(BaseModel):
+class Recall(TypedDict):
     """Small enough to publish, and enough to judge again."""
 
     positions: list[int]  # of each question's sentence, from 1, before any swap
@@ -27,39 +28,28 @@ class Recall(BaseModel):
     f1: list[float]
     log_likelihood: list[float]  # of the first right answer, in nats
 
-    def groups(self, metric: Metric, pooled_from: int | None = None) -> dict[int, np.ndarray]:
-        positions = np.minimum(self.positions, pooled_from or max(self.positions))
-        scores = np.array(getattr(self, metric), float)
-        return {int(p): scores[positions == p] for p in np.unique(positions)}
+    # `binding.py` defines these. A question has None if it cannot be asked under another title.
+    about: NotRequired[list[int]]  # numbers the questions' documents
+    binding: NotRequired[list[float | None]]  # in nats
+    identification: NotRequired[list[int | None]]  # 0 or 100
 
 
-class Binding(BaseModel):
-    """Whether a model knows which document an answer belongs to. `binding.py` defines it.
+def at_sentences(
+    marks: Marks, positions: np.ndarray, only: Sequence[int] = (), about: Sequence[int] = ()
+) -> Marks:
+    """Each question's mark at the position of its sentence. `only` keeps some positions.
 
-    A question has None if it cannot be asked under another title.
+    With `about`, there is one mark for each document instead: the mean of its questions that are
+    kept and have a score. They are not independent, so an interval must count them once.
     """
-
-    about: list[int]  # numbers the questions' documents
-    binding: list[float | None]  # in nats
-    identification: list[int | None]  # 0 or 100
-
-
-def by_document(scores: np.ndarray, about: Sequence[int]) -> np.ndarray:
-    """[..., question] to [..., document]: the mean of each document that has a score but NaN.
-
-    The questions about one document are not independent, so intervals are over these means.
-    """
-    is_scored = ~np.isnan(scores.reshape(-1, len(about))[0])
-    documents = np.array(about)[is_scored]
-    is_about = documents[:, None] == np.unique(documents)  # [question, document]
-    return scores[..., is_scored] @ is_about / is_about.sum(axis=0)
-
-
-def mean_of(groups: Sequence[np.ndarray], metric: str) -> Estimate:
-    """Unweighted over the groups of positions, as the Avg of Tables 1 and 2 is."""
-    if metric == "exact_match" and len(groups) == 1:
-        return proportion(groups[0].sum() / 100, len(groups[0]))
-    return over_groups(groups, [1 / len(groups)] * len(groups), [LIMITS[metric]] * len(groups))
+    kept = np.array(only) if only else np.unique(positions)
+    if not about:
+        values = np.where(positions == kept[:, None], marks.values, np.nan)
+        return replace(marks, values=values, positions=tuple(kept.tolist()))
+    counts = np.isin(positions, kept) & ~np.isnan(marks.values[0, 0])
+    _, documents = np.unique(np.array(about)[counts], return_inverse=True)
+    sums = [[np.bincount(documents, scores[0, counts])] for scores in marks.values]
+    return replace(marks, values=np.array(sums) / np.bincount(documents))
 
 
 def position_name(position: int, pooled_from: int | None) -> str:

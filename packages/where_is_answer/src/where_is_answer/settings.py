@@ -99,10 +99,13 @@ class Training(Settings):
     paraphrases: Paraphrasing | str | None = None  # a string is a file
 
 
-class RecallTest(Settings):
-    lesson: Training
-    split: Literal["val", "test"] = "test"
+class Asking(Settings):
     sampled: bool = True  # the paper's decoding; else greedy
     max_new_tokens: PositiveInt = 64
     documents: PositiveInt = 500  # the most on which perplexity and entropy are measured
-    binding: bool = False  # also measure binding and identification
+    binding: bool = False  # also measure binding and identification, and judge the claims by them
+
+
+class RecallTest(Asking):
+    lesson: Training
+    split: Literal["val", "test"] = "test"

@@ -14,25 +14,18 @@ from posbias.training.rehearsal import Rehearsal, Rehearsing
 from where_is_answer.data.corpus import Article, Corpus
 from where_is_answer.recipes import Memorising, balanced
 from where_is_answer.samples import Sample, Wording
-from where_is_answer.settings import Regularisers, Style, Training
+from where_is_answer.settings import Regularisers, Training
 
 
-def wording_of(
-    source: Source,
-    *,
-    completes: bool = False,
-    max_tokens: int | None = None,
-    style: Style = "model",
-) -> Wording:
+def wording_of(source: Source, lesson: Training | None = None) -> Wording:
+    """With a run of the graph as `lesson`, `source` is its start or the model it has trained."""
     tokenizer = load_tokenizer(source.model, source.revision)
     config = load_config(source.model, source.revision)
-    return Wording(tokenizer, config, completes=completes, max_tokens=max_tokens, style=style)
-
-
-def wording_in(lesson: Training, source: Source) -> Wording:
-    """The wording of a run of the graph. `source` is its start, or the model it has trained."""
-    return wording_of(
-        source, completes=lesson.data.completes, max_tokens=lesson.max_tokens, style=lesson.wording
+    if lesson is None:
+        return Wording(tokenizer, config)
+    completes = lesson.data.completes
+    return Wording(
+        tokenizer, config, completes=completes, max_tokens=lesson.max_tokens, style=lesson.wording
     )
 
 

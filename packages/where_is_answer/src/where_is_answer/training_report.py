@@ -1,19 +1,17 @@
 """What `where-is-answer train` leaves beside its model."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from posbias.evaluation.intervals import (
-    FEWEST_QUESTIONS,
-    PERCENT,
-    Estimate,
-    over_groups,
-    over_questions,
-)
+from posbias.evaluation.intervals import FEWEST_QUESTIONS, PERCENT, Estimate, over_groups
+from posbias.evaluation.marks import Marks, contrast
 from posbias.experiments.runs.provenance import Provenance
+from posbias.experiments.tables.declarations import Cell
+from posbias.experiments.tables.evidence import cell
 from posbias.reports.canvas import draw_curve, inline
 from posbias.reports.losses import loss_image, loss_rows
 from posbias.reports.other_abilities import TABLE, OtherAbilities
@@ -28,11 +26,9 @@ from where_is_answer.recall import (
     LIMITS,
     METRICS,
     POOLED_FROM,
-    Binding,
     Metric,
     Recall,
-    by_document,
-    mean_of,
+    at_sentences,
     position_name,
 )
 
@@ -50,9 +46,18 @@ LABELS = {
 }
 
 
+# In summary.csv, the columns of each metric's count, its value and the ends of its interval.
+COLUMNS: dict[Metric, tuple[str, ...]] = {
+    "exact_match": ("n", "exact_match", "low", "high"),
+    "f1": ("n", "f1"),
+    "log_likelihood": ("n", "log_likelihood"),
+    "binding": ("documents", "binding", "binding_low", "binding_high"),
+    "identification": ("documents", "identification", "identification_low", "identification_high"),
+}
+
+
 class Tested(NamedTuple):
     recall: Recall
-    binding: Binding
     responses: list[str]
     log_perplexities: list[float]  # of documents
 
@@ -67,13 +72,13 @@ def write_training_report(
 ) -> str:
     """`tests` has "base" and "trained". Returns a summary for the terminal."""
     notes = training_notes(out / MODEL) or {}
-    rows = [row for name, test in tests.items() for row in _summary(name, test)]
+    rows = [row for name, test in tests.items() for row in _summary(name, test.recall)]
     titles = titles_compared(placed.corpus.questions["test"])
     perplexity = {name: float(np.exp(np.mean(t.log_perplexities))) for name, t in tests.items()}
     words = [
         f"The documents' perplexity went from {perplexity['base']:.2f} to "
         f"{perplexity['trained']:.2f}.",
-        _binding_words(tests["base"], tests["trained"], titles),
+        _binding_words(tests["base"].recall, tests["trained"].recall, titles),
         _lean(tests["trained"].recall),
         abilities.words,
         *_advice(abilities, bool(settings["rehearse"])),
@@ -106,39 +111,32 @@ def _advice(abilities: OtherAbilities, rehearsed: bool) -> list[str]:
     return ["Try a lower --learning-rate." if rehearsed else "Train again with --rehearse."]
 
 
-def _by_document(test: Tested, metric: Metric, positions: list[int] | None = None) -> np.ndarray:
-    """Binding or identification, of the questions at these positions or of all."""
-    scores = np.array(getattr(test.binding, metric), float)
-    if positions:
-        scores[~np.isin(np.minimum(test.recall.positions, POOLED_FROM), positions)] = np.nan
-    return by_document(scores, test.binding.about)
+def _marks(recall: Recall, metric: Metric, only: Sequence[int] = ()) -> Marks:
+    marks = Marks(np.array([[recall[metric]]], float), limits=LIMITS[metric])
+    about = recall["about"] if metric in BINDING_METRICS else ()
+    return at_sentences(marks, np.minimum(recall["positions"], POOLED_FROM), only, about)
 
 
-def _curve(test: Tested, metric: Metric) -> dict[int, Estimate]:
-    if metric in METRICS:
-        groups = test.recall.groups(metric, POOLED_FROM)
-        return {position: mean_of([group], metric) for position, group in groups.items()}
-    groups = {p: _by_document(test, metric, [p]) for p in range(1, POOLED_FROM + 1)}
-    return {p: over_questions(group, LIMITS[metric]) for p, group in groups.items() if len(group)}
+def _cell(recall: Recall, metric: Metric, only: Sequence[int]) -> Cell | None:
+    marks = _marks(recall, metric, only)
+    return cell("", "", metric, marks) if marks.questions else None
 
 
-def _summary(name: str, test: Tested) -> list[dict[str, object]]:
-    groups = {metric: test.recall.groups(metric, POOLED_FROM) for metric in METRICS}
-    lines = {position_name(position, POOLED_FROM): [position] for position in groups["f1"]}
-    rows = []
-    for label, positions in (lines | {"Avg": list(groups["f1"])}).items():
-        means = {m: mean_of([groups[m][p] for p in positions], m) for m in METRICS}
-        row = {"model": name, "position": label, "n": sum(len(groups["f1"][p]) for p in positions)}
-        match, low, high = means.pop("exact_match")
-        row |= {"exact_match": match, "low": low, "high": high}
-        row |= {metric: mean.value for metric, mean in means.items()}
-        for metric in BINDING_METRICS:
-            scores = _by_document(test, metric, positions)
-            found = over_questions(scores, LIMITS[metric]) if len(scores) else [None] * 3
-            row |= {"documents": len(scores)}
-            row |= zip((metric, f"{metric}_low", f"{metric}_high"), found, strict=True)
-        rows.append(row)
-    return rows
+def _curve(recall: Recall, metric: Metric) -> dict[int, Estimate]:
+    cells = {p: _cell(recall, metric, [p]) for p in _marks(recall, "f1").positions}
+    return {position: found.estimate for position, found in cells.items() if found}
+
+
+def _summary(name: str, recall: Recall) -> Iterator[dict[str, object]]:
+    lines = {position_name(p, POOLED_FROM): [p] for p in _marks(recall, "f1").positions}
+    lines["Avg"] = []
+    for label, only in lines.items():
+        row: dict[str, object] = {"model": name, "position": label}
+        for metric, columns in COLUMNS.items():
+            found = _cell(recall, metric, only)
+            values = (found.n, *found.estimate) if found else (0, None, None, None)
+            row |= zip(columns, values, strict=False)
+        yield row
 
 
 def _as_text(rows: list[dict[str, object]]) -> str:
@@ -151,34 +149,34 @@ def _as_text(rows: list[dict[str, object]]) -> str:
     return to_columns(grid)
 
 
-def _binding_words(base: Tested, trained: Tested, titles: int) -> str:
+def _binding_words(base: Recall, trained: Recall, titles: int) -> str:
     if titles < 2:
         return "Binding has no figure: it needs test questions about two documents with titles."
-    before, after = (_by_document(test, "binding") for test in (base, trained))
-    if not len(after):
+    before, after = (_marks(recall, "binding") for recall in (base, trained))
+    if not after.questions:
         return (
             "Binding has no figure: it needs test questions that name their document's title, "
             "and whose answers do not."
         )
-    asked = sum(value is not None for value in trained.binding.binding)
-    guessed, known = (_by_document(test, "identification").mean() for test in (base, trained))
-    gain = over_questions(after - before)
+    asked = sum(value is not None for value in trained["binding"])
+    guessed, known = (_marks(recall, "identification").values.mean() for recall in (base, trained))
+    gain = contrast(after, before)
     noise = f"The gain's interval is {interval(gain, 2)}."
     if gain.low is None:
         noise = f"An interval needs {FEWEST_QUESTIONS} documents whose gains are not all equal."
     return (
-        f"On {plural(asked, 'question')} about {plural(len(after), 'document')}, identification "
-        f"went from {guessed:.0f}% to {known:.0f}%, where a guess among {titles} titles gets "
-        f"{100 / titles:.0f}%. Binding went from {number(before.mean(), 2)} to "
-        f"{number(after.mean(), 2)} nats. {noise}"
+        f"On {plural(asked, 'question')} about {plural(after.questions, 'document')}, "
+        f"identification went from {guessed:.0f}% to {known:.0f}%, where a guess among {titles} "
+        f"titles gets {100 / titles:.0f}%. Binding went from {number(before.values.mean(), 2)} to "
+        f"{number(after.values.mean(), 2)} nats. {noise}"
     )
 
 
 def _lean(recall: Recall) -> str:
-    first = np.array(recall.positions) == 1
+    first = np.array(recall["positions"]) == 1
     if first.all() or not first.any():
         return "To show a bias, the questions must cover both first and later sentences."
-    marks = np.array(recall.exact_match)
+    marks = np.array(recall["exact_match"])
     gap = over_groups([marks[first], marks[~first]], [1, -1], [PERCENT] * 2)
     found = f"In exact match, first sentences lead later ones by {gap.value:.1f} points"
     beyond = gap.above_zero or gap.below_zero
@@ -194,7 +192,7 @@ def _responses(placed: Placed, tests: dict[str, Tested]) -> list[dict[str, objec
         }
         | {name: test.responses[n] for name, test in tests.items()}
         | {
-            f"{name}_{metric}": getattr(test.binding, metric)[n]
+            f"{name}_{metric}": test.recall[metric][n]
             for name, test in tests.items()
             for metric in BINDING_METRICS
         }
@@ -204,11 +202,11 @@ def _responses(placed: Placed, tests: dict[str, Tested]) -> list[dict[str, objec
 
 def _draw(figure: Figure, tests: dict[str, Tested]) -> None:
     metrics = list(METRICS)
-    if _curve(tests["base"], "binding"):
+    if _curve(tests["base"].recall, "binding"):
         metrics.append("binding")
     for axes, metric in zip(figure.subplots(1, len(metrics)), metrics, strict=True):
         for name, test in tests.items():
-            draw_curve(axes, curve := _curve(test, metric), name)
+            draw_curve(axes, curve := _curve(test.recall, metric), name)
         axes.set_xticks(list(curve), [position_name(p, POOLED_FROM) for p in curve])
         axes.set_ylabel(LABELS[metric])
     figure.supxlabel("sentence that holds the answer", fontsize="medium")

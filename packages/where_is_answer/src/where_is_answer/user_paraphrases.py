@@ -19,19 +19,16 @@ def paraphrase_file(options: ParaphraseOptions) -> str:
     if out.exists() and not responses.exists():
         raise InputError(f"{out}: exists, and was not written by this command; change --out")
     writer = subject_of(options)
-    chat = not writer.has_weights or bool(writer.tokenizer.chat_template)
-    with writer.open_on_demand(chat=chat) as opened:
-        counts = write_paraphrases(
-            documents,
-            opened,
-            out,
-            writer=writer.source.model,
-            identity=writer.answerer,
-            journal=Journal(responses),
-            count=options.count,
-            max_new_tokens=options.max_new_tokens,
-            seed=options.seed,
-        )
+    counts = write_paraphrases(
+        documents,
+        writer,
+        out,
+        identity=writer.answerer,
+        journal=Journal(responses),
+        count=options.count,
+        max_new_tokens=options.max_new_tokens,
+        seed=options.seed,
+    )
     return (
         f"{counts['written']} model-written paraphrases are in {out}; their facts are unchecked. "
         f"{counts['empty']} responses were empty, and {counts['cut']} ran out of tokens."

@@ -27,7 +27,7 @@ from posbias.training.fine_tuning import training_notes
 from posbias.training.recipe import MODEL, Recipe
 from posbias.training.rehearsal import prepare_rehearsals
 from posbias.training.user_model import join_training, train_once, user_recipe
-from where_is_answer.binding import measure_binding
+from where_is_answer.binding import with_binding
 from where_is_answer.cli import TrainOptions
 from where_is_answer.data.placing import Placed, place
 from where_is_answer.data.readers import part_columns, read_asked, read_documents
@@ -91,8 +91,8 @@ def train_and_ask(options: TrainOptions) -> None:
             model, wording, corpus.questions["test"], decoding, journal, identity, guarded=True
         )
         documents = list(map(wording.document, corpus.documents[:MEASURED_DOCUMENTS]))
-        binding = measure_binding(model, wording, corpus.questions["test"])
-        return Tested(recall, binding, responses, log_perplexities(model, documents))
+        recall = with_binding(recall, model, wording, corpus.questions["test"])
+        return Tested(recall, responses, log_perplexities(model, documents))
 
     device = join_training(recipe, device)
     first = ranks.is_first_rank()

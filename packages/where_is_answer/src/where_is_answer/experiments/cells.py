@@ -1,16 +1,15 @@
 """Finished runs to the cells of the paper's tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
 
 import numpy as np
 
 from posbias.evaluation.marks import Marks
-from posbias.experiments.runs.run import Run
-from posbias.experiments.tables.declarations import Cell, Evidence, Row
+from posbias.experiments.runs.run import Record
+from posbias.experiments.tables.declarations import Cell, Evidence
 from posbias.experiments.tables.evidence import Read, Records, cell, matched, numbers
 from where_is_answer.data.films import FEWEST_SENTENCES
 from where_is_answer.experiments.protocol import protocol
@@ -20,19 +19,9 @@ from where_is_answer.recall import (
     METRICS,
     POOLED_FROM,
     Metric,
-    by_document,
+    at_sentences,
     position_name,
 )
-
-
-class Column(NamedTuple):
-    name: str
-    runs: list[Run]  # its seeds
-    readings: Mapping[str, Read]  # by metric
-
-
-def has_binding(records: Records) -> bool:
-    return "binding" in records[0].result
 
 
 def metrics(with_binding: bool) -> tuple[Metric, ...]:
@@ -43,33 +32,31 @@ def positions_of(records: Records) -> list[int]:
     return np.unique(_asked_at(records)).tolist()
 
 
+def swap_of(record: Record) -> int:
+    return record.settings["lesson"]["swap"]
+
+
 def by_position(records: Records, metric: Metric = "exact_match", only: int = 0) -> Marks:
-    """Each question stands at the position of its sentence. `only` keeps one position.
-
-    An exam with binding has one mark for each film instead, over all its questions that are kept.
-    """
-    asked = _asked_at(records)
-    marks = _by_question(records, metric)
-    if has_binding(records):
-        return _by_film(marks, records, asked == only if only else asked > 0)
-    positions = np.array([only]) if only else np.unique(asked)
-    values = np.where(asked == positions[:, None], marks.values, np.nan)
-    return replace(marks, values=values, positions=tuple(positions.tolist()))
+    """`only` keeps one position. An exam with binding has a mark for each film."""
+    about = records[0].result.get("about", ())
+    return at_sentences(
+        _by_question(records, metric), _asked_at(records), [only] if only else [], about
+    )
 
 
-def first_and_later(
-    plain: Records, swapped: Records, metric: Metric, sentences: list[int]
-) -> list[Marks]:
-    """The questions about these sentences, by film: as the model that learned the sentence first
-    answers them, and as the other does. Empty if either has not run, or no question is left."""
+def first_and_later(records: Records, metric: Metric, sentences: list[int]) -> list[Marks]:
+    """Of exams with and without a swap, these sentences' marks: from the model that learned each
+    first, and from the other. Empty if either has not run, or no question is left."""
+    plain = [record for record in records if swap_of(record) == 1]
+    swapped = [record for record in records if swap_of(record) > 1]
     if not (both := matched(plain, swapped, read=partial(_by_question, metric=metric))):
         return []
-    positions = np.array(plain[0].result["positions"])
+    positions = _asked_at(plain)
     sides = [
         replace(own, values=np.where(positions == 1, own.values, other.values))
         for own, other in (both, both[::-1])
     ]
-    by_film = [_by_film(side, plain, np.isin(positions, sentences)) for side in sides]
+    by_film = [at_sentences(side, positions, sentences, plain[0].result["about"]) for side in sides]
     return by_film if by_film[0].questions else []
 
 
@@ -79,11 +66,6 @@ def _asked_at(records: Records) -> np.ndarray:
 
 def _by_question(records: Records, metric: Metric) -> Marks:
     return numbers(records, itemgetter(metric), LIMITS[metric])
-
-
-def _by_film(marks: Marks, records: Records, is_kept: np.ndarray) -> Marks:
-    kept = np.where(is_kept, marks.values, np.nan)
-    return replace(marks, values=by_document(kept, records[0].result["about"]))
 
 
 def at(position: int, metric: Metric = "exact_match") -> Read:
@@ -118,7 +100,7 @@ def position_cells(
 ) -> Iterator[Cell]:
     """`first` is the paper's number for the first sentence, and `match` its name for the metric."""
     for row, records in evidence.items():
-        for metric in metrics(has_binding(records)):
+        for metric in metrics("binding" in records[0].result):
             name = match if metric == "exact_match" else metric
             for position in positions_of(records):
                 column = position_name(position - 1 + first, _pooled_from(records))
@@ -128,33 +110,28 @@ def position_cells(
         yield _cell(row, "documents", "perplexity", records, log_perplexity("documents"))
 
 
-def column_cells(evidence: Evidence, columns: Mapping[str, Sequence[Column]]) -> Iterator[Cell]:
-    """Each column of a row has runs of its own."""
+def column_cells(
+    evidence: Evidence, column_of: Callable[[Record], str], readings: Mapping[str, Read]
+) -> Iterator[Cell]:
+    """Each column of a row has runs of its own. `readings` are by metric."""
     for row, everything in evidence.items():
-        for column in columns[row]:
-            if records := [record for record in everything if column.runs[0].made(record)]:
-                for metric, read in column.readings.items():
-                    yield _cell(row, column.name, metric, records, read)
+        for column in dict.fromkeys(map(column_of, everything)):
+            records = [record for record in everything if column_of(record) == column]
+            for metric, read in readings.items():
+                yield _cell(row, column, metric, records, read)
 
 
-def swap_cells(evidence: Evidence, rows: Mapping[str, Row]) -> Iterator[Cell]:
-    """Each of `rows` has a column with no swap, and then one with a swap."""
+def swap_cells(evidence: Evidence, k: int) -> Iterator[Cell]:
+    """Each row has exams with no swap, and with sentences 1 and `k` swapped."""
+    groups = {"sentence 1": [1], f"sentence {k}": [k], "both sentences": [1, k]}
     for name, records in evidence.items():
-        plain, swapped = (
-            own.records for own in replace(rows[name], records=records).by_column().values()
-        )
-        if not (plain and swapped):
-            continue
-        k = swapped[0].settings["lesson"]["swap"]
-        groups = {"sentence 1": [1], f"sentence {k}": [k], "both sentences": [1, k]}
         for metric in (*BINDING_METRICS, "exact_match"):
             for label, sentences in groups.items():
-                if not (both := first_and_later(plain, swapped, metric, sentences)):
-                    continue
-                first, later = both
-                columns = {"trained first": first, "trained later": later}
-                for column, marks in (columns | {"first − later": first - later}).items():
-                    yield cell(f"{name}, {label}", column, metric, marks)
+                if both := first_and_later(records, metric, sentences):
+                    first, later = both
+                    yield cell(f"{name}, {label}", "trained first", metric, first)
+                    yield cell(f"{name}, {label}", "trained later", metric, later)
+                    yield cell(f"{name}, {label}", "first − later", metric, first - later)
 
 
 def entropy_cells(evidence: Evidence, tokens: Sequence[int]) -> Iterator[Cell]:

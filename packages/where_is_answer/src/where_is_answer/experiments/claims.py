@@ -24,10 +24,11 @@ from where_is_answer.experiments.cells import (
     first_and_later,
     log_perplexity,
     positions_of,
+    swap_of,
 )
 from where_is_answer.experiments.tables import ON_FILMS
 from where_is_answer.recall import POOLED_FROM, position_name
-from where_is_answer.settings import RecallTest, Training
+from where_is_answer.settings import RecallTest
 
 MEMORISED = 1.1  # a perplexity below this is near 1
 # No number of questions can show that an effect is exactly nil. So the swap on films asks for a
@@ -43,10 +44,6 @@ RECALL = Contrasts("exact_match", by_position, is_trained=lambda record: True)
 SURPRISE = replace(RECALL, read=log_perplexity("first_sentences"))
 
 _in_nats = partial(claim, unit="nats", decimals=2)
-
-
-def _lesson(row: Row) -> Training:
-    return RecallTest.model_validate(row.runs[0].settings).lesson
 
 
 def _has_binding(row: Row) -> bool:
@@ -76,8 +73,11 @@ def _first_over_later(subject: str, row: Row) -> Part:
 
 def _ends_of_the_sweep(row: Row) -> list[tuple[str, Row]]:
     """The columns with no swap and with the largest k; none if the row lacks either."""
-    by_swap = {_lesson(own).swap: (column, own) for column, own in row.by_column().items()}
-    return [by_swap[1], by_swap[max(by_swap)]] if 1 in by_swap and len(by_swap) > 1 else []
+    swaps = {RecallTest.model_validate(run.settings).lesson.swap for run in row.runs}
+    if 1 not in swaps or len(swaps) == 1:
+        return []
+    ends = {k: [record for record in row.records if swap_of(record) == k] for k in (1, max(swaps))}
+    return [(f"k={k}", replace(row, records=records)) for k, records in ends.items()]
 
 
 @claim(
@@ -115,14 +115,14 @@ def _later_is_worse(tables: Tables) -> Iterator[Part]:
         if not _has_binding(rows["AR"]):
             yield _first_over_later(subject, rows["AR"])
     for subject, rows in tables.subjects("swap_films", having=["AR"]).items():
-        yield _loss_by_swap(subject, *rows["AR"].by_column().values())
+        yield _loss_by_swap(subject, rows["AR"])
 
 
-def _loss_by_swap(subject: str, plain: Row, swapped: Row) -> Part:
+def _loss_by_swap(subject: str, row: Row) -> Part:
     subject += f", by over {LEAST_LOSS:g} nat of our measure of binding"
     label = f"the same facts trained first − fourth, less {LEAST_LOSS:g} nat"
-    part = replace(RECALL.part(subject, label, None, plain, swapped), unit="nats")
-    both = first_and_later(plain.records, swapped.records, "binding", [1, FEWEST_SENTENCES])
+    part = replace(RECALL.part(subject, label, None, row), unit="nats")
+    both = first_and_later(row.records, "binding", [1, FEWEST_SENTENCES])
     if not both:
         return part
     return replace(part, effect=contrast(both[0], both[1]).mapped(lambda nats: nats - LEAST_LOSS))
@@ -208,7 +208,7 @@ def _families_differ(tables: Tables) -> Iterator[Part]:
 
 
 def _is_of(row: Row, *families: str) -> bool:
-    start = _lesson(row).start
+    start = RecallTest.model_validate(row.runs[0].settings).lesson.start
     name = PurePath(start.model).name.lower() if isinstance(start, Source) else ""
     return any(family in name for family in families)
 

@@ -9,10 +9,10 @@ from posbias.experiments.runs.stand_ins import with_lora
 from posbias.models.interface import Source
 from posbias.settings import Settings
 from posbias.training.recipe import Recipe
-from where_is_answer.settings import DROPOUT, PAPER_RECIPE, Data, Scratch, Style
+from where_is_answer.settings import DROPOUT, PAPER_RECIPE, Asking, Data, Scratch, Style
 
 
-class ModelAndData(Settings):
+class ModelAndData(Asking):
     """A model with its data, and how it is trained and asked."""
 
     start: Source | Scratch
@@ -20,11 +20,7 @@ class ModelAndData(Settings):
     recipe: Recipe = PAPER_RECIPE
     dropout: float = Field(default=DROPOUT, gt=0, lt=1)  # of the recipe Attn Drop
     wording: Style = "model"
-    sampled: bool = True
-    max_new_tokens: PositiveInt = 64
-    documents: PositiveInt = 500
     seeds: tuple[NonNegativeInt, ...] = Field(default=(0, 1, 2), min_length=1)
-    binding: bool = False  # also measure binding and identification, and judge the claims by them
 
     @model_validator(mode="after")
     def _has_titles(self) -> Self:

@@ -16,7 +16,14 @@ from posbias.tasks.sources import fingerprint
 from where_is_answer.data.generators import languages
 from where_is_answer.experiments import costs
 from where_is_answer.experiments.config import Config, ModelAndData
-from where_is_answer.settings import Paraphrasing, RecallTest, Regularisers, Training, method_fields
+from where_is_answer.settings import (
+    Asking,
+    Paraphrasing,
+    RecallTest,
+    Regularisers,
+    Training,
+    method_fields,
+)
 
 
 def _inputs(settings: Training | RecallTest | Paraphrasing, folder: Path | None) -> dict[str, str]:
@@ -73,7 +80,7 @@ def exams(
         swap=swap,
         paraphrases=_paraphrases(config, subject) if named != recipe else None,
     )
-    asking = subject.model_dump(include={"sampled", "max_new_tokens", "documents", "binding"})
+    asking = subject.model_dump(include=set(Asking.model_fields))
     exam, written = RecallTest(lesson=lesson, split=config.split, **asking), lesson.paraphrases
 
     def declare(runs: Runs) -> Run:

@@ -1,19 +1,26 @@
 """Which runs each of the paper's tables and figures needs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, product
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from posbias.errors import InputError, unknown
-from posbias.experiments.runs.run import Run
-from posbias.experiments.tables.declarations import ONE_PANEL, Chart, Plan, Role, Row, Table
+from posbias.experiments.runs.run import Record, Run
+from posbias.experiments.tables.declarations import (
+    ONE_PANEL,
+    Cell,
+    Chart,
+    Evidence,
+    Plan,
+    Role,
+    Table,
+)
 from posbias.experiments.tables.evidence import Read
 from where_is_answer.data.films import FEWEST_SENTENCES
 from where_is_answer.experiments.cells import (
-    Column,
     at,
     average,
     column_cells,
@@ -22,8 +29,9 @@ from where_is_answer.experiments.cells import (
     metrics,
     position_cells,
     swap_cells,
+    swap_of,
 )
-from where_is_answer.experiments.config import Config, ModelAndData, Scope
+from where_is_answer.experiments.config import Config, Scope
 from where_is_answer.experiments.procedures import exams
 from where_is_answer.experiments.protocol import data_name
 
@@ -60,38 +68,36 @@ class _Maker:
     def binding(self) -> bool:
         return all(subject.binding for subject in self.scope.subjects.values())
 
-    def _rows(self, recipes: tuple[str, ...], form: str) -> Iterator[tuple[str, ModelAndData, str]]:
-        for recipe in self.scope.recipes or ():
-            if recipe not in recipes:
-                raise InputError(unknown("recipe", recipe, recipes))
-        if len(self.scope.subjects) > 1 and "{subject}" not in form:
+    def _table(
+        self,
+        title: str,
+        recipes: tuple[str, ...],
+        form: str = "{recipe}",
+        columns: Sequence[Mapping[str, float]] = ({},),
+        note: str = "",
+        **fields: Any,
+    ) -> Table:
+        """A row for each subject and recipe. Each of `columns` changes the row's training."""
+        subjects = self.scope.subjects
+        for name in self.scope.recipes or ():
+            if name not in recipes:
+                raise InputError(unknown("recipe", name, recipes))
+        if "{subject}" not in form and len(subjects) > 1:
             form = "{subject}, " + form
-        for label, subject in self.scope.subjects.items():
-            for recipe in self.scope.recipes or recipes:
-                yield form.format(subject=label, recipe=recipe), subject, recipe
+        elif "{subject}" not in form:
+            title += f" ({next(iter(subjects))})"
+        if any(subject.binding for subject in subjects.values()):
+            note = f"{note} {BINDING_NOTE}".strip()
 
-    def _roles(self, recipes: tuple[str, ...], form: str) -> dict[str, Role]:
-        """In the order of `_rows`, which goes through the recipes of each subject."""
-        each = self.scope.recipes or recipes
-        subjects = (f"{name} on {data_name(s.data)}" for name, s in self.scope.subjects.items())
-        roles = (Role(subject, recipe) for subject, recipe in product(subjects, each))
-        return dict(zip((row for row, _, _ in self._rows(recipes, form)), roles, strict=True))
-
-    def _table(self, title: str, form: str, **fields: Any) -> Table:
-        if len(self.scope.subjects) == 1 and "{subject}" not in form:
-            title += f" ({next(iter(self.scope.subjects))})"
-        if any(subject.binding for subject in self.scope.subjects.values()):
-            fields["note"] = f"{fields.get('note', '')} {BINDING_NOTE}".strip()
-        return Table(name=self.name, title=title, **fields)
-
-    def _exams(
-        self, recipes: tuple[str, ...], form: str, longer: bool = False
-    ) -> dict[str, list[Run]]:
         rows = {}
-        for row, subject, label in self._rows(recipes, form):
-            recipe, changes = VARIANTS.get(label, (label, {}))
-            rows[row] = self.exams(subject, recipe, longer=longer, **changes)
-        return rows
+        roles = {}
+        for (label, subject), name in product(subjects.items(), self.scope.recipes or recipes):
+            row = form.format(subject=label, recipe=name)
+            recipe, changes = VARIANTS.get(name, (name, {}))
+            exams = partial(self.exams, subject, recipe, **changes)
+            rows[row] = [run for column in columns for run in exams(**column)]
+            roles[row] = Role(f"{label} on {data_name(subject.data)}", name)
+        return Table(name=self.name, title=title, rows=rows, roles=roles, note=note, **fields)
 
     def by_position(
         self,
@@ -111,22 +117,14 @@ class _Maker:
             note = "Avg takes all of a film's questions."
         return self._table(
             title,
+            recipes,
             form,
-            rows=self._exams(recipes, form, longer=longer),
-            roles=self._roles(recipes, form),
+            [{"longer": longer}],
             base="AR" if self.name == "text" else recipes[0],  # text has no base row
             cells=partial(position_cells, first=first, match=match),
             chart=chart,
             note=f"{note} log_likelihood is that of the right answer, in nats. "
             "With several seeds the interval also covers their spread.",
-        )
-
-    def _by_column(
-        self, title: str, form: str, columns: dict[str, list[Column]], **more: Any
-    ) -> Table:
-        rows = {row: [run for c in own for run in c.runs] for row, own in columns.items()}
-        return self._table(
-            title, form, rows=rows, cells=partial(column_cells, columns=columns), **more
         )
 
     def by_swap(
@@ -144,27 +142,16 @@ class _Maker:
         if perplexity:
             readings = {"perplexity": log_perplexity("first_sentences")}
             chart = Chart("rivals", "k", "perplexity on its own", rows=ONE_PANEL, logarithmic=True)
-        columns = {
-            row: [
-                Column(f"k={k}", self.exams(subject, recipe, swap=k, longer=longer), readings)
-                for k in map(int, self.scope.sizes or swaps)
-            ]
-            for row, subject, recipe in self._rows(recipes, form)
-        }
-        note = "Each k is a model trained with sentences 1 and k swapped, and tested on the "
-        note += "sentence that was first."
-        roles = {
-            row: role._replace(columns=[own.name for own in columns[row] for _ in own.runs])
-            for row, role in self._roles(recipes, form).items()
-        }
-        return self._by_column(
+        return self._table(
             title,
+            recipes,
             form,
-            columns,
+            [{"swap": int(k), "longer": longer} for k in self.scope.sizes or swaps],
+            cells=partial(column_cells, column_of=lambda r: f"k={swap_of(r)}", readings=readings),
             chart=chart,
             decimals=1 + perplexity,
-            note=note,
-            roles=roles,
+            note="Each k is a model trained with sentences 1 and k swapped, and tested on the "
+            "sentence that was first.",
             base=recipes[0],
         )
 
@@ -172,19 +159,11 @@ class _Maker:
         """The paper's swap, with questions about both of the sentences that change places."""
         if not self.binding:
             raise InputError("each subject needs `binding: true`")
-        rows = {}
-        roles = self._roles(TWO, "{recipe}")
-        for name, subject, recipe in self._rows(TWO, "{recipe}"):
-            runs = {f"k={k}": self.exams(subject, recipe, swap=k) for k in (1, FEWEST_SENTENCES)}
-            columns = [column for column, seeds in runs.items() for _ in seeds]
-            rows[name] = Row(self.name, name, list(chain(*runs.values())), columns=columns)
-            roles[name] = roles[name]._replace(columns=columns)
         return self._table(
             "The same facts trained first and fourth, on film articles",
-            "",
-            rows={name: row.runs for name, row in rows.items()},
-            roles=roles,
-            cells=partial(swap_cells, rows=rows),
+            TWO,
+            columns=[{"swap": 1}, {"swap": FEWEST_SENTENCES}],
+            cells=partial(swap_cells, k=FEWEST_SENTENCES),
             chart=Chart("bars", "", "binding (nats)", metric="binding", columns="trained"),
             decimals=2,
             note="One model learns the articles as they are, and one with sentences 1 and 4 "
@@ -192,34 +171,41 @@ class _Maker:
         )
 
     def moved_first(self) -> Table:
-        columns = {}
-        for k in map(int, self.scope.sizes or (3, 5)):
-            for row, subject, recipe in self._rows(("AR",), f"sentence {k}"):
-                columns[row] = [
-                    Column(name, self.exams(subject, recipe, swap=swap), {"exact_match": at(k)})
-                    for name, swap in (("in place", 1), ("moved first", k))
-                ]
+        """Each sentence has rows of its own, which are read at its position."""
+
+        def column_of(record: Record) -> str:
+            return "in place" if swap_of(record) == 1 else "moved first"
+
+        def cells(evidence: Evidence) -> Iterator[Cell]:
+            for k, table in tables.items():
+                own = {row: evidence[row] for row in table.rows if row in evidence}
+                yield from column_cells(own, column_of, {"exact_match": at(k)})
+
         chart = Chart("bars", "", "exact match (%)")
-        return self._by_column("A later sentence moved to the front", "", columns, chart=chart)
+        make = partial(self._table, "A later sentence moved to the front", cells=cells, chart=chart)
+        sentences = [int(k) for k in self.scope.sizes or (3, 5)]
+        tables = {k: make(("AR",), f"sentence {k}", [{"swap": 1}, {"swap": k}]) for k in sentences}
+        rows = {row: runs for table in tables.values() for row, runs in table.rows.items()}
+        return replace(tables[sentences[0]], rows=rows, roles={})
 
     def by_noise(self) -> Table:
+        def column_of(record: Record) -> str:
+            return f"{record.settings['lesson']['method']['noise']:g}"
+
         readings: dict[str, Read] = {metric: average(metric) for metric in metrics(self.binding)}
-        columns = {
-            row: [
-                Column(f"{noise:g}", self.exams(subject, recipe, noise=noise), readings)
-                for noise in self.scope.sizes or (0.1, 0.2, 0.3, 0.4)
-            ]
-            for row, subject, recipe in self._rows(("D-AR",), "{recipe}")
-        }
-        chart = Chart("bars", "", "average exact match (%)", metric="exact_match")
-        return self._by_column("The share of tokens replaced", "", columns, chart=chart)
+        return self._table(
+            "The share of tokens replaced",
+            ("D-AR",),
+            columns=[{"noise": noise} for noise in self.scope.sizes or (0.1, 0.2, 0.3, 0.4)],
+            cells=partial(column_cells, column_of=column_of, readings=readings),
+            chart=Chart("bars", "", "average exact match (%)", metric="exact_match"),
+        )
 
     def entropy(self) -> Table:
         tokens = list(map(int, self.scope.sizes or (50, 100, 150, 200)))
         return self._table(
             "Attention entropy by token",
-            "",
-            rows=self._exams(TWO, "{recipe}"),
+            TWO,
             cells=partial(entropy_cells, tokens=tokens),
             chart=Chart("rivals", "token", "entropy (nats)", rows=BY_SUBJECT),
             decimals=2,

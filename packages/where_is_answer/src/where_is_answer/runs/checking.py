@@ -9,7 +9,7 @@ from posbias.models.interface import Source
 from where_is_answer.paraphrases import read_paraphrases
 from where_is_answer.recipes import balanced
 from where_is_answer.runs.corpora import corpus_of
-from where_is_answer.settings import Data, Paraphrasing, RecallTest, Style, Training
+from where_is_answer.settings import PAPER_RECIPE, Paraphrasing, RecallTest, Regularisers, Training
 from where_is_answer.training import wording_of
 
 
@@ -23,15 +23,15 @@ def check(settings: Training | RecallTest | Paraphrasing, folder: Path | None) -
             read_paraphrases(Path(lesson.paraphrases))
         if isinstance(lesson.start, Source):
             room = settings.max_new_tokens if isinstance(settings, RecallTest) else 1
-            _fits(lesson.start, lesson.data, folder, lesson.max_tokens, lesson.wording, room)
+            # The recipe and the swap change no length, so many runs share one check.
+            alike = lesson.changed(method=Regularisers(), recipe=PAPER_RECIPE, swap=1)
+            _fits(lesson.start, alike, folder, room)
 
 
 @cache
-def _fits(
-    source: Source, data: Data, folder: Path | None, max_tokens: int, style: Style, room: int
-) -> None:
-    corpus = corpus_of(data, folder)
-    wording = wording_of(source, completes=data.completes, max_tokens=max_tokens, style=style)
+def _fits(source: Source, lesson: Training, folder: Path | None, room: int) -> None:
+    corpus = corpus_of(lesson.data, folder)
+    wording = wording_of(source, lesson)
     wording.document(max(corpus.documents, key=lambda d: sum(map(len, d.sentences))))
     prompts = (wording.prompt(q) for split in corpus.questions.values() for q in split)
     wording.questions.encode(max(prompts, key=len), room)

@@ -9,17 +9,16 @@ from where_is_answer.runs.corpora import PARAPHRASES, corpus_of
 
 @one_by_one
 def paraphrase(run: PendingRun) -> Done:
-    settings, writer = run.settings, plain_subject(run.settings.writer, run.compute)
-    with writer.open_on_demand(chat=bool(writer.tokenizer.chat_template)) as backend:
-        counts = write_paraphrases(
-            corpus_of(settings.data, run.data).documents,
-            backend,
-            run.folder / PARAPHRASES,
-            writer=writer.source.model,
-            identity=None,
-            count=settings.count,
-            max_new_tokens=settings.max_new_tokens,
-            seed=run.seed,
-            journal=Journal(run.folder / "responses.jsonl"),
-        )
+    settings = run.settings
+    writer = plain_subject(settings.writer, run.compute)
+    counts = write_paraphrases(
+        corpus_of(settings.data, run.data).documents,
+        writer,
+        run.folder / PARAPHRASES,
+        identity=None,
+        count=settings.count,
+        max_new_tokens=settings.max_new_tokens,
+        seed=run.seed,
+        journal=Journal(run.folder / "responses.jsonl"),
+    )
     return Done(counts, writer.backend_name)

@@ -15,7 +15,7 @@ from where_is_answer.paraphrases import read_paraphrases
 from where_is_answer.runs.corpora import PARAPHRASES, corpus_of
 from where_is_answer.scratch import save_scratch_model
 from where_is_answer.settings import Scratch, Training
-from where_is_answer.training import teach, training_samples, wording_in
+from where_is_answer.training import teach, training_samples, wording_of
 
 LOSSES_KEPT = 50
 
@@ -43,7 +43,7 @@ def _learn(run: PendingRun, device: torch.device) -> None:
         ranks.wait_for_all()
         source = Source(model=str(work / "start"))
 
-    wording = wording_in(lesson, source)
+    wording = wording_of(source, lesson)
     method, seed = lesson.method, run.seed
     teach(
         source,
