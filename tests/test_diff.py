@@ -76,6 +76,25 @@ def test_strict_fails_with_a_claim_and_allows_what_chance_explains(command):
     assert verdicts()["differs"] == 1
 
 
+def test_strict_fails_if_no_value_is_decided(command):
+    file = printed("mine.csv", n=20)
+    for others in ((), (file,)):
+        code, output = command(main, "diff", file, *others, "--out", "out", "--strict")
+        assert (code, verdicts()) == (1, {"inconclusive": 30}), output
+        assert "no value matches: inconclusive 30. cells.csv says what would decide" in output
+    assert command(main, "diff", file, "--out", "out")[0] == 0
+
+
+@pytest.mark.parametrize(("gain", "code"), [(2, 1), (30, 0)])
+def test_strict_needs_a_claim_to_hold_where_no_value_has_a_papers_beside_it(command, gain, code):
+    pairs = ("base", 40), ("LPES", 40 + gain)
+    rows = (f'lpes,mdqa,"Vicuna-7B, {m}",Avg,accuracy,{value},500\n' for m, value in pairs)
+    Path("mine.csv").write_text(HEADER + "".join(rows))
+    found, output = command(main, "diff", "mine.csv", "--out", "out", "--strict")
+    assert (found, verdicts()) == (code, {"no paper value": 2}), output
+    assert ("no claim holds: inconclusive 1" in output) == bool(code)
+
+
 def test_a_printed_gain_follows_from_its_two_rows(command):
     rows = (
         f'lpes,kv,"Vicuna-7B, {m}",Avg,accuracy,{v},500\n' for m, v in (("base", 40), ("LPES", 52))

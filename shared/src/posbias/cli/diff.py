@@ -40,7 +40,7 @@ def diff(
         Option(
             "--strict",
             help="Fail if the new probe is worse beyond noise, if a claim fails, "
-            "if more values differ than chance explains, or if nothing was compared.",
+            "if more values differ than chance explains, or if nothing is confirmed.",
         ),
     ] = False,
 ) -> None:

@@ -1,5 +1,6 @@
 """`posbias diff` on the papers' tables. Each comparison returns what `--strict` fails for."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from itertools import chain
@@ -19,6 +20,7 @@ from posbias.experiments.tables.verdicts import COMPARED
 from posbias.output_folder import owning
 from posbias.reports.against_published import compare_with_published
 from posbias.reports.overview import write_overview
+from posbias.reports.text_tables import counts_in_words
 from posbias.reports.two_results import write_two_results
 
 DEFAULT_SCALE = "quick"
@@ -71,12 +73,13 @@ def against_each_other(a: Path, b: Path, out: Path, scale: str, data: Path | Non
     with owning(out, COMMAND):
         print(write_two_results(out, str(a), str(b), by_package))
     print(f"Report: {out / 'report.html'}")
-    return _faults_of_values(by_package, has_claims=False)
+    return _faults_of_values(by_package, claims=Counter())
 
 
 def _faults_against_papers(comparisons: Sequence[Comparison]) -> list[str]:
     cells = {comparison.study.package: comparison.cells for comparison in comparisons}
-    faults = _faults_of_values(cells, has_claims=any(c.tested for c in comparisons))
+    claims = Counter(own.verdict for comparison in comparisons for own in comparison.tested)
+    faults = _faults_of_values(cells, claims)
     for comparison in comparisons:
         for assessed in comparison.claims:
             if assessed.verdict == "fails":
@@ -85,11 +88,19 @@ def _faults_against_papers(comparisons: Sequence[Comparison]) -> list[str]:
     return faults
 
 
-def _faults_of_values(by_package: CellsByPackage, has_claims: bool) -> list[str]:
+def _faults_of_values(by_package: CellsByPackage, claims: Counter[str]) -> list[str]:
+    """To be inconclusive is no pass. A value must match; if none was compared, a claim must hold."""
     cells = chain.from_iterable(by_package.values())
-    if not has_claims and not any(cell.verdict in COMPARED for cell in cells):
-        return ["nothing was compared"]
-    return beyond_chance(by_package)
+    values = Counter(cell.verdict for cell in cells if cell.verdict in COMPARED)
+    faults = beyond_chance(by_package)
+    if values and not values["matches"]:
+        advice = ". cells.csv says what would decide each" if values["inconclusive"] else ""
+        faults.append(f"no value matches: {counts_in_words(values)}{advice}")
+    elif not values and not claims:
+        faults.append("nothing was compared")
+    elif not values and not claims["holds"]:
+        faults.append(f"no value was compared, and no claim holds: {counts_in_words(claims)}")
+    return faults
 
 
 def _open(path: Path, scale: str, data: Path | None) -> AssessedRuns | Path:
