@@ -3,6 +3,7 @@
 import csv
 import importlib
 import json
+import re
 import sys
 from dataclasses import replace
 from importlib.metadata import EntryPoint
@@ -151,6 +152,29 @@ def test_publishing_redraws_with_no_runs_and_gives_the_tally(calls, command):
     assert {path: path.read_bytes() for path in drawn} == drawn
     assert (code, "values: compared under the paper's protocol 2 (" in output) == (0, True)
     assert "(matches 1, differs 1)" in Path("results/published/report.html").read_text()
+
+
+def test_a_scales_report_links_to_a_figure_only_if_the_file_shows_the_same(calls, command):
+    def links(folder):
+        page = Path(folder, "report.html").read_text()
+        found = re.findall(r'<img alt="(?:one|two)" src="([^":]*)', page)
+        assert all(Path(folder, link).is_file() for link in found if link != "data")
+        assert "img-src data: 'self' file:;" in page
+        return found
+
+    reproduce("one")
+    reproduce("two", row=["a"])
+    command(main, "diff", *SCALE)
+    assert links("results/own") == ["toy/one.svg", "toy/two.svg"]
+    drawn = Path("results/own/toy/two.svg").read_bytes()
+    reproduce("two")
+    Path("results/own/toy/two.svg").write_bytes(drawn)  # as if its last run had finished since
+    command(main, "diff", *SCALE)
+    assert links("results/own") == ["toy/one.svg", "data"]
+    command(main, "diff", *SCALE, "--out", "out")
+    assert links("out") == ["data", "data"]
+    command(main, "publish", *SCALE)
+    assert links("results/published/own") == ["toy/one.svg", "toy/two.svg"]
 
 
 def test_diff_takes_the_folder_of_another_commit(calls, command):

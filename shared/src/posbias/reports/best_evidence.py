@@ -17,7 +17,7 @@ from posbias.experiments.tables.scales import Scale
 from posbias.experiments.tables.verdicts import CELL_VERDICTS, COMPARED, TESTED
 from posbias.files import write_text
 from posbias.reports.agreement_charts import Effect, draw_effects
-from posbias.reports.canvas import Drawing, inline
+from posbias.reports.canvas import Drawing
 from posbias.reports.cell_text import agreement_words
 from posbias.reports.outputs import write_images
 from posbias.reports.pages import write_page
@@ -154,10 +154,10 @@ def write_best_evidence(folder: Path, assessed: Sequence[tuple[Scale, list[Compa
         ours=ours,
         total=_tally(papers),
         agreements_by_table=agreements_by_table,
-        figures={package: inline(draw) for package, draw in figures.items()},
+        figures={package: f"{package}.svg" for package in figures},
         scatters={best.study.package: agreement_image(best.cells) for best in papers},
         further=[
-            (scale, comparison, section(comparison, output, without="time"))
+            (scale, comparison, section(comparison, output, folder, without="time"))
             for scale, comparison in everything
             for output in comparison.shown
             if isinstance(output, Table) and output.on_top_page

@@ -52,7 +52,9 @@ def write_overview(
         papers=papers,
         ours=ours,
         central=central,
-        sections={c.study.package: [section(c, own) for own in c.shown] for c in comparisons},
+        sections={
+            c.study.package: [section(c, own, folder) for own in c.shown] for c in comparisons
+        },
         agreements={package: agreements(own) for package, own in by_package.items()},
         scatters={package: agreement_image(own) for package, own in by_package.items()},
         origins=origins,
