@@ -84,6 +84,15 @@ def test_a_contrast_with_no_room_is_reported_as_that(first, second, verdict):
     assert contrast_of(*sides).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "note"),
+    [(40, 0, "second scores 0.0, at the floor"), (40, 9, ""), (1, 0, "")],
+)
+def test_a_rival_at_the_floor_is_named_unless_the_verdict_says_so(first, second, note):
+    sides = ([record("1" * right + "0" * (100 - right))] for right in (first, second))
+    assert contrast_of(*sides).floor_note == note
+
+
 def test_rows_are_found_by_their_roles_and_repeated_runs_count_once():
     def table(name, **setups):
         rows = {row: [SimpleNamespace(setup=setup)] for row, setup in setups.items()}

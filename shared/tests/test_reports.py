@@ -5,10 +5,13 @@ from dataclasses import replace
 from decimal import Decimal
 from types import SimpleNamespace
 
+import pytest
+
 from posbias.evaluation.intervals import Estimate
 from posbias.experiments.tables.comparison import AssessedCell, AssessedClaim, Comparison
 from posbias.experiments.tables.declarations import (
     Cell,
+    Central,
     Chart,
     Claim,
     Noise,
@@ -16,6 +19,7 @@ from posbias.experiments.tables.declarations import (
     Part,
     Plan,
     Role,
+    Study,
     Table,
 )
 from posbias.experiments.tables.reference import PaperValue
@@ -109,3 +113,43 @@ def test_the_best_evidence_is_the_nearest_to_the_paper_whatever_its_verdict(tmp_
     page = (tmp_path / "report.html").read_text()
     for words in ("−5.0", "small model", "another model", "Claim 3. Claim 2."):
         assert words in page
+
+
+def top_page(folder, paper_tests, our_tests=()):
+    """Each test is a subject, a model, and the fields of its one contrast."""
+    claim = Claim("It helps.", unit="points", central=Central("theirs", lambda values: 1.0))
+    paper = Paper(package="p", title="P", citation="", claims=[claim])
+    ours = Study(package="ours", title="O", claims=[Claim(claim.text, same_as=claim)])
+
+    def comparison(study, tests):
+        found = []
+        for subject, model, fields in tests:
+            record = SimpleNamespace(settings={"task": {"model": model, "data": "nq-oracle"}})
+            part = Part("a − b", records=[record], **fields)
+            found.append(AssessedClaim(1, study.claims[0], part.verdict, part, [part], subject))
+        return Comparison(study, Plan(), {}, [], found, [])
+
+    scale = SimpleNamespace(name="small", description="", judge_claims=True)
+    comparisons = [comparison(paper, paper_tests), comparison(ours, our_tests)]
+    return write_best_evidence(folder, [(scale, comparisons)]), (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("ours", "counts"), [(Estimate(-2, -3, -1), "fails 1."), (Estimate(-20, -39, -1), "holds 1.")]
+)
+def test_a_model_and_data_set_with_two_names_counts_once_by_its_narrower_interval(
+    tmp_path, ours, counts
+):
+    theirs = [("M on NQ", "m", {"effect": Estimate(5, 1, 9)})]
+    tally, _ = top_page(tmp_path, theirs, [("M-Instruct on nq-oracle", "m", {"effect": ours})])
+    assert f"1 tests, each on one model and data set: {counts}" in tally
+    tally, _ = top_page(tmp_path, theirs, [("Other on nq-oracle", "other", {"effect": ours})])
+    assert "2 tests, each on one model and data set: holds 1, fails 1." in tally
+
+
+def test_a_rival_at_the_floor_is_named_beside_the_verdict(tmp_path):
+    note = "PI scores 0.0, at the floor"
+    tests = [("M on NQ", "m", {"effect": Estimate(5, 1, 9), "floor_note": note})]
+    tally, page = top_page(tmp_path, tests)
+    assert f"it holds for M on NQ ({note})." in tally
+    assert note in page.partition('<summary class="claim">')[2].partition("</summary>")[0]

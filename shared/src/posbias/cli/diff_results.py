@@ -89,7 +89,7 @@ def _faults_against_papers(comparisons: Sequence[Comparison]) -> list[str]:
 
 
 def _faults_of_values(by_package: CellsByPackage, claims: Counter[str]) -> list[str]:
-    """To be inconclusive is no pass. A value must match; if none was compared, a claim must hold."""
+    """Inconclusive is no pass. A value must match; if none was compared, a claim must hold."""
     cells = chain.from_iterable(by_package.values())
     values = Counter(cell.verdict for cell in cells if cell.verdict in COMPARED)
     faults = beyond_chance(by_package)

@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from posbias.experiments.tables.agreement import Agreement, agreements, agreements_by_table
 from posbias.experiments.tables.comparison import AssessedCell, AssessedClaim, Comparison
 from posbias.experiments.tables.declarations import Claim, Paper, Study, Table
+from posbias.experiments.tables.evidence import task_of
 from posbias.experiments.tables.scales import Scale
 from posbias.experiments.tables.verdicts import CELL_VERDICTS, COMPARED, TESTED
 from posbias.files import write_text
@@ -57,15 +59,13 @@ class BestEvidence:
     @cached_property
     def claims(self) -> list[tuple[Claim, list[Test]]]:
         """A model and data set counts once: at the nearest scale where it has an interval."""
+        every = [Test(scale, c, own) for scale, c in self.everything for own in c.tested]
         found = []
         for claim in self.study.claims:
-            by_subject: dict[str, list[Test]] = {}
-            for scale, comparison in self.everything:
-                for assessed in comparison.tested:
-                    if claim is assessed.claim or claim is assessed.claim.same_as:
-                        test = Test(scale, comparison, assessed)
-                        by_subject.setdefault(assessed.subject, []).append(test)
-            found.append((claim, [min(own, key=_has_no_interval) for own in by_subject.values()]))
+            tests = [
+                t for t in every if claim is t.assessed.claim or claim is t.assessed.claim.same_as
+            ]
+            found.append((claim, _one_for_each_subject(tests)))
         return found
 
     @property
@@ -175,7 +175,9 @@ def _verdicts(tests: Sequence[Test]) -> str:
     """As in "it holds for A, and is inconclusive for B and C"."""
     clauses = []
     for verdict, verb in VERBS.items():
-        subjects = [test.assessed.subject for test in tests if test.assessed.verdict == verdict]
+        subjects = [
+            _subject_words(test.assessed) for test in tests if test.assessed.verdict == verdict
+        ]
         if subjects and len(tests) <= MOST_TESTS_NAMED:
             clauses.append(f"{verb} for {' and for '.join(subjects)}")
         elif subjects:
@@ -185,8 +187,48 @@ def _verdicts(tests: Sequence[Test]) -> str:
     return words if len(tests) <= MOST_TESTS_NAMED else f"{words} of {len(tests)} tests"
 
 
-def _has_no_interval(test: Test) -> bool:
-    return all(part.effect is None or part.effect.low is None for part in test.assessed.parts)
+def _subject_words(assessed: AssessedClaim) -> str:
+    notes = "; ".join(assessed.floor_notes)
+    return f"{assessed.subject} ({notes})" if notes else assessed.subject
+
+
+def _one_for_each_subject(tests: Sequence[Test]) -> list[Test]:
+    """Of `tests` from the nearest scale on: the first scale's that has an interval.
+
+    A study of ours has its own name for a model and data set that the paper's tables may have too.
+    If both test it at one scale, the narrower interval counts.
+    """
+    names: dict[frozenset[str], str] = {}
+    for test in tests:
+        if not test.assessed.claim.same_as:
+            names.setdefault(_models_and_data(test.assessed), test.assessed.subject)
+    by_subject: dict[str, list[Test]] = {}
+    for test in tests:
+        subject = test.assessed.subject
+        if test.assessed.claim.same_as:
+            subject = names.get(_models_and_data(test.assessed), subject)
+        by_subject.setdefault(subject, []).append(test)
+    scales = [test.scale for test in tests]
+
+    def rank(test: Test) -> tuple[bool, int, float]:
+        width = _narrowest_interval(test.assessed)
+        return width == inf, scales.index(test.scale), width
+
+    return [min(own, key=rank) for own in by_subject.values()]
+
+
+def _models_and_data(assessed: AssessedClaim) -> frozenset[str]:
+    """Generated lists of another length are other data."""
+    tasks = (task_of(record) for part in assessed.parts for record in part.records)
+    return frozenset(
+        f"{own.get('model')} on {own.get('data') or own.get('items')}" for own in tasks
+    )
+
+
+def _narrowest_interval(assessed: AssessedClaim) -> float:
+    effects = (part.effect for part in assessed.parts if part.effect)
+    widths = (e.high - e.low for e in effects if e.low is not None and e.high is not None)
+    return min(widths, default=inf)
 
 
 def _has_claims_of_ours(study: Study) -> bool:

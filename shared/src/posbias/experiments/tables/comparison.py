@@ -74,6 +74,11 @@ class AssessedClaim:
     def one_seed(self) -> bool:
         return any(part.one_seed for part in self.parts)
 
+    @property
+    def floor_notes(self) -> list[str]:
+        """The rivals that score next to nothing. A lead over one of them says little."""
+        return list(dict.fromkeys(part.floor_note for part in self.parts if part.floor_note))
+
 
 @dataclass(frozen=True)
 class Comparison:

@@ -85,7 +85,11 @@ class Contrasts:
             return part
         is_a_level = np.isclose(reading(np.ones(len(both[0].positions))), 1)
         bound = _bound(*((marks, reading if is_a_level else mean) for marks in both))
-        return replace(part, effect=contrast(both[0], both[1], reading), bound=bound)
+        part = replace(part, effect=contrast(both[0], both[1], reading), bound=bound)
+        if is_a_level and part.verdict != "at floor" and _bound((both[1], reading)) == "at floor":
+            level = both[1].by_seed(reading).mean()
+            return replace(part, floor_note=f"{second.name} scores {level:.1f}, at the floor")
+        return part
 
     def mean_lead(self, subject: str, label: str, first: Row, second: Row) -> Part:
         return self.lead(subject, label, first, second, mean_difference(first, second, self.metric))

@@ -207,6 +207,7 @@ class Part:
     subject: str = ""  # the model and data set; a claim is assessed for each apart
     formula: Formula | None = None  # the same contrast, from printed values
     bound: Bound = ""  # both sides lie there
+    floor_note: str = ""  # says so, if the side that is subtracted lies at the floor
     one_seed: bool = False  # of a training, so the interval has sampling alone
     records: Sequence[Record] = ()  # those that it rests on
     paper_effect: float | None = None  # `formula` of the paper's values; assessing fills it in
