@@ -4,6 +4,7 @@ import csv
 import importlib
 import json
 import re
+import shutil
 import sys
 from dataclasses import replace
 from importlib.metadata import EntryPoint
@@ -16,7 +17,7 @@ from posbias.cli.reproduce import reproduce_command
 from posbias.experiments.runs import code_digest as digests
 from posbias.experiments.runs.run import Procedure, Run
 from posbias.experiments.runs.store import RunStore
-from posbias.experiments.tables import scales
+from posbias.experiments.tables import published, scales
 from posbias.reports.text_tables import to_csv, to_latex, to_markdown
 
 HOSTILE = "=1+1 <script>{name} 5% a_b $x^$"
@@ -42,6 +43,8 @@ from posbias.experiments.runs.run import Procedure
 from posbias.evaluation.intervals import Estimate
 class Level(Settings):
     level: int = 1
+class Config(Level):
+    only: list[str] | None = None
 WORK = Procedure("toy", "toy.worker:work", Level)
 def cells(evidence):
     for row, found in evidence.items():
@@ -52,9 +55,9 @@ def plan(config, data):
     rows = {{"one": {{{HOSTILE!r}: runs(1)}}, "two": {{"a": runs(1), "b": runs(2)}}}}
     chart = Chart("bars", "", "")
     tables = [Table(name=n, title=n, rows=r, cells=cells, chart=chart) for n, r in rows.items()]
-    return Plan(tables=tables)
+    return Plan(tables=tables).only(config.only)
 PAPER = Paper(package="toy", title="Toy", citation="", claims=[Claim("It works.")],
-    reference=Path(__file__).with_name("reference.csv"), config=Level, plan=plan)
+    reference=Path(__file__).with_name("reference.csv"), config=Config, plan=plan)
 """,
 }
 SCALE = ("--scale", "own.yaml")
@@ -152,6 +155,55 @@ def test_publishing_redraws_with_no_runs_and_gives_the_tally(calls, command):
     assert {path: path.read_bytes() for path in drawn} == drawn
     assert (code, "values: compared under the paper's protocol 2 (" in output) == (0, True)
     assert "(matches 1, differs 1)" in Path("results/published/report.html").read_text()
+
+
+def published_files():
+    return {path for path in Path("results/published/own").rglob("*") if path.is_file()}
+
+
+def test_a_table_that_the_scale_loses_is_unpublished_until_it_comes_back(calls, command):
+    reproduce(results=Path("there"))
+    command(main, "publish", *SCALE, "--from", "there")
+    Path("results/published/own/toy/notes.md").write_text("Mine")
+    before, scale = published_files(), Path("own.yaml").read_text()
+    Path("own.yaml").write_text(f"{scale}  only: [one]\n")
+    code, output = command(main, "publish", *SCALE, "--redraw")
+    gone = sorted(path.suffix for path in before - published_files())
+    assert (code, gone) == (0, [".csv", ".json", ".md", ".pdf", ".svg", ".tex"]), output
+    assert "moved to results/runs/dropped-*: 1" in output and "own/toy/two.*" in output
+
+    Path("own.yaml").write_text(scale)
+    assert "Added 1 runs" in command(main, "publish", *SCALE)[1]
+    assert published_files() == before
+    reproduce("two", row=["b"])
+    assert calls == [(1, 0), (2, 0), (2, 0)]
+
+
+@pytest.mark.parametrize(
+    "cause", ["no section for it", "not installed", "cannot read", "not the built-in scale"]
+)
+def test_what_this_machine_cannot_plan_stays_published_and_is_named(
+    calls, command, monkeypatch, cause
+):
+    reproduce()
+    command(main, "publish", *SCALE)
+    runs = Path("results/published/own/runs")
+    if cause == "no section for it":
+        Path("own.yaml").write_text("description: A test.\n")
+    elif cause == "not installed":
+        shutil.copytree(runs / "toy", runs / "other")
+        for path in runs.glob("other/*"):
+            path.write_text(path.read_text().replace('"toy"', '"other"'))
+    elif cause == "cannot read":
+        text = next(runs.glob("toy/*")).read_text()
+        (runs / "toy/newer.json").write_text(text.replace('"level"', '"newer"'))
+    else:
+        monkeypatch.setattr(published, "scale_names", lambda: ["own"])
+        Path("own.yaml").write_text("description: A test.\ntoy: {only: [one]}\n")
+    before = published_files()
+    code, output = command(main, "publish", *SCALE, "--redraw")
+    assert (code, published_files()) == (0, before), output
+    assert re.search(f"Undeclared runs of \\w+ that are kept, since .*{cause}", output)
 
 
 def test_a_scales_report_links_to_a_figure_only_if_the_file_shows_the_same(calls, command):

@@ -19,7 +19,10 @@ def publish(
         bool, Option("--redraw", help="Add no runs, and redraw every published scale.")
     ] = False,
 ) -> None:
-    """Merge the scale's finished runs into results/published/, and redraw its files."""
+    """Merge the scale's finished runs into results/published/, and redraw its files.
+
+    Runs and tables that the scale no longer declares are taken out, and listed.
+    """
     from posbias.experiments.runs.store import RunStore
     from posbias.experiments.tables.comparison import compare_all
     from posbias.experiments.tables.published import Published
@@ -37,17 +40,18 @@ def publish(
         raise InputError(f"{source}: not a results folder, since it has no runs/")
     others = [name for name in scale_names() if name != asked.name and (root / name).is_dir()]
     assessed = []
+    notes = []
     for loaded in (asked, *map(load_scale, others)):
         published = Published(results, loaded)
         is_merged = loaded is asked and not redraw
         added = published.merge(store.records()) if is_merged else []
         comparisons = compare_all(loaded, published.lookup)
-        if not any(comparison.records for comparison in comparisons):
-            if is_merged:
-                raise InputError(f"{store.root}: holds no finished run of the {loaded.name} scale")
-            continue
-        assessed.append((loaded, comparisons))
-        if is_merged or redraw:
+        if published.count:
+            assessed.append((loaded, comparisons))
+        elif is_merged:
+            raise InputError(f"{store.root}: holds no finished run of the {loaded.name} scale")
+        if is_merged or (redraw and published.folder.is_dir()):
+            notes += published.drop_undeclared(comparisons)
             for comparison in comparisons:
                 for output in comparison.shown:
                     evidence = comparison.evidence[output.name]
@@ -57,7 +61,7 @@ def publish(
             print(f"Added {len(added)} runs to {published.folder}")
         if edited := sum(record.provenance.uncommitted_changes for record in added):
             print(f"{edited} of them were made with uncommitted changes, and are marked so")
-    if not assessed:
+    if not assessed and not notes:
         raise InputError(f"{root}: holds no published run to redraw")
-    print(write_best_evidence(root, assessed))
+    print(write_best_evidence(root, assessed), *notes, sep="\n")
     print(f"Report: {root / 'report.html'}")
