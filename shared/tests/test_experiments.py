@@ -157,6 +157,29 @@ def test_publishing_redraws_with_no_runs_and_gives_the_tally(calls, command):
     assert "(matches 1, differs 1)" in Path("results/published/report.html").read_text()
 
 
+def test_an_unfinished_table_publishes_its_finished_rows_and_the_claims_that_they_decide(
+    calls, command, monkeypatch
+):
+    paper = importlib.import_module("toy.paper")
+
+    def parts(tables):
+        for row in tables.rows("two"):
+            effect = paper.Estimate(2, 1, 3) if row.records else None
+            yield paper.Part("above zero", effect, subject=row.name)
+
+    monkeypatch.setattr(paper, "PAPER", replace(paper.PAPER, claims=[paper.Claim("Up.", parts)]))
+    reproduce("two", row=["b"])
+    assert "1 tests, each on one model and data set: holds 1" in command(main, "publish", *SCALE)[1]
+    folder = Path("results/published/own")
+    table, claims = (
+        list(csv.DictReader((folder / name).read_text().splitlines()))
+        for name in ("toy/two.csv", "claims.csv")
+    )
+    assert [(cell["row"], cell["value"]) for cell in table] == [("b", "2")]
+    assert {row["subject"]: row["verdict"] for row in claims} == {"a": "not run", "b": "holds"}
+    assert not (folder / "toy/one.csv").exists()
+
+
 def published_files():
     return {path for path in Path("results/published/own").rglob("*") if path.is_file()}
 
