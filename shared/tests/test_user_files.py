@@ -192,7 +192,6 @@ def test_a_json_list_is_streamed_across_blocks(tmp_path, monkeypatch, indent):
     records = [{"n": str(n), "é": [True, None, "x" * (n % 50) + "\n"]} for n in range(5000)]
     (path := tmp_path / "q.json").write_text(json.dumps(records, indent=indent))
     monkeypatch.setattr(text_files, "MB", 37)
-    monkeypatch.setattr(text_files, "LONGEST_LINE", 20)
     assert [row for _, row in read_rows(path)] == records
     tracemalloc.start()
     deque(read_rows(path), 0)

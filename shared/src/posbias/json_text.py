@@ -44,7 +44,7 @@ def json_values(path: Path) -> Iterator[tuple[str, object]]:
     A last line that was cut off gives an `InputError` for its value.
     ijson would refuse the NaN that Python writes, and could name no line.
     """
-    blocks = read_blocks(path, may_be_cut=True)
+    blocks = read_blocks(path, as_json=True)
     numbers = count(1)
     text = ""
     end = 0  # of what has been read in `text`

@@ -44,10 +44,11 @@ def numbered_lines(path: Path, limit: int = LARGEST_FILE) -> Iterator[tuple[int,
         yield number, line
 
 
-def read_blocks(path: Path, limit: int = LARGEST_FILE, may_be_cut: bool = False) -> Iterator[str]:
+def read_blocks(path: Path, limit: int = LARGEST_FILE, as_json: bool = False) -> Iterator[str]:
     """About a megabyte at a time. A block ends with its line, unless that is past the limit.
 
-    A file that `may_be_cut` loses the half of a character, or the zero bytes, at its very end.
+    JSON may be one long line, so its blocks end anywhere. Its writer may also have been killed, so
+    half of a character, or zero bytes, at its very end are left out.
     """
     check_size(path, path.stat().st_size, limit)
     with path.open("rb") as raw:
@@ -59,11 +60,11 @@ def read_blocks(path: Path, limit: int = LARGEST_FILE, may_be_cut: bool = False)
     line = 1
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
-            while block := file.read(MB) + file.readline(LONGEST_LINE + 1):
+            while block := file.read(MB) + file.readline(MB if as_json else LONGEST_LINE + 1):
                 size += len(block)
                 check_size(path, size, limit)
                 found = _NOT_TEXT.search(block)
-                if found and may_be_cut and found.end() == len(block):
+                if found and as_json and found.end() == len(block) and not file.read(1):
                     block = block[: found.start()]
                 elif found:
                     line += block.count("\n", 0, found.start())

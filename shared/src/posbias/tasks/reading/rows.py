@@ -69,7 +69,7 @@ def format_of(path: Path) -> str:
             return "parquet"
     if path.name.lower().endswith(".parquet.gz"):
         raise InputError(f"{path}: a gzipped Parquet file; unpack it")
-    blocks = read_blocks(path, may_be_cut=True)
+    blocks = read_blocks(path, as_json=True)
     first = next((block for block in blocks if not block.isspace()), "").lstrip()
     suffix = suffix_of(path)
     if first.startswith(('{"', "[{")) or suffix in (".json", ".jsonl", ".ndjson"):
