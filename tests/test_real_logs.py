@@ -211,6 +211,22 @@ def boxes(count, passages):
         yield question | {"retrieved_contexts": contexts[: passages(n)]}
 
 
+def reads_the_last(prompts):
+    ends = (re.findall(r"Document \[.*", prompt)[-1] for prompt in prompts)
+    return ["".join(re.findall(r"keeper\d+x", end)) or "nobody" for end in ends]
+
+
+@pytest.mark.parametrize(
+    ("passages", "limit", "own"),
+    [(lambda n: 1 + n % 2 * 4, 100, 50), (lambda n: 1 + n % 2 * 4, 8, 50), (lambda n: 1, 100, 100)],
+)
+def test_a_gold_passage_alone_counts_in_the_retrievers_own_order(passages, limit, own):
+    report = position_bias.probe(reads_the_last, data=list(boxes(40, passages)), limit=limit)
+    assert [found.value for found in report.scores.curve("guarded").values()] == [0, 0, 0, 0, 100]
+    stored = report.details["probe.json"]["retrieved"]
+    assert (stored["accuracy"], stored["best_accuracy"]) == (own, 100)
+
+
 @pytest.mark.parametrize("odd", [None, 3, "timed out", {}, {"error": "429"}])
 @pytest.mark.parametrize("place", [0, 2])
 def test_a_value_that_is_no_record_is_skipped_and_counted(tmp_path, odd, place):

@@ -136,14 +136,19 @@ def _cost_of_bias(scores: Scores, retrieved: Scores) -> tuple[dict[str, object],
     """Against the best position. That is chosen on these questions, so the interval is widened."""
     own, placed = Marks.of(retrieved, "guarded"), Marks.of(scores, "guarded")
     index = int(placed.values.mean(axis=(0, 2)).argmax())
-    best = replace(own, values=placed.values[:, [index]])
+    # A question with gold in every place is asked only as retrieved, and has no better order.
+    at_best = dict(zip(scores.ids, placed.values[0, index], strict=True))
+    best = replace(own, values=own.values.copy())
+    for number, question in enumerate(retrieved.ids):
+        best.values[0, 0, number] = at_best.get(question, own.values[0, 0, number])
     cost = contrast(best, own).among(len(placed.positions))
     position = placed.positions[index]
     accuracy, most = own.values.mean(), best.values.mean()
     found = f"{cost.value:.1f} points {interval(cost, 1)}"
     words = (
         f"In the retriever's own order accuracy is {accuracy:.1f}, and with the gold at the best "
-        f"position, {position}, it is {most:.1f}. "
+        f"position, {position}, it is {most:.1f}. Both are of the {retrieved.questions} questions "
+        "whose gold passage was retrieved, alone or among others. "
     )
     if cost.above_zero:
         words += f"The bias costs you {found}."

@@ -31,11 +31,12 @@ class QuestionsFromFile(Task):
             passage_words=settings.passage_words,
             test_questions=settings.test_questions,
             tests_on_train_split=settings.tests_on_train_split,
+            as_retrieved=settings.as_retrieved and not settings.positions,
         )
         self.kind = self._file.kind
         self.items = self._file.items
         self.is_log = self._file.is_log
-        self.has_relative_positions = self._file.keeps_lengths
+        self.has_relative_positions = self._file.keeps_lengths or self._file.is_tested_as_logged
         super().__init__(settings)
 
     @classmethod

@@ -13,9 +13,9 @@ from posbias.tasks.reading.fields import Columns
 from posbias.tasks.reading.raw_question import RawQuestion
 from posbias.tasks.reading.record_file import RecordFile, is_short
 from posbias.tasks.reading.rows import RowSource
+from posbias.tasks.reading.schemas import SAMPLED_RECORDS
 
 DEFAULT_PASSAGES = 10
-SAMPLED_RECORDS = 100  # of a log, to tell how many passages its longest have
 STRICT_CANDIDATES = 4096  # by BM25, among which distractors with no trace of an answer are sought
 POOLED_PER_ITEM = 20  # the fewest passages to choose each distractor from, if the file has them
 SHARED = "are test questions that share a gold passage with a training or search question"
@@ -36,6 +36,7 @@ class QuestionFile:
         passage_words: int | None = None,
         test_questions: FileEnd | None = None,
         tests_on_train_split: bool = False,
+        as_retrieved: bool = False,
     ) -> None:
         """`records` is a file's path, a list of the same records as dictionaries, or either opened.
 
@@ -43,6 +44,9 @@ class QuestionFile:
         log's records keep their own passages, and `items` is the number that the longest have.
 
         `test_questions` take the place of the test split, and are left out of the other two.
+
+        `as_retrieved` tests a log as it is: also its records with gold in every place, and,
+        without `items`, none is filled.
         """
         self._file = records if isinstance(records, RecordFile) else RecordFile(records, columns)
         self.name = self._file.name
@@ -60,6 +64,8 @@ class QuestionFile:
             raise NothingToScore(f"{self.name}: {cause}")
         self.kind = first.kind
         self.is_log = first.retrieved
+        self._as_retrieved = as_retrieved and self.is_log
+        self.is_tested_as_logged = self._as_retrieved and not items
         longest = 0
         if self.is_log and not items:
             early = islice(self._file.read(), SAMPLED_RECORDS)
@@ -82,6 +88,8 @@ class QuestionFile:
         self._tested_gold.clear()
         self._other_gold.clear()
         self._lengths.clear()
+        is_test = split in (None, "test")
+        fewest_distractors = 0 if is_test and self._as_retrieved else 1
         end = self._test_questions if split == "test" else None
         for record in self._file.read(self._changes, end):
             if record.kind != self.kind:
@@ -92,7 +100,7 @@ class QuestionFile:
                 continue
             gold = record.gold
             items = self.items
-            if self.keeps_lengths:
+            if self.keeps_lengths or (is_test and self.is_tested_as_logged):
                 items = sum(map(self._is_short, record.passages))
             elif record.any_gold_will_do:  # as if the retriever had returned only so many
                 gold = [number for number in gold if number < items] or gold[:1]
@@ -100,7 +108,7 @@ class QuestionFile:
                 self._changes["had no gold among the retrieved passages and were skipped"] += 1
             elif not all(self._is_short(record.passages[number]) for number in gold):
                 self._changes[f"had over {self._passage_words} words of gold and were skipped"] += 1
-            elif len(gold) >= items:
+            elif items - len(gold) < fewest_distractors:
                 self._changes["had gold in every place and were skipped"] += 1
             else:
                 if split == "test":
@@ -116,7 +124,7 @@ class QuestionFile:
         )
         counts = self._changes + Counter({SHARED: shared})
         notes = [f"{count} of the records read {what}." for what, count in counts.items()]
-        if any(length != self.items for length in self._lengths):
+        if any(length != self.items for length in self._lengths) and self.keeps_lengths:
             notes.append(
                 f"Each record keeps its own passages, from {min(self._lengths)} to "
                 f"{max(self._lengths)}. Positions are relative: 1 is a record's first place, "
