@@ -147,8 +147,7 @@ def _cost_of_bias(scores: Scores, retrieved: Scores) -> tuple[dict[str, object],
     found = f"{cost.value:.1f} points {interval(cost, 1)}"
     words = (
         f"In the retriever's own order accuracy is {accuracy:.1f}, and with the gold at the best "
-        f"position, {position}, it is {most:.1f}. Both are of the {retrieved.questions} questions "
-        "whose gold passage was retrieved, alone or among others. "
+        f"position, {position}, it is {most:.1f}. "
     )
     if cost.above_zero:
         words += f"The bias costs you {found}."
@@ -156,6 +155,7 @@ def _cost_of_bias(scores: Scores, retrieved: Scores) -> tuple[dict[str, object],
         words += f"That shows no cost: {found}."
     else:
         words += f"These questions are too few to tell what the bias costs: {found}."
+    words += f" This counts all {retrieved.questions} questions whose gold passage was retrieved."
     stored = {"accuracy": accuracy, "best_position": position, "best_accuracy": most}
     return stored | {"cost": cost._asdict()}, words + doubts(retrieved)
 
