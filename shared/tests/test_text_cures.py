@@ -112,7 +112,7 @@ def test_the_uniform_scale_is_the_best_on_the_search_split(tmp_path, monkeypatch
         right = 10 - round(10 * min(1, abs(subject.patches[0].rope_scales[0] - 0.7)))
         return Scores(items=9, guarded={1: "1" * right + "0" * (10 - right)})
 
-    monkeypatch.setattr("posbias.evaluation.evaluate.evaluate_into", best_near_point_seven)
+    monkeypatch.setattr("posbias.cures.uniform.evaluate_into", best_near_point_seven)
     subject, cure = Subject(SWEEP), UniformScale()
     found = Fitted(tmp_path, cure.fit(subject, LISTS, tmp_path, 0))
     assert cure.apply(subject, found).patches[0].rope_scales == (0.7,) * 3

@@ -3,18 +3,17 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import PositiveInt
 
 from posbias.cures.cure import Fitted
 from posbias.cures.reorder import Reorder, reordered
 from posbias.errors import InputError
+from posbias.evaluation.sweep import Trials
+from posbias.models.subject import Subject
 from posbias.tasks.prompts import PLACEHOLDERS, TEXT
-
-if TYPE_CHECKING:
-    from posbias.models.subject import Subject
-    from posbias.tasks.task import Task
+from posbias.tasks.task import Task
 
 
 class AttentionSort(Reorder):
@@ -25,16 +24,14 @@ class AttentionSort(Reorder):
 
     rounds: PositiveInt = 1
 
-    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
-        from posbias.evaluation.sweep import Trials
-
+    def fit(self, subject: Subject, task: Task, folder: Path, seed: int) -> dict[str, Any]:
         *item_fields, asked = TEXT, *PLACEHOLDERS[task.kind]
         if task.template.rfind(asked) < max(map(task.template.rfind, item_fields)):
             raise InputError("it needs a template in which the question follows the items")
         chat = Trials(task, seed, "search", subject).encoder.chat
         return super().fit(subject, task, folder, seed) | {"chat": chat}
 
-    def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
+    def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         """One loaded model both ranks and answers."""
         from posbias.cures.item_attention import ranked_by_attention
 

@@ -4,19 +4,16 @@ import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from posbias.errors import InputError
 from posbias.evaluation import costs
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.files import link_or_copy
+from posbias.models.subject import Subject
 from posbias.settings import Settings
-from posbias.tasks.task import DEFAULT_QUESTIONS
-
-if TYPE_CHECKING:
-    from posbias.models.subject import Subject
-    from posbias.tasks.task import Task
+from posbias.tasks.task import DEFAULT_QUESTIONS, Task
 
 SCALES = "scales.json"
 
@@ -42,11 +39,11 @@ class Cure(Settings):
     # None keeps an installed cure out of `compare`, unless it is asked for.
     complexity: ClassVar[int | None] = 100
 
-    def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
+    def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         """The subject with this cure on it."""
         raise NotImplementedError(f"{type(self).__name__} must define apply(self, subject, fitted)")
 
-    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
+    def fit(self, subject: Subject, task: Task, folder: Path, seed: int) -> dict[str, Any]:
         """Learn from the train and search splits, and return a few plain values.
 
         `folder` survives a kill, and is this fit's alone.
@@ -57,7 +54,7 @@ class Cure(Settings):
     def needs_fitting(self) -> bool:
         return type(self).fit is not Cure.fit
 
-    def obstacle(self, subject: "Subject") -> str | None:
+    def obstacle(self, subject: Subject) -> str | None:
         """Why it cannot apply, known before any work."""
         try:
             subject.require(self.needs)
@@ -70,7 +67,7 @@ class Cure(Settings):
         """What to do, for someone who would apply the cure by hand."""
         return ""
 
-    def check_model(self, subject: "Subject") -> None:
+    def check_model(self, subject: Subject) -> None:
         """Raise `InputError` if it needs more of the model than `needs` says."""
 
     def fitting_task(self, sweep: Sweep) -> Sweep:
@@ -84,7 +81,7 @@ class Cure(Settings):
     def check(self, sweep: Sweep, data: Path | None) -> None:
         """For `posbias plan`: raise `InputError` if `fit` would fail on its questions."""
 
-    def save(self, subject: "Subject", fitted: Fitted, folder: Path) -> dict[str, Any]:
+    def save(self, subject: Subject, fitted: Fitted, folder: Path) -> dict[str, Any]:
         """Put what `load` needs into `folder`, and return the values to store beside it."""
         for name in self.files:
             if (fitted.folder / name).is_dir():
@@ -93,7 +90,7 @@ class Cure(Settings):
                 link_or_copy(fitted.folder / name, folder / name)
         return fitted.result
 
-    def load(self, subject: "Subject", saved: Fitted) -> "Subject":
+    def load(self, subject: Subject, saved: Fitted) -> Subject:
         for name in self.files:
             if not (saved.folder / name).exists():
                 raise InputError(f"{saved.folder}: lacks {name}, which this cure needs")
@@ -105,21 +102,21 @@ class ScalesCure(Cure):
 
     needs = "rope"
 
-    def scales(self, subject: "Subject", fitted: Fitted) -> Sequence[float]:
+    def scales(self, subject: Subject, fitted: Fitted) -> Sequence[float]:
         raise NotImplementedError(
             f"{type(self).__name__} must define scales(self, subject, fitted)"
         )
 
-    def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
+    def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         return subject.scaled(self.scales(subject, fitted))
 
-    def save(self, subject: "Subject", fitted: Fitted, folder: Path) -> dict[str, Any]:
+    def save(self, subject: Subject, fitted: Fitted, folder: Path) -> dict[str, Any]:
         from posbias.models.scales_file import write_scales_for
 
         write_scales_for(subject.source, folder / SCALES, self.scales(subject, fitted))
         return {}
 
-    def load(self, subject: "Subject", saved: Fitted) -> "Subject":
+    def load(self, subject: Subject, saved: Fitted) -> Subject:
         from posbias.models.scales_file import read_scales
 
         if not (saved.folder / SCALES).exists():

@@ -1,11 +1,7 @@
 """Position interpolation (Chen et al., arXiv 2306.15595): one fixed scale on every layer."""
 
-from typing import TYPE_CHECKING
-
 from posbias.cures.cure import Fitted, ScalesCure
-
-if TYPE_CHECKING:
-    from posbias.models.subject import Subject
+from posbias.models.subject import Subject
 
 SCALE = 1.5  # as in Ms-PoE's comparison
 
@@ -14,8 +10,8 @@ class PositionInterpolation(ScalesCure):
     label = "PI"
     complexity = 10
 
-    def scales(self, subject: "Subject", fitted: Fitted) -> list[float]:
+    def scales(self, subject: Subject, fitted: Fitted) -> list[float]:
         return [SCALE] * subject.layers
 
-    def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
+    def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         return subject.scaled(self.scales(subject, fitted), identity="pi")

@@ -5,22 +5,21 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import Field
 
 from posbias.cures.cure import Cure, Fitted
 from posbias.evaluation import costs
-from posbias.evaluation.sweep import Sweep
+from posbias.evaluation.sweep import Sweep, Trials
 from posbias.evaluation.work import Work
 from posbias.files import file_sha256
+from posbias.models.encoding import PromptEncoder
+from posbias.models.subject import Subject
 from posbias.settings import Settings
+from posbias.tasks.reading.conversations import read_exchanges
+from posbias.tasks.task import Task
 from posbias.training.recipe import Recipe
-
-if TYPE_CHECKING:
-    from posbias.models.encoding import PromptEncoder
-    from posbias.models.subject import Subject
-    from posbias.tasks.task import Task
 
 ROUTERS_FILE = "routers.safetensors"
 CONVERSATION_TOKENS = 400  # assumed
@@ -45,12 +44,12 @@ class MoICE(Cure):
 
     routers: RouterTraining = RouterTraining()
 
-    def check_model(self, subject: "Subject") -> None:
+    def check_model(self, subject: Subject) -> None:
         from posbias.rope.families import check_heads
 
         check_heads(subject.config)
 
-    def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
+    def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         from posbias.cures.moice_hooks import load_routers, moice
 
         path = fitted.folder / ROUTERS_FILE
@@ -60,9 +59,8 @@ class MoICE(Cure):
             shares_prefixes=True,
         )
 
-    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
+    def fit(self, subject: Subject, task: Task, folder: Path, seed: int) -> dict[str, Any]:
         from posbias.cures.moice_hooks import save_routers, train_routers
-        from posbias.evaluation.sweep import Trials
         from posbias.training.objective import response_examples
 
         random = Random(seed)
@@ -96,10 +94,8 @@ class MoICE(Cure):
         return self.routers.recipe.total_steps(1) * self.routers.recipe.batch_size
 
 
-def _exchanges(path: Path, encoder: "PromptEncoder", random: Random) -> Iterator[tuple[str, str]]:
+def _exchanges(path: Path, encoder: PromptEncoder, random: Random) -> Iterator[tuple[str, str]]:
     """In a random order, and only those that fit the model and one GPU."""
-    from posbias.tasks.reading.conversations import read_exchanges
-
     exchanges = list(read_exchanges(path))
     random.shuffle(exchanges)
     longest = min(encoder.limit or LONGEST_CONVERSATION, LONGEST_CONVERSATION)

@@ -22,14 +22,14 @@ from posbias.evaluation.work import Work
 from posbias.files import digest
 from posbias.journal import Journal
 from posbias.models.interface import NOT_FINITE
+from posbias.models.subject import Subject
 from posbias.settings import Settings, validate
+from posbias.tasks.task import Task
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor, nn
     from transformers import PreTrainedModel
 
-    from posbias.models.subject import Subject
-    from posbias.tasks.task import Task
 
 Head = tuple[int, int]  # a layer, and a query head of it
 # Does some work, unless its result for these inputs is stored.
@@ -61,14 +61,14 @@ class PEAR(Cure):
     tokens: PositiveInt = 50  # of a training sequence, before the repeat
     learning_rate: PositiveFloat = 0.005
 
-    def check_model(self, subject: "Subject") -> None:
+    def check_model(self, subject: Subject) -> None:
         import torch
         from transformers import AutoModel
 
         with torch.device("meta"):
             output_projections(AutoModel.from_config(subject.config))
 
-    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
+    def fit(self, subject: Subject, task: Task, folder: Path, seed: int) -> dict[str, Any]:
         import torch
 
         random = torch.Generator().manual_seed(seed)
@@ -93,7 +93,7 @@ class PEAR(Cure):
         found = [[*head, factor] for head, factor in zip(heads, factors, strict=True)]
         return {"shape": list(mean.shape), "heads": found, "losses": losses}
 
-    def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
+    def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         factors = validate(Factors, fitted.result, lambda keys: f"{fitted.folder}: PEAR's factors")
         layers, heads = subject.layers, subject.config.get_text_config().num_attention_heads
         is_inside = all(layer < layers and head < heads for layer, head, _ in factors.heads)
@@ -112,9 +112,7 @@ class PEAR(Cure):
         return costs.work_on(sweep, read=read, trained=trained)
 
 
-def repeated_tokens(
-    subject: "Subject", sequences: int, tokens: int, random: "Generator"
-) -> "Tensor":
+def repeated_tokens(subject: Subject, sequences: int, tokens: int, random: "Generator") -> "Tensor":
     """[sequences, 2 · tokens]: random tokens and the same again, with no special ones."""
     import torch
 

@@ -1,22 +1,17 @@
 """Which items of a prompt are the most promising, told from its text alone."""
 
-from typing import TYPE_CHECKING
-
+from posbias.evaluation.sweep import Trials
+from posbias.models.subject import Subject
 from posbias.tasks.prompts import Prompt
-
-if TYPE_CHECKING:
-    from posbias.models.subject import Subject
-    from posbias.tasks.task import Task
+from posbias.tasks.task import Task
 
 # In a fit's result: whether its prompts came in a retriever's order. If they did not, the cure was
 # measured with BM25, and it keeps to that wherever it is loaded.
 TRUSTS_ORDER = "trusts_order"
 
 
-def first_prompt(subject: "Subject", task: "Task", seed: int) -> Prompt:
+def first_prompt(subject: Subject, task: Task, seed: int) -> Prompt:
     """Of the search split, as the earlier cures leave it."""
-    from posbias.evaluation.sweep import Trials
-
     return subject.rewrite(next(iter(Trials(task, seed, "search", subject))).parts)
 
 

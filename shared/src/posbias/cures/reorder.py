@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import PositiveInt
@@ -12,13 +12,12 @@ from pydantic import PositiveInt
 from posbias.cures.cure import Cure, Fitted
 from posbias.cures.ranking import TRUSTS_ORDER, first_prompt, ranked
 from posbias.evaluation import costs
+from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
+from posbias.models.subject import Subject
 from posbias.tasks.prompts import Prompt
-
-if TYPE_CHECKING:
-    from posbias.models.subject import Subject
-    from posbias.tasks.task import Task
+from posbias.tasks.task import Task
 
 
 class Reorder(Cure):
@@ -26,9 +25,7 @@ class Reorder(Cure):
 
     examples: PositiveInt = 48  # questions of the search split
 
-    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
-        from posbias.evaluation.evaluate import evaluate_into
-
+    def fit(self, subject: Subject, task: Task, folder: Path, seed: int) -> dict[str, Any]:
         prompt = first_prompt(subject, task, seed)
         if (kept := len(prompt.items)) < 2:
             return {"items": kept, "depths": [0], "accuracy": [0], TRUSTS_ORDER: prompt.is_ranked}
@@ -46,7 +43,7 @@ class Reorder(Cure):
             TRUSTS_ORDER: prompt.is_ranked,
         }
 
-    def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
+    def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         rank = partial(ranked, trusts_order=fitted.result.get(TRUSTS_ORDER, True))
         return subject.rewritten(partial(reordered, rank, fitted.result))
 

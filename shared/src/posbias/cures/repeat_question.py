@@ -1,13 +1,10 @@
 """Ask before the items as well as after them (Liu et al., arXiv 2307.03172)."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from posbias.cures.cure import Cure, Fitted
+from posbias.models.subject import Subject
 from posbias.tasks.prompts import PLACEHOLDERS, TEXT, Prompt
-
-if TYPE_CHECKING:
-    from posbias.models.subject import Subject
 
 ASKING = {"kv": 'Key: "{key}"\n\n', "qa": "Question: {question}\n\n"}
 
@@ -16,7 +13,7 @@ class RepeatQuestion(Cure):
     label = "Repeat question"
     complexity = 1
 
-    def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
+    def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         return subject.rewritten(_asked_twice)
 
     def advice(self, fitted: Fitted) -> str:

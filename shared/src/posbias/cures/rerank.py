@@ -16,13 +16,13 @@ from posbias.errors import InputError
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.models.identity import check_reachable, check_weights, model_fingerprint
+from posbias.models.subject import Subject
 from posbias.tasks.prompts import Prompt
+from posbias.tasks.task import Task
 
 if TYPE_CHECKING:
     import torch
 
-    from posbias.models.subject import Subject
-    from posbias.tasks.task import Task
 
 PAIRS_A_PASS = 16
 REMEMBERED_QUESTIONS = 256  # a question comes again at each position, and for each k
@@ -36,14 +36,14 @@ class Rerank(Reorder):
     # A name on the Hub, or a folder.
     ranker: str = Field(default="cross-encoder/ms-marco-MiniLM-L6-v2", min_length=1)
 
-    def check_model(self, subject: "Subject") -> None:
+    def check_model(self, subject: Subject) -> None:
         try:
             check_reachable(self.ranker)
             check_weights(self.ranker, None)
         except InputError as error:
             raise InputError(f"it needs its ranker, {error}") from None
 
-    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
+    def fit(self, subject: Subject, task: Task, folder: Path, seed: int) -> dict[str, Any]:
         name = str(Path(self.ranker).resolve()) if Path(self.ranker).is_dir() else self.ranker
         fingerprint = model_fingerprint(name, None)
         folder /= fingerprint  # stored answers do not know what ranked their items
@@ -55,7 +55,7 @@ class Rerank(Reorder):
         found = {"k": top["k"], "accuracy_by_k": top["accuracy"], TRUSTS_ORDER: True}
         return curve | found | {"ranker": name, "fingerprint": fingerprint}
 
-    def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
+    def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         ranked = _ranked_by(fitted.result["ranker"], fitted.result["fingerprint"], subject)
         return super().apply(TopK().apply(ranked, fitted), fitted)
 
@@ -105,7 +105,7 @@ class CrossEncoder:
         return dict(zip(ordered, scores, strict=True))
 
 
-def _ranked_by(name: str, fingerprint: str, subject: "Subject") -> "Subject":
+def _ranked_by(name: str, fingerprint: str, subject: Subject) -> Subject:
     """`fingerprint` is a commit of the Hub, or the hash of a folder's files."""
     revision = None if Path(name).is_dir() else fingerprint
     is_gone = Path(name).is_absolute() and not Path(name).is_dir()

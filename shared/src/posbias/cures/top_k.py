@@ -3,20 +3,19 @@
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import PositiveInt
 
 from posbias.cures.cure import Cure, Fitted
 from posbias.cures.ranking import TRUSTS_ORDER, first_prompt, ranked
 from posbias.evaluation import costs
+from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
+from posbias.models.subject import Subject
 from posbias.tasks.prompts import Prompt
-
-if TYPE_CHECKING:
-    from posbias.models.subject import Subject
-    from posbias.tasks.task import Task
+from posbias.tasks.task import Task
 
 SIZES = (1, 2, 3, 5, 10, 20, 50)
 
@@ -28,10 +27,8 @@ class TopK(Cure):
     examples: PositiveInt = 48  # questions of the search split
     keep: PositiveInt | None = None  # so many items. None: the number that does best
 
-    def fit(self, subject: "Subject", task: "Task", folder: Path, seed: int) -> dict[str, Any]:
+    def fit(self, subject: Subject, task: Task, folder: Path, seed: int) -> dict[str, Any]:
         """The smallest k of the best accuracy. Outside a log, the gold starts in the middle."""
-        from posbias.evaluation.evaluate import evaluate_into
-
         middle = None if task.settings.as_retrieved else (task.items // 2 + 1,)
         asked = task.changed(limit=self.examples, positions=middle)
         trusts_order = first_prompt(subject, asked, seed).is_ranked
@@ -45,7 +42,7 @@ class TopK(Cure):
         best = max(accuracy, key=accuracy.__getitem__)
         return {"k": best, "accuracy": accuracy, TRUSTS_ORDER: trusts_order}
 
-    def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
+    def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         trusts_order = fitted.result.get(TRUSTS_ORDER, True)
         return subject.rewritten(partial(_top, fitted.result["k"], trusts_order))
 

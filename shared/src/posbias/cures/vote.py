@@ -6,18 +6,15 @@ After permutation self-consistency (Tang et al., arXiv 2310.07712).
 from dataclasses import replace
 from math import factorial
 from random import Random
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from posbias.cures.cure import Cure, Fitted
 from posbias.models.answering import Generate
 from posbias.models.decoding import answer_start
+from posbias.models.subject import Subject
 from posbias.tasks.answers import guarded_exact_match, guarded_f1
 from posbias.tasks.prompts import Prompt
-
-if TYPE_CHECKING:
-    from posbias.models.subject import Subject
 
 ORDERS = 5
 
@@ -28,7 +25,7 @@ class Vote(Cure):
 
     orders: int = Field(default=ORDERS, ge=2)
 
-    def apply(self, subject: "Subject", fitted: Fitted) -> "Subject":
+    def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         return subject.answering(self._answer)
 
     def advice(self, fitted: Fitted) -> str:
