@@ -9,9 +9,8 @@ import pytest
 import torch
 
 from posbias.api import Document, Fitted, Prompt, Subject, evaluate
-from posbias.cures.attention_sort import AttentionSort
+from posbias.cures.attention_sort import AttentionSort, _without_outliers, item_scores, token_parts
 from posbias.cures.cure import NOT_FITTED
-from posbias.cures.item_attention import _without_outliers, item_scores, token_parts
 from posbias.cures.reorder import Reorder, reordered
 from posbias.cures.repeat_question import RepeatQuestion
 from posbias.cures.top_k import TopK
