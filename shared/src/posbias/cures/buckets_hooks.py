@@ -41,7 +41,8 @@ def attention_buckets(model: PreTrainedModel, ratios: tuple[float, ...] = RATIOS
 @tried_on_a_miniature("Attention Buckets")
 def check_buckets(model: PreTrainedModel) -> None:
     """Two runs under one other base must give that base's logits, also from a cache."""
-    decoder, stock = model.get_decoder(), outputs(model)
+    decoder = model.get_decoder()
+    stock = outputs(model)
     if has_kinds(decoder.rotary_emb):
         raise Unsupported("has a base for each kind of layer")
     if not torch.allclose(model.get_output_embeddings()(outputs(decoder)), stock, atol=1e-4):
@@ -86,4 +87,4 @@ def _install(model: PreTrainedModel, ratios: tuple[float, ...]) -> RopePatch:
             hook = layer.self_attn.register_forward_pre_hook(fold_cache, with_kwargs=True)
             undo.enter_context(hook)
         undo.enter_context(model.get_output_embeddings().register_forward_hook(mix))
-        return RopePatch(undo.pop_all())
+        return undo.pop_all()

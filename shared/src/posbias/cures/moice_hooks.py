@@ -97,7 +97,7 @@ def moice(model: PreTrainedModel, routers: nn.ModuleList) -> RopePatch:
         replace_tables(decoder, tables, undo)
         for layer, router in zip(decoder.layers, routers, strict=True):
             _route(layer.self_attn, router.to(next(layer.parameters()).device), undo)
-        return RopePatch(undo.pop_all())
+        return undo.pop_all()
 
 
 def _route(attention: Any, router: nn.Module, undo: ExitStack) -> None:

@@ -61,7 +61,7 @@ def ms_poe(model: PreTrainedModel, lowest: float = 1.2, highest: float = 1.8) ->
             scale_heads(layer.self_attn, decoder.rotary_emb, partial(choose, index), undo)
         undo.enter_context(decoder.register_forward_pre_hook(lambda *_: chosen.clear()))
         undo.enter_context(decoder.register_forward_hook(remember))
-        return RopePatch(undo.pop_all())
+        return undo.pop_all()
 
 
 def _position_awareness(queries: Tensor, keys: Tensor, inputs: Inputs, scaling: float) -> Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from torch import nn
@@ -23,20 +23,11 @@ class Demands(NamedTuple):
 _patched: WeakKeyDictionary[nn.Module, Demands] = WeakKeyDictionary()
 
 
-class RopePatch:
+class RopePatch(ExitStack):
     """Hooks on a model. `remove` them, or use the patch in a `with` statement."""
 
-    def __init__(self, undo: ExitStack) -> None:
-        self._undo = undo
-
     def remove(self) -> None:
-        self._undo.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
+        self.close()
 
 
 def is_patched(model: PreTrainedModel) -> bool:
@@ -44,13 +35,13 @@ def is_patched(model: PreTrainedModel) -> bool:
 
 
 @contextmanager
-def patching(model: PreTrainedModel, demands: Demands) -> Iterator[ExitStack]:
+def patching(model: PreTrainedModel, demands: Demands) -> Iterator[RopePatch]:
     """Collects hooks, and removes them on leaving unless `pop_all` has handed them on."""
     check_family(model.config)
     decoder = model.get_decoder()
     if is_patched(model):
         raise InputError("the model already has a RoPE patch; remove that one first")
-    with ExitStack() as undo:
+    with RopePatch() as undo:
         _patched[decoder] = demands
         undo.callback(_patched.pop, decoder)
         yield undo

@@ -47,7 +47,7 @@ def patch_rope(
             scale_layers(decoder, table.to(model.device), undo, rotary if base else None)
         elif table is not None:
             _scale_each_head(decoder, rotary, table.to(model.device), undo)
-        return RopePatch(undo.pop_all())
+        return undo.pop_all()
 
 
 def check_patchable(config: PreTrainedConfig, scales: Tensor | None) -> None:
