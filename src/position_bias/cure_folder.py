@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -20,10 +21,11 @@ from posbias.models.decoding import Decoding
 from posbias.models.function_backend import Respond
 from posbias.models.identity import TINY, hub_commit
 from posbias.models.interface import Source
-from posbias.models.subject import Subject
+from posbias.models.subject import Rewrite, Subject
 from posbias.settings import Settings, validate
 from posbias.tasks.prompts import Prompt
 from posbias.training.recipe import MODEL
+from position_bias.arranger import Arranger
 from position_bias.methods import RANKING, Method
 
 if TYPE_CHECKING:
@@ -93,17 +95,22 @@ def write_cure(
     partial.rename(folder)
 
 
-def load_model_and_tokenizer(
-    folder: Path, device: str, own: Sequence[type[Cure]]
+def load(
+    folder: str | PathLike[str], device: str = "auto", cures: Sequence[type[Cure]] = ()
 ) -> "tuple[PreTrainedModel, PreTrainedTokenizerBase]":
-    subject = load_subject(folder, device, own)
+    """The model and the tokenizer of the `cure` folder that `position-bias compare` leaves.
+
+    The cure is in place, and the model generates as usual. A cure of your own loads only if its
+    class is among `cures`.
+    """
+    from posbias.models.loading import load_model
+
+    subject = _load_subject(Path(folder), device, cures)
     if subject.answer:
         say(SEVERAL_CALLS)
     elif subject.rewrites:
         say("This cure changes prompts, which the model cannot do; see position_bias.load_rewrite")
     source = subject.source
-    from posbias.models.loading import load_model
-
     model = load_model(source.model, source.revision, subject.device, source.dtype)
     model.position_bias_patches = ExitStack()  # keeps them in place for as long as it lives
     for patch in subject.patches:
@@ -111,9 +118,40 @@ def load_model_and_tokenizer(
     return model, subject.tokenizer
 
 
-def answerer_of(subject: Subject, max_new_tokens: int) -> Callable[[Sequence[Prompt]], list[str]]:
-    """Any weights are loaded once, and answer in chat turns if the model has a template."""
-    if subject.has_weights:
+def load_rewrite(folder: str | PathLike[str], cures: Sequence[type[Cure]] = ()) -> Rewrite:
+    """What a `cure` folder does to prompts, as a function from a `Prompt` to a `Prompt`."""
+    subject = _load_subject(Path(folder), "auto", cures)
+    if subject.answer:
+        raise InputError(f"{folder}: {SEVERAL_CALLS}")
+    if not subject.rewrites:
+        raise InputError(f"{folder}: its cure changes the model, so use position_bias.load")
+    return subject.rewrite
+
+
+def load_arranger(folder: str | PathLike[str], cures: Sequence[type[Cure]] = ()) -> Arranger:
+    """A cure that picks or orders passages, as a function from a question and passages to passages.
+
+    They come in the retriever's order, the best first, as strings, dictionaries, or objects such
+    as LangChain's documents and LlamaIndex's nodes. The same objects come back.
+    """
+    return Arranger(load_rewrite(folder, cures))
+
+
+def load_answerer(
+    folder: str | PathLike[str],
+    respond: Respond | None = None,
+    *,
+    device: str = "auto",
+    cures: Sequence[type[Cure]] = (),
+    max_new_tokens: int = 100,
+) -> Callable[[Sequence[Prompt]], list[str]]:
+    """Any cure with its model, as a function from a list of `Prompt`s to their responses.
+
+    `respond`, a function from a list of texts to a list of responses, takes the model's place.
+    Give it for a cure that was measured on a server or a function.
+    """
+    subject = _load_subject(Path(folder), device, cures, respond)
+    if subject.has_weights:  # they are loaded once
         with replace(subject, patches=()).model() as model:
             subject = replace(subject, loaded=(model, subject.tokenizer))
     can_chat = subject.has_weights and bool(subject.tokenizer.chat_template)
@@ -128,7 +166,7 @@ def answerer_of(subject: Subject, max_new_tokens: int) -> Callable[[Sequence[Pro
     return answer
 
 
-def load_subject(
+def _load_subject(
     folder: Path, device: str, own: Sequence[type[Cure]], respond: Respond | None = None
 ) -> Subject:
     """`respond` answers in the place of the model that the folder names."""

@@ -16,6 +16,7 @@ from posbias.cli.resolving import Handed
 from posbias.cures.cure import Cure
 from posbias.cures.registry import CURES, method_names
 from posbias.errors import InputError, unknown
+from posbias.models.function_backend import Respond
 from posbias.reports.grid_report import GridReport
 from posbias.reports.orders_report import OrdersReport
 from posbias.reports.probe_report import ProbeReport
@@ -28,9 +29,9 @@ from position_bias.report import ComparisonReport
 from position_bias.user_comparison import compare_cures
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedTokenizerBase
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-    from position_bias import Model
+    Model = PreTrainedModel | str | PathLike[str] | Respond
 
 CommandOptions = TypeVar("CommandOptions", bound=TaskOptions)
 
@@ -41,8 +42,14 @@ NO_RESUMING = (
 
 
 def probe(
-    model: "Model", tokenizer: "PreTrainedTokenizerBase | None", keywords: dict[str, Any]
+    model: "Model", tokenizer: "PreTrainedTokenizerBase | None" = None, **keywords: Any
 ) -> ProbeReport | GridReport | OrdersReport:
+    """Accuracy by the position of the answer, or without references, how often the answer changes.
+
+    `model` is a loaded transformers model, a name or folder, or a function from a list of prompts
+    to a list of responses. `keywords` are the options of `posbias probe`, such as `task="kv"`,
+    `items` and `limit`. `data` takes a path or a list of records, and `out` may be left out.
+    """
     for name in ("items", "tokens", "positions"):
         if isinstance(keywords.get(name), Integral):
             keywords[name] = [keywords[name]]
@@ -53,8 +60,13 @@ def probe(
 
 
 def compare(
-    model: "Model", tokenizer: "PreTrainedTokenizerBase | None", keywords: dict[str, Any]
+    model: "Model", tokenizer: "PreTrainedTokenizerBase | None" = None, **keywords: Any
 ) -> ComparisonReport:
+    """Try cures on the same held-out questions, and recommend one or none.
+
+    It takes what `probe` takes, and the options of `position-bias compare`. `methods` is a list
+    of names, of `Cure` classes, or of their instances.
+    """
     cures: dict[str, dict[str, object]] = {}
     if not isinstance(keywords.get("methods"), str | None):
         keywords["methods"], cures = _names_and_options(keywords["methods"])
