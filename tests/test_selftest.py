@@ -1,5 +1,6 @@
 """`posbias selftest` passes on a sound device, and names what a faulty one gets wrong."""
 
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -38,7 +39,7 @@ def test_it_checks_each_path_and_job_and_stores_the_speed(command, monkeypatch):
 def test_scales_that_do_not_reach_the_model_fail_in_every_precision(tmp_path, monkeypatch):
     monkeypatch.setattr(Subject, "scaled", lambda subject, scales: subject)
     checks = paths.check_paths(torch.device("cpu"), tmp_path)
-    assert [next(checks).passed for _ in range(4)] == [True, False, True, False]
+    assert [check()[0] for _, check in islice(checks, 4)] == [True, False, True, False]
 
 
 def test_every_pass_of_the_measurement_computes_as_a_run_does():

@@ -8,6 +8,8 @@ from posbias.cli import options
 from posbias.errors import InputError
 from posbias.output_folder import check_results
 
+WORDS = {True: "ok", False: "FAILED", None: "skipped"}
+
 
 def selftest(
     device: options.DeviceOption = "auto",
@@ -20,7 +22,6 @@ def selftest(
     """
     from transformers import logging
 
-    from posbias.cli.selftest.check import attempted
     from posbias.cli.selftest.jobs import check_jobs, kinds_of_job
     from posbias.cli.selftest.paths import check_paths
     from posbias.experiments.runs.costs import speed_line, write_speed
@@ -29,7 +30,7 @@ def selftest(
 
     check_results(results)
     chosen = choose_device(device)
-    checks = []
+    states: dict[str, bool | None] = {}
     logging.disable_progress_bar()
     print(f"Testing on {device_name(chosen)}. This takes a few minutes.", flush=True)
     with TemporaryDirectory() as scratch:
@@ -40,10 +41,14 @@ def selftest(
             return True, f"{speed_line(speed)} Saved in {write_speed(results, speed)}."
 
         jobs = check_jobs(kinds_of_job(), str(chosen), folder)
-        for check in chain([attempted("speed", measure)], check_paths(chosen, folder), jobs):
-            print(check, flush=True)
-            checks.append(check)
-    if failed := [check.name for check in checks if check.passed is False]:
-        raise InputError(f"{len(failed)} of {len(checks)} checks failed: {'; '.join(failed)}")
-    passed = sum(bool(check.passed) for check in checks)
-    print(f"{passed} checks passed, and {len(checks) - passed} were skipped.")
+        for name, check in chain([("speed", measure)], check_paths(chosen, folder), jobs):
+            try:
+                states[name], detail = check()
+            except Exception as error:  # a driver or a kernel may raise anything
+                states[name] = False
+                detail = f"{type(error).__name__}: {error}"
+            print(f"{WORDS[states[name]]:8}{name}: {detail}", flush=True)
+    if failed := [name for name, state in states.items() if state is False]:
+        raise InputError(f"{len(failed)} of {len(states)} checks failed: {'; '.join(failed)}")
+    passed = sum(map(bool, states.values()))
+    print(f"{passed} checks passed, and {len(states) - passed} were skipped.")

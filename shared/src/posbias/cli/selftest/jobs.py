@@ -10,7 +10,7 @@ from functools import partial
 from math import isclose
 from pathlib import Path
 
-from posbias.cli.selftest.check import Check, attempted
+from posbias.cli.selftest import Check, CheckResult
 from posbias.errors import InputError
 from posbias.experiments.runs.run import Compute, Run
 from posbias.experiments.runs.store import RunStore
@@ -36,26 +36,24 @@ def kinds_of_job() -> dict[str, Run]:
 
 
 def check_jobs(kinds: dict[str, Run], device: str, folder: Path) -> Iterator[Check]:
-    own, reference = RunStore(folder / "device", Compute(device=device)), RunStore(folder / "cpu")
+    own = RunStore(folder / "device", Compute(device=device))
     command = [sys.executable, "-m", __name__, str(folder / "cpu"), *kinds]
     with (
         (folder / "cpu.log").open("w") as log,
         subprocess.Popen(command, env=os.environ | CPU_ONLY, stdout=log, stderr=log),
+        suppress(Exception),  # each run that is missing is tried again by its own check
     ):
-        ran = [attempted(name, partial(_run, own, run)) for name, run in kinds.items()]
-    for check, run in zip(ran, kinds.values(), strict=True):
-        yield attempted(check.name, partial(_agree, run, own, reference)) if check.passed else check
+        own.complete(kinds.values())
+    for name, run in kinds.items():
+        yield name, partial(_agree, run, own, RunStore(folder / "cpu"))
 
 
-def _run(store: RunStore, run: Run) -> tuple[bool, str]:
-    store.complete([run])
-    return True, ""
-
-
-def _agree(run: Run, own: RunStore, reference: RunStore) -> tuple[bool, str]:
+def _agree(run: Run, own: RunStore, reference: RunStore) -> CheckResult:
+    own.complete([run])
     if reference.record(run) is None:
         return False, "it ran on the device, but not on the CPU"
-    ours, theirs = _values(own, run), _values(reference, run)
+    ours = _values(own, run)
+    theirs = _values(reference, run)
     if not theirs or run.procedure.name.endswith(".timing"):
         return True, "it ran, and its times are not compared"
     same = sum(_is_close(ours.get(place), value) for place, value in theirs.items())

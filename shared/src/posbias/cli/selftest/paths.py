@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from posbias.cli.selftest.check import Check, attempted
+from posbias.cli.selftest import Check, CheckResult
 from posbias.errors import InputError
 from posbias.experiments.runs.launching import trained
 from posbias.experiments.runs.run import Compute, PendingRun
@@ -56,14 +56,14 @@ def check_paths(device: torch.device, folder: Path) -> Iterator[Check]:
             Source.model_validate({"model": model, "dtype": dtype}), backend, str(device)
         )
         for name, scale in (("", 1.0), (", under RoPE scales", SCALE)):
-            yield attempted(f"{backend} in {dtype}{name}", partial(_scores, subject, scale))
+            yield f"{backend} in {dtype}{name}", partial(_scores, subject, scale)
             free_cards()
     for zero in (0, 3):
         name = "a packed training under ZeRO-3" if zero else "a packed training"
-        yield attempted(name, partial(_trains, model, device, zero, folder / f"zero{zero}"))
+        yield name, partial(_trains, model, device, zero, folder / f"zero{zero}")
 
 
-def _scores(subject: Subject, scale: float) -> tuple[bool | None, str]:
+def _scores(subject: Subject, scale: float) -> CheckResult:
     """One scale on all layers is transformers' own linear scaling."""
     if subject.backend == "vllm":
         try:
@@ -71,10 +71,8 @@ def _scores(subject: Subject, scale: float) -> tuple[bool | None, str]:
         except InputError as error:
             return None, str(error)
     linear = {"rope_type": "linear", "factor": scale, "rope_theta": 10_000.0}
-    stock, encoder = (
-        tiny_model("llama", **SHAPE, rope_parameters=linear),
-        subject.encoder(chat=False),
-    )
+    stock = tiny_model("llama", **SHAPE, rope_parameters=linear)
+    encoder = subject.encoder(chat=False)
     subject = subject if scale == 1 else subject.scaled([scale] * subject.layers)
     with subject.open(chat=False) as backend, torch.no_grad():
         errors = [
@@ -84,7 +82,7 @@ def _scores(subject: Subject, scale: float) -> tuple[bool | None, str]:
     return _within([float(error) for error in errors], subject.source.dtype)
 
 
-def _trains(model: str, device: torch.device, zero: int, folder: Path) -> tuple[bool | None, str]:
+def _trains(model: str, device: torch.device, zero: int, folder: Path) -> CheckResult:
     if zero and not find_spec("deepspeed"):
         return None, "DeepSpeed is not installed; install the extra `deepspeed`"
     dtype = "bfloat16" if device.type == "cuda" else "float32"
@@ -97,7 +95,8 @@ def _trains(model: str, device: torch.device, zero: int, folder: Path) -> tuple[
     run = PendingRun(training, 0, folder, compute=Compute(device=str(device)))
     notes = trained(run, training.recipe, _learn)
 
-    stock, errors = tiny_model("llama", **SHAPE), []
+    stock = tiny_model("llama", **SHAPE)
+    errors = []
     adam = torch.optim.AdamW(stock.parameters(), LEARNING_RATE, weight_decay=0)
     for found in notes["losses"]:
         adam.zero_grad()
@@ -111,10 +110,8 @@ def _trains(model: str, device: torch.device, zero: int, folder: Path) -> tuple[
 
 
 def _learn(run: PendingRun, device: torch.device) -> None:
-    recipe, places = (
-        run.settings.recipe,
-        {"work": run.folder / "work", "target": run.folder / MODEL},
-    )
+    recipe = run.settings.recipe
+    places = {"work": run.folder / "work", "target": run.folder / MODEL}
     examples = _examples(recipe.batch_size)
     fine_tune(run.settings, _Packed(), examples, recipe, **places, device=device, seed=0, notes={})
 
