@@ -15,9 +15,8 @@ from posbias.models.sampling import Sampler
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend
 from posbias.training.attention import check_flash, set_attention_dropout, use_flash_if_possible
-from posbias.training.forward import response_logits
+from posbias.training.forward import pack, response_logits
 from posbias.training.objective import Example
-from posbias.training.packing import pack
 
 IDS = torch.randint(2, 258, (400,), generator=torch.Generator().manual_seed(0)).tolist()
 SIZES = [(1, 1), (5, 90), (30, 4), (2, 60), (9, 9), (1, 70), (20, 3)]

@@ -23,10 +23,9 @@ from posbias.rope.angles import SeveralBases, rotate
 from posbias.rope.families import check_heads
 from posbias.rope.heads import Inputs, turn_heads
 from posbias.rope.hooks import Demands, RopePatch, patching, replace_tables
-from posbias.training.arguments import training_arguments
 from posbias.training.objective import Example, Forward, Objective
 from posbias.training.recipe import Recipe
-from posbias.training.trainer import StepTrainer
+from posbias.training.trainer import StepTrainer, training_arguments
 
 FORMAT = 1
 RATIOS = (1.0, 1.75, 1.8, 1.9, 2.0, 2.25, 2.5)  # to the model's own base

@@ -18,7 +18,6 @@ from posbias.files import check_format, read_json, write_json
 from posbias.models.cpu import computing_dtype
 from posbias.models.interface import Source
 from posbias.models.loading import count_weights, load_config, load_model
-from posbias.training.arguments import training_arguments
 from posbias.training.attention import set_attention_dropout, use_flash_if_possible
 from posbias.training.checkpoints import saving_to
 from posbias.training.export import export_adapter, export_model
@@ -26,7 +25,7 @@ from posbias.training.memory import fitting_sizes
 from posbias.training.objective import Example, Objective
 from posbias.training.ranks import from_first, is_first_rank, rank_count, wait_for_all
 from posbias.training.recipe import Notes, Recipe
-from posbias.training.trainer import StepTrainer
+from posbias.training.trainer import StepTrainer, training_arguments
 
 FORMAT = 1
 NOTES = "training.json"
