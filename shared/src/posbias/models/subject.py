@@ -267,7 +267,7 @@ class Subject:
             "template_arguments": {name: json.loads(value) for name, value in arguments},
         }
 
-    def _vllm(self, **options: Any) -> Any:
+    def _vllm(self, *, chat: bool, scaled: bool) -> Any:
         from posbias.models.vllm.options import require_vllm
 
         require_vllm()
@@ -275,4 +275,4 @@ class Subject:
             raise InputError("vLLM takes the visible GPUs; choose them with CUDA_VISIBLE_DEVICES")
         from posbias.models.vllm.backend import open_vllm
 
-        return open_vllm(self.source, **self._wording, **options)
+        return open_vllm(self.source, self.encoder(chat=chat), scaled=scaled)

@@ -2,7 +2,7 @@
 
 import gc
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -15,7 +15,7 @@ from posbias.errors import InputError
 from posbias.models.decoding import Decoding, Sampled
 from posbias.models.encoding import PromptEncoder
 from posbias.models.interface import NOT_FINITE, Completion, Likelihood, Source
-from posbias.models.loading import free_cards, load_config, load_tokenizer
+from posbias.models.loading import free_cards, load_config
 from posbias.models.vllm.options import engine_options
 from posbias.models.vllm.scoring import (
     TRIAL_SCALE,
@@ -80,23 +80,7 @@ class VllmBackend:
 
 
 @contextmanager
-def open_vllm(
-    source: Source,
-    *,
-    chat: bool,
-    scaled: bool,
-    system: str | None = None,
-    template_arguments: Mapping[str, object] | None = None,
-) -> Iterator[VllmBackend]:
-    name = source.model, source.revision
-    config = load_config(*name)
-    encoder = PromptEncoder.for_model(
-        load_tokenizer(*name),
-        config,
-        chat=chat,
-        system=system,
-        template_arguments=template_arguments,
-    )
+def open_vllm(source: Source, encoder: PromptEncoder, *, scaled: bool) -> Iterator[VllmBackend]:
     free_cards()
     try:
         llm = LLM(**engine_options(source, scaled=scaled))
@@ -108,9 +92,10 @@ def open_vllm(
         fits = llm.model_config.max_model_len
         backend = VllmBackend(llm, replace(encoder, limit=min(fits, encoder.limit or fits)))
         if scaled:
+            layers = load_config(source.model, source.revision).num_hidden_layers
             trials: list[Likelihood] = []
             for scale in (1.0, TRIAL_SCALE, 1.0):
-                backend.set_scales([scale] * config.num_hidden_layers)
+                backend.set_scales([scale] * layers)
                 trials += backend.score([("Count:", TRIAL_TEXT)])
             check_scales_work(*trials)
         yield backend
