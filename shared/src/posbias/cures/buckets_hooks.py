@@ -32,10 +32,10 @@ class _RunsAsHeads:
         return tuple(t.unflatten(1, (self.runs, -1)).flatten(0, 1) for t in whole)
 
 
-def attention_buckets(model: PreTrainedModel, ratios: tuple[float, ...] = RATIOS) -> RopePatch:
+def attention_buckets(model: PreTrainedModel) -> RopePatch:
     """As in the authors' code, a run's confidence is its top logit, and logits are mixed."""
     check_buckets(model.config)
-    return _install(model, ratios)
+    return _install(model, RATIOS)
 
 
 @tried_on_a_miniature("Attention Buckets")

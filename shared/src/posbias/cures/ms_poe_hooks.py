@@ -19,6 +19,7 @@ from posbias.rope.heads import Arguments, Inputs, scale_heads
 from posbias.rope.hooks import Demands, RopePatch, patching
 
 PLAIN_LAYERS = 2
+SCALE_RANGE = (1.2, 1.8)  # from the best head to the worst
 STANDS_OUT = 3.0  # times the mean attention
 
 
@@ -29,7 +30,7 @@ class _ChosenScales(DynamicLayer):
         pass
 
 
-def ms_poe(model: PreTrainedModel, lowest: float = 1.2, highest: float = 1.8) -> RopePatch:
+def ms_poe(model: PreTrainedModel) -> RopePatch:
     """A prompt must be read in one pass, and padded on the left."""
     check_heads(model.config)
     chosen: dict[int, Tensor] = {}
@@ -43,7 +44,7 @@ def ms_poe(model: PreTrainedModel, lowest: float = 1.2, highest: float = 1.8) ->
         scaling = decoder.layers[layer + PLAIN_LAYERS].self_attn.scaling
         awareness = _position_awareness(queries, keys, inputs, scaling)
         order = awareness.argsort(descending=True, stable=True)
-        steps = torch.linspace(lowest, highest, queries.shape[2], device=queries.device)
+        steps = torch.linspace(*SCALE_RANGE, queries.shape[2], device=queries.device)
         chosen[layer] = steps[order.argsort()]
         return chosen[layer]
 
