@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from posbias.evaluation.work import Work
 from posbias.models.interface import Source
-from where_is_answer.recall import OTHER_TITLES
+from where_is_answer.recall import BINDING_METRICS, OTHER_TITLES
 from where_is_answer.settings import Data, Paraphrasing, RecallTest, Scratch, Training
 
 # Assumed tokens.
@@ -66,12 +66,16 @@ def rehearse_recall_test(exam: RecallTest) -> dict[str, object]:
     sizes = _sizes(data)
     sentences = data.people.facts if data.people else 5 if data.published == "synthlang" else 6
     marks = [100 * (number // sentences % 2) for number in range(sizes.test)]
-    return {
+    result: dict[str, object] = {
         "positions": [1 + number % sentences for number in range(sizes.test)],
         **dict.fromkeys(("exact_match", "f1", "log_likelihood"), marks),
         **dict.fromkeys(("documents", "first_sentences"), (0.0, 1.0)),
         "entropy": {"mean": [0.0] * LONGEST_DOCUMENT, "n": [1] * LONGEST_DOCUMENT},
     }
+    if exam.binding:
+        result["about"] = [number // sentences for number in range(sizes.test)]
+        result |= dict.fromkeys(BINDING_METRICS, marks)
+    return result
 
 
 def of_paraphrasing(settings: Paraphrasing) -> Work:

@@ -44,8 +44,9 @@ BINDING_NOTE = (
     "Binding and identification are our measures, and not the paper's. A question is asked with "
     "its film's title and with those of four other trained films. Binding is the right answer's "
     "log-likelihood under its own title less the mean under the others, in nats. Identification "
-    "is how often its own title gives the highest; a guess gets 20%. Each film counts once, with "
-    "the mean of its questions, so n and the intervals are over films."
+    "is how often its own title gives the highest; a guess gets 20%. A title hints at a film's "
+    "language, so even an untrained model scores a little: compare rows. Each film counts once, "
+    "with the mean of its questions, so n and the intervals are over films."
 )
 # Rows of their own: the recipe that each changes, and how.
 VARIANTS: dict[str, tuple[str, dict[str, bool]]] = {
