@@ -87,7 +87,8 @@ class _Maker:
             form = "{subject}, " + form
         elif "{subject}" not in form:
             title += f" ({next(iter(subjects))})"
-        if any(subject.binding for subject in subjects.values()):
+        shows_recall = fields["chart"].metric is not None
+        if shows_recall and any(subject.binding for subject in subjects.values()):
             note = f"{note} {BINDING_NOTE}".strip()
 
         rows = {}
