@@ -145,6 +145,11 @@ def test_a_model_and_data_set_with_two_names_counts_once_by_its_narrower_interva
     assert f"1 tests, each on one model and data set: {counts}" in tally
     tally, _ = top_page(tmp_path, theirs, [("Other on nq-oracle", "other", {"effect": ours})])
     assert "2 tests, each on one model and data set: holds 1, fails 1." in tally
+    twice = [
+        ("M on nq-oracle", "m", theirs[0][2]),
+        ("M on nq-oracle (more)", "m", {"effect": ours}),
+    ]
+    assert f"data set: {counts}" in top_page(tmp_path, [], twice)[0]
 
 
 def test_a_rival_at_the_floor_is_named_beside_the_verdict(tmp_path):

@@ -188,25 +188,24 @@ def _verdicts(tests: Sequence[Test]) -> str:
 
 
 def _subject_words(assessed: AssessedClaim) -> str:
-    notes = "; ".join(assessed.floor_notes)
-    return f"{assessed.subject} ({notes})" if notes else assessed.subject
+    note = assessed.floor_note
+    return f"{assessed.subject} ({note})" if note else assessed.subject
 
 
 def _one_for_each_subject(tests: Sequence[Test]) -> list[Test]:
     """Of `tests` from the nearest scale on: the first scale's that has an interval.
 
-    A study of ours has its own name for a model and data set that the paper's tables may have too.
-    If both test it at one scale, the narrower interval counts.
+    A study of ours has its own names for models and data sets, so its tests are told apart by what
+    ran. Of two tests at one scale, the narrower interval counts.
     """
     names: dict[frozenset[str], str] = {}
-    for test in tests:
-        if not test.assessed.claim.same_as:
-            names.setdefault(_models_and_data(test.assessed), test.assessed.subject)
+    for test in sorted(tests, key=lambda test: bool(test.assessed.claim.same_as)):
+        names.setdefault(_models_and_data(test.assessed), test.assessed.subject)
     by_subject: dict[str, list[Test]] = {}
     for test in tests:
         subject = test.assessed.subject
         if test.assessed.claim.same_as:
-            subject = names.get(_models_and_data(test.assessed), subject)
+            subject = names[_models_and_data(test.assessed)]
         by_subject.setdefault(subject, []).append(test)
     scales = [test.scale for test in tests]
 

@@ -74,7 +74,8 @@ def _claim_rows(comparisons: Sequence[Comparison]) -> Iterator[dict[str, object]
         for assessed in comparison.claims:
             effect = assessed.effect or (None, None, None)
             notes = ["one seed"] if assessed.effect and assessed.one_seed else []
-            notes += assessed.floor_notes
+            if assessed.floor_note:
+                notes.append(assessed.floor_note)
             if assessed.paper_effect is not None and not comparison.follows_protocol(assessed):
                 notes.append("not the paper's protocol")
             about = assessed.subject, assessed.paper_effect, "; ".join(notes), assessed.claim.text
@@ -149,7 +150,8 @@ def _of_paper(comparison: Comparison) -> Iterator[str]:
                 yield f"           not the paper's protocol: {ran_on}"
             yield f"  paper    {paper}"
         yield f"  verdict  {assessed.verdict}{' (one seed)' if assessed.one_seed else ''}"
-        yield from (f"           {note}" for note in assessed.floor_notes)
+        if assessed.floor_note:
+            yield f"           {assessed.floor_note}"
     if further := Counter(assessed.verdict for assessed in tested[MOST_TESTS_SHOWN:]):
         yield f"  on further models or data sets: {counts_in_words(further)}"
     if not tested:

@@ -75,9 +75,11 @@ class AssessedClaim:
         return any(part.one_seed for part in self.parts)
 
     @property
-    def floor_notes(self) -> list[str]:
-        """The rivals that score next to nothing. A lead over one of them says little."""
-        return list(dict.fromkeys(part.floor_note for part in self.parts if part.floor_note))
+    def floor_note(self) -> str:
+        """Says so if the verdict rests on a lead over a rival that scores next to nothing."""
+        if not (self.weakest and (note := self.weakest.floor_note)):
+            return ""
+        return f"{self.weakest.label}: {note}" if len(self.parts) > 1 else note
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,8 @@ class Contrasts:
         is_a_level = np.isclose(reading(np.ones(len(both[0].positions))), 1)
         bound = _bound(*((marks, reading if is_a_level else mean) for marks in both))
         part = replace(part, effect=contrast(both[0], both[1], reading), bound=bound)
-        if is_a_level and part.verdict != "at floor" and _bound((both[1], reading)) == "at floor":
+        is_a_rival = is_a_level and first.name != second.name  # and not another column of one row
+        if is_a_rival and part.verdict != "at floor" and _bound((both[1], reading)) == "at floor":
             level = both[1].by_seed(reading).mean()
             return replace(part, floor_note=f"{second.name} scores {level:.1f}, at the floor")
         return part
