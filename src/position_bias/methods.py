@@ -16,8 +16,7 @@ from posbias.evaluation import costs
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
 from posbias.experiments.runs.run import Run
-from posbias.experiments.runs.sweeps import CuredSweep, Runs, procedure
-from posbias.experiments.tables.own_cures import WithOwnCures
+from posbias.experiments.runs.sweeps import CuredSweep, Runs, WithOwnCures, procedure
 from posbias.tasks.questions import Kind
 
 BASE = "base"

@@ -43,8 +43,7 @@ def plan(
     from posbias.experiments.runs.store import RunStore
     from posbias.experiments.tables.foresight import decidable
     from posbias.experiments.tables.ordering import cheapest_first
-    from posbias.experiments.tables.scales import load_scale
-    from posbias.experiments.tables.selection import Selection
+    from posbias.experiments.tables.scales import Selection, load_scale
     from posbias.reports.cost_plan import cost_plan, order_of_rows
     from posbias.reports.one_gpu import OneGpu
     from posbias.reports.text_tables import plural

@@ -64,8 +64,7 @@ def reproduce_command(package: str) -> Callable[..., None]:
         from posbias.experiments.runs.store import RunStore
         from posbias.experiments.tables.comparison import gather
         from posbias.experiments.tables.published import Published
-        from posbias.experiments.tables.scales import load_scale
-        from posbias.experiments.tables.selection import Selection
+        from posbias.experiments.tables.scales import Selection, load_scale
         from posbias.reports.outputs import write_output
 
         check_results(results)
@@ -125,7 +124,7 @@ def _with_cure_options(
     scale: "Scale", package: str, methods: Sequence[str], given: Mapping[str, object]
 ) -> "Scale":
     from posbias.cli.cure_options import options_by_method
-    from posbias.experiments.tables.own_cures import WithOwnCures
+    from posbias.experiments.runs.sweeps import WithOwnCures
 
     config = scale.configs[package]
     if not methods or not isinstance(config, WithOwnCures):

@@ -19,8 +19,8 @@ from posbias.experiments.tables.scales import Scale
 from posbias.experiments.tables.verdicts import CELL_VERDICTS, COMPARED, TESTED
 from posbias.files import write_text
 from posbias.reports.agreement_charts import Effect, draw_effects
+from posbias.reports.agreement_text import agreement_words
 from posbias.reports.canvas import Drawing
-from posbias.reports.cell_text import agreement_words
 from posbias.reports.outputs import write_images
 from posbias.reports.pages import write_page
 from posbias.reports.sections import agreement_image, section

@@ -11,8 +11,7 @@ from posbias.experiments.runs.costs import Hardware, gpus_to_fit, needs_of, offl
 from posbias.experiments.runs.run import Run
 from posbias.experiments.runs.shapes import weights_of
 from posbias.experiments.tables.declarations import Plan
-from posbias.experiments.tables.scales import Scale, load_scale
-from posbias.experiments.tables.selection import Selection
+from posbias.experiments.tables.scales import Scale, Selection, load_scale
 from posbias.reports.cost_plan import disk
 
 CENTRAL = "headline"  # the scale whose tables are the papers' central ones

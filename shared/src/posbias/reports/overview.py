@@ -10,7 +10,8 @@ from posbias.experiments.tables.comparison import AssessedClaim, Comparison
 from posbias.experiments.tables.scales import Scale
 from posbias.experiments.tables.verdicts import CELL_VERDICTS, TESTED
 from posbias.files import write_json, write_text
-from posbias.reports.cell_text import agreement_csv, agreement_words, cells_csv
+from posbias.reports.agreement_text import agreement_csv, agreement_words
+from posbias.reports.outputs import cells_csv
 from posbias.reports.pages import write_page
 from posbias.reports.sections import agreement_image, section
 from posbias.reports.text_tables import counts_in_words, interval, signed, to_csv

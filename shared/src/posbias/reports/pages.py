@@ -14,7 +14,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from posbias.errors import InputError
 from posbias.files import write_json, write_text
 from posbias.output_folder import owning
-from posbias.reports.cell_text import agreement_words
+from posbias.reports.agreement_text import agreement_words
 from posbias.reports.text_tables import interval, number, signed, write_csv
 
 if TYPE_CHECKING:

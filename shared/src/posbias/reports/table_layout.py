@@ -7,7 +7,7 @@ from functools import cached_property
 from posbias.experiments.tables.agreement import Agreement, Gain, agreements, gains
 from posbias.experiments.tables.comparison import AssessedCell
 from posbias.experiments.tables.declarations import Table
-from posbias.reports.cell_text import agreement_words
+from posbias.reports.agreement_text import agreement_words
 from posbias.reports.text_tables import Grid, interval, number, signed, to_latex, to_markdown
 
 # What can still be read across a page: of our values alone, and with the paper's beside them.

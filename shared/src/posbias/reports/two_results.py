@@ -8,7 +8,8 @@ from posbias.experiments.tables.agreement import agreements
 from posbias.experiments.tables.comparison import AssessedCell, CellsByPackage
 from posbias.experiments.tables.declarations import Chart, Table
 from posbias.files import write_text
-from posbias.reports.cell_text import agreement_csv, agreement_words, cells_csv
+from posbias.reports.agreement_text import agreement_csv, agreement_words
+from posbias.reports.outputs import cells_csv
 from posbias.reports.overview import AGAINST_PAPERS_ONLY
 from posbias.reports.pages import write_page
 from posbias.reports.sections import Section, agreement_image

@@ -10,7 +10,7 @@ from posbias.cures.moice import RouterTraining
 from posbias.cures.registry import Treatment
 from posbias.errors import unknown
 from posbias.evaluation.sweep import Sweep
-from posbias.experiments.tables.own_cures import WithOwnCures
+from posbias.experiments.runs.sweeps import WithOwnCures
 from posbias.settings import Settings
 
 TaskName = Literal["kv", "mdqa"]

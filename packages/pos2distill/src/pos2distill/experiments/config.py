@@ -10,7 +10,7 @@ from posbias.cures.moice import RouterTraining
 from posbias.cures.pear import PEAR
 from posbias.errors import unknown
 from posbias.experiments.runs.stand_ins import with_lora
-from posbias.experiments.tables.own_cures import WithOwnCures
+from posbias.experiments.runs.sweeps import WithOwnCures
 from posbias.settings import Settings
 
 Fields = dict[str, Any]  # of a `Sweep` or a `HopSweep`; a model's and a task's are merged

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 from random import Random
+from typing import Any
 
-from posbias.cures.registry import CURES, Treatment
+from pydantic import Field
+
+from posbias.cures.registry import CURES, Treatment, chain_label, chain_of
 from posbias.evaluation import costs
 from posbias.evaluation.sweep import Sweep
 from posbias.evaluation.work import Work
@@ -37,6 +40,22 @@ class CuredTest(CuredSweep):
     # By default a trained model gets the questions of seed 0, so that its seeds differ by training
     # alone. With this it gets those that the base model gets under the run's seed.
     questions_follow_seed: bool = False
+
+
+class WithOwnCures(Settings):
+    """The base of a paper's config that takes further cures, as rows beside its baselines."""
+
+    # By name, each with its options, as in {"my_file.py:MyCure": {}}.
+    cures: dict[str, dict[str, Any]] = Field(default_factory=dict)
+
+    @property
+    def own_labels(self) -> list[str]:
+        """An installed cure may already have a row, with the paper's options."""
+        return [chain_label(name) + ("" if ":" in name else " (added)") for name in self.cures]
+
+    def own_cure(self, label: str, sweep: Sweep) -> tuple[Treatment, ...]:
+        name = list(self.cures)[self.own_labels.index(label)]
+        return chain_of(name, sweep, self.cures[name], {})
 
 
 def procedure(

@@ -1,4 +1,4 @@
-"""A scale's config file, and the plans that the installed studies make of it."""
+"""A scale's config file, the plans that the studies make of it, and a choice among them."""
 
 import re
 from collections import defaultdict
@@ -8,14 +8,14 @@ from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import create_model
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.runs.run import Run
 from posbias.experiments.runs.stand_ins import HasStandIns
-from posbias.experiments.tables.declarations import Paper, Plan, Study
+from posbias.experiments.tables.declarations import Output, Paper, Plan, Study
 from posbias.experiments.tables.ordering import cheapest_first
 from posbias.files import check_format
 from posbias.settings import Settings, validate
@@ -24,6 +24,9 @@ from posbias.yaml_files import read_yaml
 FORMAT = 1
 _BUNDLED = Path(__file__).with_name("scale_files")  # a wheel's copy of the checkout's folder
 SCALES = _BUNDLED if _BUNDLED.is_dir() else Path(__file__).parents[5] / "config" / "scales"
+
+
+Kind = TypeVar("Kind", bound=Output)
 
 
 class _Header(Settings):
@@ -185,3 +188,41 @@ def load_scale(scale: str, data: Path | None = None, only: Collection[str] = ())
             raise InputError(f"{locate((name,))}: {error}") from None
     header = (config.description, config.judge_claims)
     return Scale(path.stem, path, *header, studies, plans, configs, data, config.cheapest_first)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What `--row` and `--seeds` choose, for `plan` and `reproduce` alike."""
+
+    row_texts: Sequence[str] = ()  # a row is chosen if its label holds one of these. Empty: all
+    seeds: Sequence[int] = ()  # in place of every run's own. Empty: the scale's
+
+    def of(self, plans: Mapping[str, Plan]) -> dict[str, Plan]:
+        """The same plans with only the chosen rows and seeds. Each text must name some row."""
+        outputs = [output for plan in plans.values() for output in plan.outputs.values()]
+        labels = dict.fromkeys(label for output in outputs for label in output.rows)
+        for text in self.row_texts:
+            if not any(text in label for label in labels):
+                raise InputError(unknown("row", text, labels))
+        return {
+            package: replace(
+                plan,
+                tables=[self._narrowed(table) for table in plan.tables],
+                figures=[self._narrowed(figure) for figure in plan.figures],
+            )
+            for package, plan in plans.items()
+        }
+
+    def _narrowed(self, output: Kind) -> Kind:
+        rows = {
+            label: self.seeded(runs)
+            for label, runs in output.rows.items()
+            if not self.row_texts or any(text in label for text in self.row_texts)
+        }
+        return replace(output, rows=rows)
+
+    def seeded(self, runs: Sequence[Run]) -> Sequence[Run]:
+        if not self.seeds:
+            return runs
+        by_setup = {run.setup: run for run in runs}
+        return [run.seeded(seed) for run in by_setup.values() for seed in dict.fromkeys(self.seeds)]

@@ -1,31 +1,13 @@
-"""Assessed cells, and their agreement with the paper's, as rows and as words."""
-
-from math import sqrt
+"""Agreement as sentences and as rows."""
 
 from posbias.experiments.tables.agreement import Agreement, agreements, agreements_by_table
-from posbias.experiments.tables.comparison import AssessedCell, CellsByPackage
+from posbias.experiments.tables.comparison import CellsByPackage
 from posbias.reports.text_tables import number, plural, to_csv
 
 AGREEMENT_COLUMNS = (
     *("package", "table", "metric", "values", "mean_absolute_difference", "correlation"),
     *("differ", "most_by_chance"),
 )
-
-
-def cells_csv(by_package: CellsByPackage, other: str = "paper_value") -> str:
-    """`other` names the column of the values compared with."""
-
-    def row(package: str, cell: AssessedCell) -> dict[str, object]:
-        fields = {"package": package, **vars(cell), other: cell.paper and cell.paper.value}
-        if cell.ours:
-            fields |= {**cell.ours.estimate._asdict(), "n": cell.ours.n, "seeds": cell.ours.seeds}
-        if cell.ours and cell.ours.noise and cell.ours.noise.over_seeds is not None:
-            fields["sd"] = sqrt(cell.ours.noise.over_seeds)
-        return fields
-
-    ours = ("package", "table", "row", "column", "metric", "value", "low", "high", "n", "seeds")
-    columns = (*ours, other, "verdict", "sd", "tolerance", "note")
-    return to_csv(columns, (row(name, cell) for name, own in by_package.items() for cell in own))
 
 
 def agreement_words(agreement: Agreement) -> str:
