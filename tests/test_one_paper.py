@@ -1,27 +1,40 @@
-"""A command of one paper runs no code of the others."""
+"""A cell of a paper's table runs code in few of our files, and in no other paper's."""
 
 import subprocess
 import sys
 
 from posbias.experiments.tables.scales import study_entries
 
+MOST_FILES = 79  # `position-bias lpes` adds two, which only register the commands
+
+# Prints the files in which a function is called, and then the modules that were imported.
 RUN = """
 import sys
-from {package}.cli import app
+from inspect import CO_OPTIMIZED  # the flag of a function, which a module or a class lacks
+
+import matplotlib.figure, scipy.special, transformers.models.llama.modeling_llama  # slow to profile
+from lpes.cli import app
+from posbias.models import cpu
+
+cpu.prefers_onednn = lambda: True  # the longer way, on any CPU
+called = set()
+sys.setprofile(lambda frame, event, _: event == "call" and called.add(frame.f_code))
 app(sys.argv[1:], standalone_mode=False)
+sys.setprofile(None)
+print(*{code.co_filename for code in called if code.co_flags & CO_OPTIMIZED}, sep="|")
 print(*sys.modules)
 """
 
 
-def packages_imported_by(folder, package, *arguments):
-    """Code cannot run unless it was imported, so this needs no profiler."""
-    command = [sys.executable, "-c", RUN.format(package=package), *arguments]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+def test_a_cell_of_a_papers_table_crosses_few_files_and_imports_no_other_paper(tmp_path):
+    cell = "reproduce", "kv", "--scale", "smoke", "--row", "base", "--row", "tiny Llama, LPES"
+    command = [sys.executable, "-c", RUN, *cell]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return set(done.stdout.splitlines()[-1].split()) & set(study_entries())
-
-
-def test_a_cell_of_a_papers_table_imports_no_other_paper(tmp_path):
-    cell = "reproduce", "kv", "--scale", "smoke", "--row", "tiny Llama, LPES"
-    assert packages_imported_by(tmp_path, "lpes", *cell) == {"lpes", "posbias"}
-    assert len(list(tmp_path.glob("results/runs/*/record.json"))) == 2  # its search and its test
+    assert len(list(tmp_path.glob("results/runs/*/record.json"))) == 3  # a search and two tests
+    *_, called, imported = done.stdout.splitlines()
+    assert set(imported.split()) & set(study_entries()) == {"lpes", "posbias"}
+    inside = {file.replace("\\", "/").rpartition("/src/")[2] for file in called.split("|")}
+    files = {file for file in inside if file.startswith(("lpes/", "posbias/"))}
+    assert "lpes/search/genetic.py" in files
+    assert len(files) <= MOST_FILES, sorted(files)
