@@ -82,7 +82,8 @@ def write_cure(
     needs_weights = any(treatment.cure.needs != "text" for treatment in method.cures)
     if is_copy and needs_weights and not (partial / MODEL).is_dir():
         shutil.copytree(start.model, partial / MODEL, copy_function=link_or_copy)
-    model, revision = start.model, None
+    model = start.model
+    revision = None
     if Path(model).is_dir():
         model = str(Path(model).resolve())
     elif subject.has_weights and not model.startswith(TINY):

@@ -128,7 +128,8 @@ def has_teacher(method: Method) -> bool:
 
 def _within_the_data(config: Config, task: Task) -> Config:
     """The options are upper limits, and a file may have fewer questions."""
-    strategy, teaching = config.strategy, config.teaching
+    strategy = config.strategy
+    teaching = config.teaching
     trainable = _count(task, "train", round(ASKED * teaching.questions), config.seed) / ASKED
     return config.changed(
         task=config.task.changed(limit=_count(task, "test", config.task.limit, config.seed)),

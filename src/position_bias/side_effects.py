@@ -24,7 +24,8 @@ FEWEST_WORDS, MOST_WORDS = 8, 200  # of a passage
 
 @one_by_one
 def measure(run: PendingRun) -> Done:
-    settings, task = run.settings, open_task(with_files(run.settings.task, run.data))
+    settings = run.settings
+    task = open_task(with_files(run.settings.task, run.data))
     subject = cured_subject(run, settings.task)
     limit = min(task.settings.limit, TIMED_QUESTIONS)
     trials = Trials(task.changed(limit=limit), 0, "test", subject)
@@ -65,7 +66,8 @@ def held_out_passages(task: Task, text: Path | None, count: int) -> list[tuple[s
 
 def _seconds(subject: Subject, backend: Backend, trials: Trials) -> list[float]:
     """Of each prompt alone, with any rewriting, and all the calls that its cure makes."""
-    prompts, seconds = [trial.parts for trial in trials], []
+    prompts = [trial.parts for trial in trials]
+    seconds = []
     for prompt in prompts[:1] + prompts:  # a first call is slow
         started = time.perf_counter()
         list(subject.respond([subject.rewrite(prompt)], backend.generate, trials.decoding))

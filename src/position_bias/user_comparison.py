@@ -204,7 +204,8 @@ def _with_teacher(config: Config, subject: Subject, task: Task, folder: Path) ->
 
 
 def _complete(name: str, config: Config, store: RunStore) -> None:
-    method, twin = declare(config)[name], declare(_as_first_released(config))[name]
+    method = declare(config)[name]
+    twin = declare(_as_first_released(config))[name]
     for run, released in zip(method.runs, twin.runs, strict=True):
         store.released.adopt_twin(run, released)
     for fit in method.test.needs:

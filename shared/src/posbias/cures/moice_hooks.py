@@ -70,9 +70,11 @@ def save_routers(path: Path, routers: nn.ModuleList) -> None:
 def load_routers(path: Path, config: PreTrainedConfig) -> nn.ModuleList:
     try:
         with safe_open(path, "pt") as file:
-            notes, names = file.metadata(), file.keys()
+            notes = file.metadata()
+            names = file.keys()
             weights = {name: file.get_tensor(name) for name in names}
-        version, top_k = int(notes["routers_format"]), int(notes["top_k"])
+        version = int(notes["routers_format"])
+        top_k = int(notes["top_k"])
     except (SafetensorError, KeyError, TypeError, ValueError):
         raise InputError(f"{path}: not a file of MoICE routers") from None
     check_format(path, version, FORMAT)
@@ -133,7 +135,8 @@ def train_routers(
     # The model keeps its own precision, so nothing is cast.
     arguments = training_arguments(recipe, len(examples), folder, model.device, seed=seed, dtype="")
     with moice(model.requires_grad_(False), routers):
-        student, head = _Routed(model, routers), model.get_output_embeddings()
+        student = _Routed(model, routers)
+        head = model.get_output_embeddings()
         return routers, StepTrainer(student, head, _Balanced(routers), examples, arguments).run()
 
 

@@ -95,7 +95,8 @@ class PEAR(Cure):
 
     def apply(self, subject: Subject, fitted: Fitted) -> Subject:
         factors = validate(Factors, fitted.result, lambda keys: f"{fitted.folder}: PEAR's factors")
-        layers, heads = subject.layers, subject.config.get_text_config().num_attention_heads
+        layers = subject.layers
+        heads = subject.config.get_text_config().num_attention_heads
         is_inside = all(layer < layers and head < heads for layer, head, _ in factors.heads)
         if factors.shape != (layers, heads) or not is_inside:
             raise InputError(f"{fitted.folder}: PEAR's factors are for a model of another shape")
@@ -151,7 +152,8 @@ def head_scores(model: "PreTrainedModel", ids: "Tensor") -> list[float]:
 
     projections = output_projections(model)
     heads = model.config.get_text_config().num_attention_heads
-    read, following = ids[:, :-1], ids[:, -1:]
+    read = ids[:, :-1]
+    following = ids[:, -1:]
     position = torch.full_like(following, read.shape[1] - 1)
     clean: dict[int, Tensor] = {}  # by layer: [sequences, 1, heads · head size]
 

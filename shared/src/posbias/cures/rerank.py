@@ -64,7 +64,8 @@ class Rerank(Reorder):
         return f"{keep} {super().advice(fitted)}".strip()
 
     def work(self, sweep: Sweep) -> Work:
-        order, top = super().work(sweep), TopK(examples=self.examples).work(sweep)
+        order = super().work(sweep)
+        top = TopK(examples=self.examples).work(sweep)
         return replace(order, read=order.read + top.read, generated=order.generated + top.generated)
 
 

@@ -22,7 +22,8 @@ def table_maker(rotary: Any, kind: str | None = None) -> Callable[[Tensor, Tenso
     The positions are in float32: bfloat16 cannot tell position 4096 from 4097.
     """
     # Its decorator would choose the frequencies anew, by the scaled length and not the real one.
-    forward, more = inspect.unwrap(type(rotary).forward), (kind,) if kind else ()
+    forward = inspect.unwrap(type(rotary).forward)
+    more = (kind,) if kind else ()
 
     def tables(like: Tensor, positions: Tensor) -> Tables:
         cos, sin = forward(rotary, like, positions.flatten(0, -2), *more)

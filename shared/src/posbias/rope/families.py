@@ -16,8 +16,10 @@ POSITIONS = torch.arange(TOKENS.numel())
 @tried_on_a_miniature("RoPE scales")
 def check_family(model: PreTrainedModel) -> None:
     """For a scale per layer, which every other method presupposes."""
-    decoder, layers = model.get_decoder(), model.config.num_hidden_layers
-    stock, stretched = outputs(model), outputs(model, 3 * POSITIONS)
+    decoder = model.get_decoder()
+    layers = model.config.num_hidden_layers
+    stock = outputs(model)
+    stretched = outputs(model, 3 * POSITIONS)
     if torch.equal(stock, stretched):
         raise Unsupported("has no rotary position embedding")
     with ExitStack() as undo:
@@ -26,7 +28,8 @@ def check_family(model: PreTrainedModel) -> None:
     # RoPE sees only distances, unless a layer's queries meet keys under another layer's scale.
     with ExitStack() as undo:
         scale_layers(decoder, 0.4 + 0.7 * (torch.arange(layers) % 5), undo)
-        uneven, shifted = outputs(model), outputs(model, POSITIONS + 5)
+        uneven = outputs(model)
+        shifted = outputs(model, POSITIONS + 5)
         last = model(TOKENS, logits_to_keep=1, use_cache=True)[0][:, -1]
     trials = (
         (uniform, stretched, stock),
@@ -46,10 +49,12 @@ def check_base(model: PreTrainedModel) -> None:
 @tried_on_a_miniature("A method that rotates each head in its own way")
 def check_heads(model: PreTrainedModel) -> None:
     """For scales per head, Ms-PoE and MoICE."""
-    decoder, scales = model.get_decoder(), torch.full((1, model.config.num_attention_heads), 1 / 3)
+    decoder = model.get_decoder()
+    scales = torch.full((1, model.config.num_attention_heads), 1 / 3)
     if any(name.endswith(("q_norm", "q_layernorm")) for name, _ in decoder.named_modules()):
         raise Unsupported("normalises queries and keys")
-    stock, stretched = outputs(model), outputs(model, 3 * POSITIONS)
+    stock = outputs(model)
+    stretched = outputs(model, 3 * POSITIONS)
     with ExitStack() as undo:
         for layer in decoder.layers:
             scale_heads(layer.self_attn, decoder.rotary_emb, lambda *_: scales, undo)

@@ -65,7 +65,8 @@ def scale_heads(
     Query heads that share a key head turn it by different angles, so each gets its own copy,
     and the cache grows to that of a model without grouped queries.
     """
-    groups, make_tables = attention.num_key_value_groups, table_maker(rotary)
+    groups = attention.num_key_value_groups
+    make_tables = table_maker(rotary)
 
     def spread(heads: Tensor) -> Tensor:
         return heads.repeat_interleave(groups, dim=2) if groups > 1 else heads

@@ -30,7 +30,8 @@ class RotatedLayer(NamedTuple):
 
 
 def rotated_layers(decoder: Any) -> list[RotatedLayer]:
-    config, rotary = decoder.config, decoder.rotary_emb
+    config = decoder.config
+    rotary = decoder.rotary_emb
     count = config.num_hidden_layers
     kinds = getattr(config, "layer_types", None) or [None] * count
     makers = {kind: table_maker(rotary, kind) for kind in set(kinds)} if has_kinds(rotary) else {}
@@ -52,7 +53,8 @@ def scale_layers(decoder: Any, scales: Tensor, undo: ExitStack, rotary: Any = No
     def swap(
         layer: RotatedLayer, _: nn.Module, args: Arguments, inputs: Inputs
     ) -> tuple[Arguments, Inputs]:
-        stock, ids = inputs["position_embeddings"][0], inputs.get("position_ids")
+        stock = inputs["position_embeddings"][0]
+        ids = inputs.get("position_ids")
         ids = stock.position_ids if ids is None else ids
         ids = ids[:, -stock.shape[1] :]  # Gemma 4's top layers may read only the last tokens
         if ids.numel() > FEW_TOKENS or torch.is_grad_enabled():

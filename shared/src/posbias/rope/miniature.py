@@ -51,7 +51,8 @@ def miniature(config: PreTrainedConfig) -> PreTrainedModel:
             return HEADS if value == heads else 1
         return next((size for pattern, size in SIZES.items() if re.fullmatch(pattern, name)), value)
 
-    small.hidden_size, small.num_attention_heads = config.hidden_size // heads * HEADS, HEADS
+    small.hidden_size = config.hidden_size // heads * HEADS
+    small.num_attention_heads = HEADS
     vars(small).update({name: shrunk(name, value) for name, value in vars(small).items()})
     if layers := config.to_dict().get("per_layer_config"):
         small.per_layer_config = {

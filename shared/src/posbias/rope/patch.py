@@ -55,7 +55,8 @@ def check_patchable(config: PreTrainedConfig, scales: Tensor | None) -> None:
     if scales is None:
         return
     config = config.get_text_config()
-    layers, heads = config.num_hidden_layers, config.num_attention_heads
+    layers = config.num_hidden_layers
+    heads = config.num_attention_heads
     if scales.shape not in ((layers,), (layers, heads)):
         given = " × ".join(map(str, scales.shape)) or "1"
         raise InputError(f"{given} scales do not fit a model of {layers} layers and {heads} heads")

@@ -117,8 +117,10 @@ def _fine_tune(
     use_flash_if_possible(model, device, source.dtype, dropout=bool(objective.attention_dropout))
     if objective.attention_dropout:
         set_attention_dropout(model, objective.attention_dropout)
-    head, attention = model.get_output_embeddings(), model.config._attn_implementation
-    decoder, multimodal = model.get_decoder(), model.config.get_text_config() is not model.config
+    head = model.get_output_embeddings()
+    attention = model.config._attn_implementation
+    decoder = model.get_decoder()
+    multimodal = model.config.get_text_config() is not model.config
     model = _adapted(model, recipe)
     if multimodal:  # its towers get no gradient, for which the other ranks would wait
         for weight in set(model.parameters()) - {*decoder.parameters(), *head.parameters()}:

@@ -50,7 +50,8 @@ class Rehearsing(Objective[E | Rehearsal], Generic[E]):
     """Another objective, which sees only its own examples, plus the divergence on rehearsals."""
 
     def __init__(self, own: Objective[E], rehearsals: Sequence[Rehearsal]) -> None:
-        self._own, self._rehearsals = own, rehearsals
+        self._own = own
+        self._rehearsals = rehearsals
         self.weights_need_losses = own.weights_need_losses
         self.packs = own.packs
         self.attention_dropout = own.attention_dropout

@@ -50,10 +50,12 @@ class StepTrainer(Trainer):
     ) -> None:
         passes = arguments.gradient_accumulation_steps * arguments.world_size
         self._size = arguments.per_device_train_batch_size * passes
-        places, random = arguments.max_steps * self._size, np.random.default_rng(arguments.seed)
+        places = arguments.max_steps * self._size
+        random = np.random.default_rng(arguments.seed)
         epochs = (random.permutation(len(examples)) for _ in range(0, places, len(examples)))
         self._order = [examples[n] for epoch in epochs for n in epoch][:places]
-        self._head, self._objective = head, objective
+        self._head = head
+        self._objective = objective
         self._packed_for = getattr(student, "config", None) if objective.packs else None
         self._weights: Tensor | None = None
         self._drawn: list[Example] = []  # the whole step's, on every rank
@@ -92,7 +94,8 @@ class StepTrainer(Trainer):
     def get_batch_samples(
         self, epoch_iterator: Iterator[Pass], num_batches: int, device: torch.device
     ) -> tuple[list[Pass], None]:
-        passes, self._weights = list(islice(epoch_iterator, num_batches)), None
+        passes = list(islice(epoch_iterator, num_batches))
+        self._weights = None
         step = int(passes[0]["places"][0]) // self._size
         random = np.random.default_rng([self.args.seed, step])
         examples = self._order[step * self._size : (step + 1) * self._size]

@@ -32,7 +32,8 @@ SHAPE: dict[str, Any] = {"head_dim": 64, "num_attention_heads": 8, "max_position
 START = "A start that all the prompts share, and that fills some blocks of a cache. " * 3
 PAIRS = [(START + end, " and so on.") for end in ("One", "Two, and more", "Three")]
 TOLERANCES = {"float32": 0.01, "bfloat16": 0.1}  # nats per token
-STEPS, LEARNING_RATE = 3, 1e-3
+STEPS = 3
+LEARNING_RATE = 1e-3
 
 
 class Training(Source):
