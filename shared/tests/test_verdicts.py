@@ -92,20 +92,18 @@ def test_the_outlook_of_a_value_that_has_not_run():
 
 
 @pytest.mark.parametrize(
-    ("ways", "judged"),
+    ("effects", "judged"),
     [
-        ([[HOLDS, WEAKER]], ("holds", WEAKER)),
-        ([[WEAKER, UNSURE]], ("inconclusive", UNSURE)),
-        ([[HOLDS, None]], ("inconclusive", HOLDS)),
-        ([[Estimate(50)]], ("inconclusive", Estimate(50))),
-        ([[HOLDS, FAILS, None]], ("fails", FAILS)),
-        ([[None]], ("not run", None)),
-        ([[FAILS], [HOLDS]], ("holds", HOLDS)),
-        ([[FAILS], [None]], ("inconclusive", None)),
+        ([HOLDS, WEAKER], ("holds", WEAKER)),
+        ([WEAKER, UNSURE], ("inconclusive", UNSURE)),
+        ([HOLDS, None], ("inconclusive", HOLDS)),
+        ([Estimate(50)], ("inconclusive", Estimate(50))),
+        ([HOLDS, FAILS, None], ("fails", FAILS)),
+        ([None], ("not run", None)),
     ],
 )
-def test_a_claim_is_as_strong_as_the_weakest_part_of_its_best_way(ways, judged):
-    parts = [Part("", effect, str(n)) for n, effects in enumerate(ways) for effect in effects]
+def test_a_claim_is_as_strong_as_its_weakest_part(effects, judged):
+    parts = [Part("", effect) for effect in effects]
     verdict, weakest = claim_verdict(parts)
     assert (verdict, weakest and weakest.effect) == judged
 
@@ -129,12 +127,6 @@ def test_a_claim_of_many_null_contrasts_rarely_fails_and_one_false_contrast_fail
 
     assert failures([0] * 14, corrected) < 0.05 < 0.2 < failures([0] * 14, list)
     assert failures([-30] + [5] * 13, corrected) > 0.95
-
-
-def test_a_claim_with_many_ways_rarely_holds_by_chance():
-    draws = np.random.default_rng(0).normal(size=(400, 6, 3))
-    claims = ([Part("", over_seeds(s), str(way)) for way, s in enumerate(d)] for d in draws)
-    assert sum(claim_verdict(corrected(parts))[0] == "holds" for parts in claims) / 400 < 0.05
 
 
 def test_holding_needs_no_correction_for_the_number_of_contrasts():

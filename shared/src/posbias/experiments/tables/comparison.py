@@ -140,9 +140,6 @@ class Comparison:
     def ran_on(self, assessed: AssessedClaim) -> list[str]:
         """The models and data behind a verdict."""
         records = [record for part in assessed.parts for record in part.records]
-        if not records:
-            tables = (self.evidence.get(name, {}) for name in assessed.claim.tables)
-            records = [record for rows in tables for row in rows.values() for record in row]
         if not (records and self.study.ran_on):
             return [self.plan.scope]
         return list(dict.fromkeys(map(self.study.ran_on, records)))

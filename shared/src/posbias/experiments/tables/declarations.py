@@ -202,7 +202,6 @@ class Part:
 
     label: str
     effect: Estimate | None  # None: not run
-    way: str = ""  # a claim holds if all parts of any one way do
     unit: str = ""  # if not the claim's
     subject: str = ""  # the model and data set; a claim is assessed for each apart
     formula: Formula | None = None  # the same contrast, from printed values
@@ -241,20 +240,15 @@ class Claim:
     parts: Parts = lambda tables: ()
     decimals: int = 1
     unit: str = ""  # of its effects
-    tables: Sequence[str] = ()  # name its models and data, if its parts give no `records`
     central: Central | None = None
     same_as: "Claim | None" = None  # another package's claim, which this tests on further runs
 
 
 def claim(
-    text: str,
-    *tables: str,
-    unit: str = "points",
-    decimals: int = 1,
-    central: Central | None = None,
+    text: str, *, unit: str = "points", decimals: int = 1, central: Central | None = None
 ) -> Callable[[Parts], Claim]:
     """Decorates the function that gives a claim's parts."""
-    return lambda parts: Claim(text, parts, decimals, unit, tables, central)
+    return lambda parts: Claim(text, parts, decimals, unit, central)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,10 +3,10 @@
 docs/verdicts.md explains them.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil, inf, sqrt
+from operator import itemgetter
 
 from scipy.special import bdtr, stdtrit
 
@@ -173,39 +173,22 @@ def _noise_of(cell: Cell) -> Noise:
 
 
 def corrected(parts: Sequence[Part]) -> list[Part]:
-    """With each end of an interval corrected for the chances that its verdict has.
-
-    A single contrast of a way can make it fail, and a single way can make the claim hold.
-    """
-    tested = Counter(part.way for part in parts if part.effect and part.effect.low is not None)
+    """Any one contrast can make a claim fail, so the upper ends are corrected for their number."""
+    tested = sum(part.effect.low is not None for part in parts if part.effect)
 
     def widened(part: Part) -> Part:
         if (effect := part.effect) is None or effect.low is None:
             return part
-        low, high = effect.among(len(tested)).low, effect.among(tested[part.way]).high
-        return replace(part, effect=Estimate(effect.value, low, high))
+        return replace(part, effect=Estimate(effect.value, effect.low, effect.among(tested).high))
 
     return list(map(widened, parts))
 
 
 def claim_verdict(parts: Sequence[Part]) -> tuple[str, Part | None]:
-    """Of `corrected` parts: the verdict, and the weakest part of the strongest way."""
-    if not any(part.effect for part in parts):
-        return "not run", None
-    ways = dict.fromkeys(part.way for part in parts)
-    return max((_assess_way([p for p in parts if p.way == way]) for way in ways), key=_strength)
-
-
-def _assess_way(parts: list[Part]) -> tuple[str, Part | None]:
-    measured = [(part.verdict, part) for part in parts if part.effect]
+    """Of `corrected` parts: the verdict, and the weakest part that has run."""
+    measured = [(TESTED.index(p.verdict), p.effect.value, p) for p in parts if p.effect]
     if not measured:
-        return "inconclusive", None
-    verdict, weakest = min(measured, key=_strength)
-    is_incomplete = verdict != "fails" and len(measured) < len(parts)
-    return "inconclusive" if is_incomplete else verdict, weakest
-
-
-def _strength(assessed: tuple[str, Part | None]) -> tuple[int, float]:
-    verdict, part = assessed
-    rank = TESTED.index(verdict)
-    return rank, part.effect.value if part and part.effect else float("-inf")
+        return "not run", None
+    *_, weakest = min(measured, key=itemgetter(0, 1))
+    is_incomplete = weakest.verdict != "fails" and len(measured) < len(parts)
+    return "inconclusive" if is_incomplete else weakest.verdict, weakest
