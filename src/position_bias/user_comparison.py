@@ -14,7 +14,7 @@ from posbias.console import say
 from posbias.cures.moice import RouterTraining
 from posbias.cures.registry import chain_label
 from posbias.errors import InputError
-from posbias.evaluation.evaluate import SAMPLES
+from posbias.evaluation.evaluate import SAMPLES, met_a_refusal
 from posbias.evaluation.sweep import Sweep, Trials
 from posbias.experiments.runs.run import RECORD, Compute, Run, read_record
 from posbias.experiments.runs.store import RunStore
@@ -218,7 +218,7 @@ def _complete(name: str, config: Config, store: RunStore) -> None:
 def _was_refused(folder: Path) -> bool:
     """Whether a server refused a prompt of this run. It may have been mended since."""
     journals = (Journal(path, ("flags",)) for path in folder.rglob(SAMPLES))
-    return any("refused" in sample["flags"] for j in journals for sample in j.entries.values())
+    return any(met_a_refusal(sample) for j in journals for sample in j.entries.values())
 
 
 def _fit_again_if_refused(fit: Run, method: Method, store: RunStore) -> None:

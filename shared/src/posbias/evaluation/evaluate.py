@@ -12,13 +12,14 @@ from posbias.errors import InputError
 from posbias.evaluation.calls import CALLS, Calls
 from posbias.evaluation.grading import grade, whole_answers
 from posbias.evaluation.judging import judged
-from posbias.evaluation.scores import Scores
+from posbias.evaluation.scores import EARLIER_ANSWERS, Scores
 from posbias.evaluation.sweep import Trials
 from posbias.files import digest
 from posbias.journal import Entry, Journal
 from posbias.models.decoding import REASONING_TOKENS, Decoding, UntilAnswered, reasoning_end
-from posbias.models.http_backend import HttpBackend, Server
-from posbias.models.interface import Backend, Completion
+from posbias.models.http_backend import REFUSED, HttpBackend, Server
+from posbias.models.interface import Backend, Completion, Usage
+from posbias.models.metering import count_on_meter
 from posbias.models.subject import Subject
 from posbias.tasks.prompts import Prompt
 from posbias.tasks.questions import Split
@@ -78,6 +79,7 @@ class Samples:
         self._context = [*subject.answerer, *(patches or [None]), trials.encoder.chat]
         self._context += [asdict(trials.decoding), *["rewritten"] * len(subject.rewrites)]
         self._calls = None
+        self._lacks_calls = False  # a server has refused one of a cure's several calls
         if subject.answer:
             self._context.append("answering")
             self._calls = Calls(folder, self._context)
@@ -108,7 +110,13 @@ class Samples:
                 say(f"The server now answers with another model, {served!r}")
                 self._forget_calls()
             dropped = (e for key, e in self.log.entries.items() if known.get(key) is not e)
-            if others := [entry for entry in dropped if not _completion(entry).refused]:
+            others = []
+            for entry in dropped:
+                if met_a_refusal(entry):
+                    count_on_meter(Usage(**entry.get("spent", {})))
+                else:
+                    others.append(entry)
+            if others:
                 self._earlier.replace([*self._earlier.entries.values(), *others])
                 say(f"{len(others)} samples of other settings were moved to {EARLIER_SAMPLES}")
             self.log.replace(known.values())
@@ -150,7 +158,11 @@ class Samples:
             if isinstance(self._decoding, UntilAnswered):
                 sample["max_new_tokens"] = budget
                 sample["stop"] = self._decoding.stop
-            rare: Entry = {"reasoning": done.reasoning, "notes": list(backend.notes)}
+            # The note on refusals must go with them, once the server is mended.
+            refused = done.refused or self._lacks_calls
+            notes = [note for note in backend.notes if refused or not note.startswith(REFUSED)]
+            rare: Entry = {"reasoning": done.reasoning, "notes": notes}
+            rare["lacks_calls"] = self._lacks_calls
             if isinstance(backend, HttpBackend):
                 sample["spent"] = backend.take_usage().model_dump()
                 rare["served_model"] = done.served_model or backend.served_model
@@ -167,6 +179,8 @@ class Samples:
         for done in generate(prompts, decoding):
             if can_grow and ended_in_reasoning(done):
                 raise _NeedsMoreTokens
+            if self._calls and done.refused:
+                self._lacks_calls = True
             yield done
 
     def _served_now(self, stored: list[Entry]) -> str:
@@ -183,7 +197,7 @@ class Samples:
             except InputError:
                 if len(answered) < len(self._tokens):
                     raise
-        self.notes.append("The server gave no reply, so these are the answers of an earlier run.")
+        self.notes.append(EARLIER_ANSWERS)
         return ""
 
     def _forget_calls(self) -> None:
@@ -202,7 +216,7 @@ class Samples:
     def _is_whole(self, stored: Entry) -> bool:
         """Whether asking again would give no more of the response, and no less."""
         done, usual = _completion(stored), self._trials.decoding
-        if done.refused:  # the server may have been mended since
+        if met_a_refusal(stored):  # the server may have been mended since
             return False
         budget = stored.get("max_new_tokens", usual.max_new_tokens)
         if budget > self._most_tokens or (ended_in_reasoning(done) and budget < self._most_tokens):
@@ -213,6 +227,11 @@ class Samples:
         if "max_new_tokens" in stored:
             asked_with = UntilAnswered(budget, tuple(stored.get("stop", usual.stop)))
         return not asked_with.is_finished(done.text) or self._decoding.is_finished(done.text)
+
+
+def met_a_refusal(stored: Entry) -> bool:
+    """Of its prompt, or of a call that its cure may have needed."""
+    return "refused" in stored["flags"] or "lacks_calls" in stored
 
 
 def _completion(stored: Entry) -> Completion:

@@ -13,6 +13,7 @@ BY_KEY_WORDS = (
     "References that are sentences were scored by their key words: those that the question lacks. "
     "A paraphrase in other words counts as wrong; --judge MODEL or --scorer marks another way."
 )
+EARLIER_ANSWERS = "The server gave no reply, so these are the answers of an earlier run."
 NOTABLE = 0.05  # of the responses at one position
 CAUSES = {
     "refused": "were refused or filtered by the server",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel
 
-from posbias.evaluation.scores import Scores
+from posbias.evaluation.scores import EARLIER_ANSWERS, NOTABLE, Scores
 from posbias.evaluation.shape import describe
 
 
@@ -27,6 +27,8 @@ def gate_of(
     checks: list[tuple[bool, str]] = []
     for length, scores in by_length.items():
         where = f"At {length}, the" if len(by_length) > 1 else "The"
+        if EARLIER_ANSWERS in scores.notes and (min_accuracy, max_gap) != (None, None):
+            checks.append((False, f"{where} server gave no reply, so its model was not judged."))
         if min_accuracy is not None:
             holds, words = _accuracy_check(scores, min_accuracy)
             checks.append((holds, f"{where} {words}."))
@@ -56,6 +58,8 @@ def _gap_check(scores: Scores, most: float, lengths: int) -> tuple[bool, str]:
         return False, "gap cannot be judged with one position"
     if not any(accuracies):
         return False, "gap cannot be judged, since every answer is wrong"
+    if max(scores.doubtful.get("refused", {}).values(), default=0) >= NOTABLE * scores.questions:
+        return False, "gap cannot be judged, since the server refused too many prompts"
     if not _shows_bias(_with_last_position_lost(scores), lengths):
         return False, f"gap cannot be judged: {scores.questions} questions could show no bias"
     gap = round(max(accuracies) - min(accuracies), 9)
