@@ -41,7 +41,8 @@ class _Training(Cure):
         from pos2distill.training import learn_in_run
         from posbias.experiments.runs.launching import trained
 
-        plan = plan.changed(task=subject.named_in(plan.task))
+        task = plan.task.changed(model=subject.source.model, revision=subject.source.revision)
+        plan = plan.changed(task=task)
         compute = Compute(device=subject.devices, nodes=subject.nodes)
         run = PendingRun(plan, seed, folder, compute=compute)
         return trained(run, self.teaching.recipe, learn_in_run)

@@ -12,7 +12,7 @@ from pos2distill.r1.prepare import prepare_r1
 from pos2distill.r2.prepare import prepare_r2
 from pos2distill.settings import R1, R2
 from posbias.experiments.runs.run import PendingRun
-from posbias.models.loading import free_cards
+from posbias.models.loading import free_gpus
 from posbias.training.fine_tuning import fine_tune
 from posbias.training.objective import Example, Objective
 from posbias.training.ranks import is_first_rank, rank_count, wait_for_all
@@ -42,7 +42,7 @@ def learn(
     # The first rank asks the teacher. The others then find its answers on disk.
     prepared = prepare() if is_first_rank() else None
     gc.collect()  # the teacher must be gone before the student is loaded
-    free_cards()
+    free_gpus()
     wait_for_all()
     examples, counts = prepared or prepare()
 

@@ -156,7 +156,7 @@ def choose_device(name: str = "auto") -> torch.device:
         raise InputError(f"the device {name!r} is not available; try cpu, cuda or mps") from None
 
 
-def free_cards() -> None:
+def free_gpus() -> None:
     """Give back what torch keeps for reuse, which other processes count as taken."""
     if torch.cuda.is_initialized():
         gc.collect()

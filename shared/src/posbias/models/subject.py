@@ -21,7 +21,6 @@ from posbias.models.identity import TINY, is_adapter, model_fingerprint
 from posbias.models.interface import Backend, Completion, Source, SubjectSettings
 from posbias.models.metering import count_on_meter
 from posbias.models.patches import Install, PromptText, install_reading_alone
-from posbias.settings import S
 from posbias.tasks.prompts import Prompt
 
 if TYPE_CHECKING:
@@ -97,10 +96,6 @@ class Subject:
         """Another model answers, from a Hugging Face folder."""
         source = self.source.changed(model=str(folder), revision=None)
         return replace(self, source=source, loaded=None)
-
-    def named_in(self, settings: S) -> S:
-        """Settings that name a model, with this subject's in its place."""
-        return settings.changed(model=self.source.model, revision=self.source.revision)
 
     def require(self, need: str) -> None:
         """Raise `InputError` unless it offers "text", its "model", or a model with "rope"."""

@@ -25,7 +25,7 @@ from posbias.journal import Journal
 from posbias.models.decoding import Sampled
 from posbias.models.encoding import PromptEncoder
 from posbias.models.interface import Source
-from posbias.models.loading import free_cards, load_model, load_tokenizer
+from posbias.models.loading import free_gpus, load_model, load_tokenizer
 from posbias.models.remembered import generate_once
 from posbias.models.transformers_backend import TransformersBackend
 from posbias.tasks.general_text import as_asked, general_text
@@ -111,7 +111,7 @@ def prepare_rehearsals(
             file.write(save(_distributions(model, examples)))
         del model  # before the training loads its own
         gc.collect()
-        free_cards()
+        free_gpus()
     wait_for_all()
     tensors = load_file(stored)
     return [

@@ -18,7 +18,7 @@ from posbias.errors import InputError
 from posbias.experiments.runs.launching import trained
 from posbias.experiments.runs.run import Compute, PendingRun
 from posbias.models.interface import Source
-from posbias.models.loading import free_cards
+from posbias.models.loading import free_gpus
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.models.vllm.options import require_vllm
@@ -58,7 +58,7 @@ def check_paths(device: torch.device, folder: Path) -> Iterator[Check]:
         )
         for name, scale in (("", 1.0), (", under RoPE scales", SCALE)):
             yield f"{backend} in {dtype}{name}", partial(_scores, subject, scale)
-            free_cards()
+            free_gpus()
     for zero in (0, 3):
         name = "a packed training under ZeRO-3" if zero else "a packed training"
         yield name, partial(_trains, model, device, zero, folder / f"zero{zero}")

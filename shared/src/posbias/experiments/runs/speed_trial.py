@@ -14,7 +14,7 @@ from posbias.experiments.runs.costs import Speed
 from posbias.models.cpu import computing_on
 from posbias.models.decoding import Decoding
 from posbias.models.interface import Source
-from posbias.models.loading import count_weights, device_name, free_cards
+from posbias.models.loading import count_weights, device_name, free_gpus
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.models.vllm.options import engine_options
@@ -71,10 +71,10 @@ def measure_speed(device: torch.device, dtype: str, backend: str, size: Size) ->
             subject = Subject(source, devices=str(device), loaded=(model, tiny_tokenizer()))
         answering = _answering_rates(subject, size.prompts, size.tokens)
     rates = {kind: rate / gpus for kind, rate in answering.items()}
-    free_cards()
+    free_gpus()
     rates["trained"] = _training_rate(model.to(device, torch.float32), dtype, size)
     del model, subject
-    free_cards()
+    free_gpus()
     origin = f"{device_name(device)}, with {backend}, on {parameters / 1e6:,.0f}M parameters"
     return Speed.model_validate({"origin": origin} | {k: r * parameters for k, r in rates.items()})
 

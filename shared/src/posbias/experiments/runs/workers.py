@@ -54,7 +54,7 @@ def _device_for(run: PendingRun) -> Iterator[str]:
     import torch
 
     from posbias.models.cpu import computing_on
-    from posbias.models.loading import choose_device, device_name, free_cards
+    from posbias.models.loading import choose_device, device_name, free_gpus
 
     device = choose_device(run.compute.device.partition(",")[0].strip())
     try:
@@ -63,7 +63,7 @@ def _device_for(run: PendingRun) -> Iterator[str]:
     except torch.OutOfMemoryError:
         raise InputError(OUT_OF_MEMORY) from None
     finally:
-        free_cards()
+        free_gpus()
 
 
 def plain_subject(source: Source, compute: Compute) -> Subject:

@@ -15,7 +15,7 @@ from posbias.errors import InputError
 from posbias.models.decoding import Decoding, Sampled
 from posbias.models.encoding import PromptEncoder
 from posbias.models.interface import NOT_FINITE, Completion, Likelihood, Source
-from posbias.models.loading import free_cards, load_config
+from posbias.models.loading import free_gpus, load_config
 from posbias.models.vllm.options import engine_options
 from posbias.models.vllm.scoring import (
     TRIAL_SCALE,
@@ -81,7 +81,7 @@ class VllmBackend:
 
 @contextmanager
 def open_vllm(source: Source, encoder: PromptEncoder, *, scaled: bool) -> Iterator[VllmBackend]:
-    free_cards()
+    free_gpus()
     try:
         llm = LLM(**engine_options(source, scaled=scaled))
     except (RuntimeError, ValueError) as error:
