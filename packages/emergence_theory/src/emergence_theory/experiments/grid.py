@@ -142,11 +142,7 @@ def plan(config: Config, data: Path | None) -> Plan:
         scope = f"encoding {', '.join(config.encodings)} only; {scope}"
     if config.depths:
         scope = f"depth {', '.join(map(str, config.depths))} only; {scope}"
-    return Plan(
-        scope=scope,
-        tables=[output for output in outputs if isinstance(output, Table)],
-        figures=[output for output in outputs if isinstance(output, Figure)],
-    ).only(config.only)
+    return Plan(scope=scope).holding(outputs).only(config.only)
 
 
 def _trained(config: Config) -> Iterator[Table | Figure]:

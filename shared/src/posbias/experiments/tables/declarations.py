@@ -275,9 +275,13 @@ class Plan:
                 outputs.append(makers[name](given))
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
+        return cls(scope=scope).holding(outputs)
+
+    def holding(self, outputs: Sequence[Table | Figure]) -> "Plan":
+        """The same scope, with these tables and figures in place of its own."""
         tables = [output for output in outputs if isinstance(output, Table)]
         figures = [output for output in outputs if isinstance(output, Figure)]
-        return cls(scope=scope, tables=tables, figures=figures)
+        return replace(self, tables=tables, figures=figures)
 
     @property
     def outputs(self) -> dict[str, Table | Figure]:
@@ -289,9 +293,7 @@ class Plan:
             if name not in self.outputs:
                 raise InputError(unknown("table", name, self.outputs))
         kept = self.outputs if names is None else names
-        tables = [table for table in self.tables if table.name in kept]
-        figures = [figure for figure in self.figures if figure.name in kept]
-        return Plan(scope=self.scope, tables=tables, figures=figures)
+        return self.holding([output for name, output in self.outputs.items() if name in kept])
 
     @property
     def runs(self) -> list[Run]:

@@ -8,14 +8,14 @@ from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import create_model
 
 from posbias.errors import InputError, unknown
 from posbias.experiments.runs.run import Run
 from posbias.experiments.runs.stand_ins import HasStandIns
-from posbias.experiments.tables.declarations import Output, Paper, Plan, Study
+from posbias.experiments.tables.declarations import Figure, Paper, Plan, Study, Table
 from posbias.experiments.tables.ordering import cheapest_first
 from posbias.files import check_format
 from posbias.settings import Settings, validate
@@ -24,9 +24,6 @@ from posbias.yaml_files import read_yaml
 FORMAT = 1
 _BUNDLED = Path(__file__).with_name("scale_files")  # a wheel's copy of the checkout's folder
 SCALES = _BUNDLED if _BUNDLED.is_dir() else Path(__file__).parents[5] / "config" / "scales"
-
-
-Kind = TypeVar("Kind", bound=Output)
 
 
 class _Header(Settings):
@@ -205,15 +202,11 @@ class Selection:
             if not any(text in label for label in labels):
                 raise InputError(unknown("row", text, labels))
         return {
-            package: replace(
-                plan,
-                tables=[self._narrowed(table) for table in plan.tables],
-                figures=[self._narrowed(figure) for figure in plan.figures],
-            )
+            package: plan.holding([self._narrowed(output) for output in plan.outputs.values()])
             for package, plan in plans.items()
         }
 
-    def _narrowed(self, output: Kind) -> Kind:
+    def _narrowed(self, output: Table | Figure) -> Table | Figure:
         rows = {
             label: self.seeded(runs)
             for label, runs in output.rows.items()
