@@ -99,12 +99,7 @@ def comparison_report(
     ]
     grid = [[*header, "to make", "an answer", "perplexity", "verdict"]]
     grid += [_line(cure, row) for cure, row in zip(found.values(), rows, strict=True)]
-    by_position = [
-        {"model": cure.name, "position": position, "n": cure.scores.questions}
-        | {"accuracy": value, "low": low, "high": high}
-        for cure in found.values()
-        for position, (value, low, high) in cure.marks.curve().items()
-    ]
+    by_position = [row for cure in found.values() for row in cure.marks.rows(model=cure.name)]
     result: dict[str, object] = {
         "format": FORMAT,
         "recommended": chosen,

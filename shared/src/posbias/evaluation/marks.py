@@ -85,6 +85,14 @@ class Marks:
             for position, row in zip(self.positions, rows, strict=True)
         }
 
+    def rows(self, **labels: object) -> list[dict[str, object]]:
+        """The curve for a CSV file. `labels` are its first columns."""
+        return [
+            {**labels, "position": position, "n": self.questions}
+            | {"accuracy": value, "low": low, "high": high}
+            for position, (value, low, high) in self.curve().items()
+        ]
+
     def by_seed(self, reading: Reading = mean) -> np.ndarray:
         return reading(np.nanmean(self.values, axis=2).T)
 

@@ -58,12 +58,8 @@ class BeforeAfter:
         return {"beats_base": self.is_better, "questions": questions, "gain": self.gain._asdict()}
 
     def rows(self) -> list[dict[str, object]]:
-        return [
-            {"model": name, "position": position, "n": self.before.questions, "accuracy": value}
-            | {"low": low, "high": high}
-            for name, curve in self.curves.items()
-            for position, (value, low, high) in curve.items()
-        ]
+        before, after = self.marks
+        return before.rows(model="base") + after.rows(model=self.name)
 
     def table(self) -> str:
         """For a terminal."""

@@ -14,12 +14,7 @@ if TYPE_CHECKING:
 
 
 def grid_rows(by_length: Mapping[int, Marks]) -> "Points":
-    return [
-        {"length": length, "position": position, "n": marks.questions, "accuracy": value}
-        | {"low": low, "high": high}
-        for length, marks in by_length.items()
-        for position, (value, low, high) in marks.curve().items()
-    ]
+    return [row for length, marks in by_length.items() for row in marks.rows(length=length)]
 
 
 def draw_heat_map(figure: "Figure", rows: "Points", unit: str) -> None:

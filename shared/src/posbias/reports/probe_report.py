@@ -20,7 +20,6 @@ from posbias.reports.text_tables import interval
 
 FORMAT = 1
 FILES = ("summary.csv", "report.html", "probe.json")
-COLUMNS = ("position", "n", "accuracy", "low", "high")
 EXAMPLES_PER_POSITION = 3
 WARNINGS = {
     "repeats_context": "repeat the context, so a match may be a copy and not an answer",
@@ -90,7 +89,6 @@ def probe_report(
     curve = scores.curve()
     guarded = scores.curve("guarded")
     shape = describe(scores)
-    rows = [(position, scores.questions, *estimate) for position, estimate in curve.items()]
     samples = list(Journal(folder / SAMPLES, ()).entries.values())
     details = {
         "format": FORMAT,
@@ -123,7 +121,7 @@ def probe_report(
         | {"warnings": warnings, "examples": _examples(samples), "origin": origin}
         | {"advice": advice, "on_the_log": on_the_log, "bill": [], "gate": None},
         doubts=doubts(scores),
-        tables={"summary.csv": [dict(zip(COLUMNS, row, strict=True)) for row in rows]},
+        tables={"summary.csv": Marks.of(scores).rows()},
         details={"probe.json": details},
         conclusion=conclusion,
         usage=usage,
