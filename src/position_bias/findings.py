@@ -8,12 +8,12 @@ from statistics import median
 
 import numpy as np
 
-from posbias.cures.cure import Fitted
 from posbias.evaluation.intervals import Estimate, over_questions
 from posbias.evaluation.marks import Marks, contrast
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.shape import NEGLIGIBLE
-from posbias.experiments.runs.run import Record
+from posbias.experiments.runs.run import Finished, Record
+from posbias.experiments.runs.workers import with_fits
 from posbias.experiments.tables.evidence import same_inputs
 from posbias.reports.text_tables import interval
 from position_bias.methods import BASE, Method
@@ -88,11 +88,8 @@ def findings(
 
 
 def _advice(method: Method, fits: Sequence[Record]) -> str:
-    results = iter(fits)
-    said = (
-        treatment.cure.advice(Fitted(Path(), next(results).result if treatment.fitted_on else {}))
-        for treatment in method.cures
-    )
+    finished = [Finished(Path(), fit.result) for fit in fits]
+    said = (cure.advice(fitted) for cure, fitted in with_fits(method.cures, finished))
     return " ".join(filter(None, said))
 
 
@@ -115,10 +112,9 @@ def recommend(found: Mapping[str, Finding], most_rise: float) -> tuple[str | Non
     count = base.scores.questions
     cures = {name: finding for name, finding in found.items() if name != BASE}
     gains = {name: cure.gain(base).among(len(cures)) for name, cure in cures.items()}
-    harmless = [name for name, cure in cures.items() if not cure.harm(base, most_rise)]
-    helping = {name: cures[name] for name in harmless if gains[name].above_zero}
+    said = verdicts(found, most_rise)
+    helping = {name: cure for name, cure in cures.items() if said[name] == "helps"}
     if not helping:
-        said = verdicts(found, most_rise)
         noisy = [name for name in cures if said[name] == "within noise"]
         if undecided := [cures[n].name for n in noisy if _may_matter(gains[n])]:
             return None, (

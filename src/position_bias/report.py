@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
 
 from matplotlib.figure import Figure
 
@@ -98,15 +97,15 @@ def comparison_report(
         "gain",
     ]
     grid = [[*header, "to make", "an answer", "perplexity", "verdict"]]
-    grid += [_line(cure, row) for cure, row in zip(found.values(), rows, strict=True)]
+    grid += [_line(cure, base, said.get(method, "")) for method, cure in found.items()]
     by_position = [row for cure in found.values() for row in cure.marks.rows(model=cure.name)]
     result: dict[str, object] = {
         "format": FORMAT,
         "recommended": chosen,
         "cures": rows,
         "failed": failures,
+        "unfinished": list(unfinished),
     }
-    result |= {"unfinished": list(unfinished)}
     if usage:
         result["usage"] = usage.model_dump()
     result |= {"settings": config.model_dump(mode="json"), "provenance": origin.model_dump()}
@@ -127,22 +126,8 @@ def comparison_report(
     )
 
 
-class _Row(TypedDict):
+def _row(cure: Finding, base: Finding, verdict: str) -> dict[str, object]:
     """Of cures.csv."""
-
-    method: str
-    mean: float
-    worst: float
-    gain: float
-    gain_low: float | None
-    gain_high: float | None
-    seconds_to_make: float
-    seconds_an_answer: float
-    perplexity_change: float | None
-    verdict: str
-
-
-def _row(cure: Finding, base: Finding, verdict: str) -> _Row:
     gain, low, high = cure.gain(base)
     change = cure.perplexity_change(base)
     return {
@@ -159,22 +144,22 @@ def _row(cure: Finding, base: Finding, verdict: str) -> _Row:
     }
 
 
-def _line(cure: Finding, row: _Row) -> list[str]:
-    gain = f"{row['gain']:+.1f}"
-    change = row["perplexity_change"]
+def _line(cure: Finding, base: Finding, verdict: str) -> list[str]:
+    """The base model has no verdict, and no gain or change to show."""
+    value, low, high = cure.gain(base)
+    gain = f"{value:+.1f}" if low is None else f"{value:+.1f} [{low:.1f}, {high:.1f}]"
+    change = cure.perplexity_change(base)
     made = cure.seconds_to_make
-    if row["gain_low"] is not None:
-        gain += f" [{row['gain_low']:.1f}, {row['gain_high']:.1f}]"
     return [
         cure.name,
         *(f"{estimate.value:.1f}" for estimate in cure.marks.curve().values()),
-        f"{row['mean']:.1f}",
-        f"{row['worst']:.1f}",
-        gain if row["verdict"] else "",
+        f"{cure.mean.value:.1f}",
+        f"{cure.worst:.1f}",
+        gain if verdict else "",
         f"{made:.0f} s" if made < 120 else f"{made / 60:.0f} min",
         f"{1000 * cure.seconds_an_answer:.0f} ms",
-        f"{change:+.1f}%" if change is not None and row["verdict"] else "",
-        row["verdict"],
+        f"{change.value:+.1f}%" if change and verdict else "",
+        verdict,
     ]
 
 
