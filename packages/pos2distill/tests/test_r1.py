@@ -1,5 +1,7 @@
 """R1's loss against the formula, and its training against two models and a plain loop."""
 
+from functools import partial
+from itertools import islice
 from math import exp, log
 from pathlib import Path
 
@@ -12,10 +14,12 @@ from pos2distill.cure import SFT, AnchoredSFT
 from pos2distill.r1.loss import Distillation, Prompted
 from pos2distill.r1.prepare import prepare_r1
 from pos2distill.settings import R1, R1Teaching
-from pos2distill.teacher import ask_teacher
+from pos2distill.teacher import teachers_answers
 from pos2distill.training import learn
 from posbias.errors import InputError
-from posbias.evaluation.sweep import Sweep
+from posbias.evaluation.sweep import Sweep, Trials
+from posbias.journal import Journal
+from posbias.models.function_backend import FunctionBackend
 from posbias.models.tiny import tiny_model, tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend
 from posbias.tasks.questions import split_of
@@ -201,11 +205,20 @@ def test_a_killed_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
     assert all(map(torch.equal, resumed.parameters(), whole.parameters()))
 
 
-def test_wrong_answers_are_replaced_and_a_poor_teacher_is_refused():
-    def ask(every):
-        return ask_teacher(range(999), list, lambda n, _: n % every == 0, R1Teaching(questions=20))
+def test_wrong_answers_are_replaced_and_a_poor_teacher_is_refused(tmp_path):
+    trials = Trials(Sweep(model="tiny:llama", items=2, limit=999), 0, "train")
+    questions = list(islice(trials.questions(), 100))
+    first = partial(trials.trial, position=1)
 
-    assert ([question for question, _ in ask(3).kept], ask(3).asked) == (list(range(0, 60, 3)), 58)
+    def ask(every):
+        known = {first(question).prompt: question.answers[0] for question in questions[::every]}
+        teacher = FunctionBackend(lambda prompts: [known.get(p, "no") for p in prompts], 16)
+        journal = Journal(tmp_path / f"{every}.jsonl")
+        return teachers_answers(trials, first, lambda: teacher, journal, R1Teaching(questions=20))
+
+    kept, counts = ask(3)
+    assert [question for question, _ in kept] == questions[:60:3]
+    assert counts == {"questions": 20, "questions_asked": 58}
     with pytest.raises(InputError, match="only 10 of 100 training questions"):
         ask(10)
 

@@ -1,10 +1,9 @@
 """Asking the starting model until it has answered enough questions right."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
 
 from filelock import FileLock
 
@@ -22,17 +21,6 @@ from posbias.tasks.task import Trial
 MOST_TRIES = 5  # questions asked for each one wanted
 FEWEST_KEPT = 8
 
-Q = TypeVar("Q")
-
-
-class Answered(NamedTuple, Generic[Q]):
-    kept: list[tuple[Q, Completion]]
-    asked: int
-
-    @property
-    def notes(self) -> dict[str, int]:
-        return {"questions": len(self.kept), "questions_asked": self.asked}
-
 
 def teachers_answers(
     trials: Trials,
@@ -40,19 +28,35 @@ def teachers_answers(
     backend: Callable[[], Backend],
     journal: Journal,
     teaching: Teaching,
-) -> Answered[Question]:
-    """The training questions that the model answers right from its best position."""
+) -> tuple[list[tuple[Question, Completion]], dict[str, int]]:
+    """The training questions that the model answers right from its best position, and counts.
 
-    def answer(questions: list[Question]) -> list[Completion]:
-        asked = list(map(at_best, questions))
-        for trial in asked:
+    Refuses a teacher that is right on less than a fifth, or on only a handful.
+    """
+    wanted = teaching.questions
+    asked = 0
+    kept: list[tuple[Question, Completion]] = []
+    waiting = islice(trials.questions(), MOST_TRIES * wanted)
+    while len(kept) < wanted and (more := list(islice(waiting, max(16, wanted - len(kept))))):
+        placed = list(map(at_best, more))
+        for trial in placed:
             trials.prompt_tokens(trial)  # refuses one that does not fit
-        return generate_once(backend, [t.prompt for t in asked], trials.decoding, journal, None)
-
-    def is_right(question: Question, done: Completion) -> bool:
-        return grade(at_best(question), done.text, done.ran_out, trials.decoding)["guarded"]
-
-    return ask_teacher(trials.questions(), answer, is_right, teaching)
+        answers = generate_once(backend, [t.prompt for t in placed], trials.decoding, journal, None)
+        for question, trial, done in zip(more, placed, answers, strict=True):
+            if len(kept) == wanted:
+                break
+            asked += 1
+            marks = grade(trial, done.text, done.ran_out, trials.decoding)
+            if teaching.keep_wrong or marks["guarded"]:
+                kept.append((question, done))
+    if len(kept) < max(min(FEWEST_KEPT, wanted), asked / MOST_TRIES):
+        raise InputError(
+            f"the model answers only {len(kept)} of {asked} training questions right at its best "
+            "position, which is too few to learn from; give more questions, or fewer items"
+        )
+    if len(kept) < wanted:
+        say(f"Only {len(kept)} of the {wanted} questions wanted can be trained on")
+    return kept, {"questions": len(kept), "questions_asked": asked}
 
 
 @contextmanager
@@ -69,29 +73,3 @@ def sharing(journal: Journal, path: Path) -> Iterator[None]:
         yield
         if journal.entries.keys() - shared.entries.keys():
             shared.replace((journal.entries | shared.entries).values())
-
-
-def ask_teacher(
-    questions: Iterable[Q],
-    answer: Callable[[list[Q]], list[Completion]],
-    is_right: Callable[[Q, Completion], bool],
-    teaching: Teaching,
-) -> Answered[Q]:
-    """Refuses a teacher that is right on less than a fifth, or on only a handful."""
-    wanted, asked = teaching.questions, 0
-    kept: list[tuple[Q, Completion]] = []
-    waiting = islice(questions, MOST_TRIES * wanted)
-    while len(kept) < wanted and (more := list(islice(waiting, max(16, wanted - len(kept))))):
-        for question, completion in zip(more, answer(more), strict=True):
-            if len(kept) < wanted:
-                asked += 1
-                if teaching.keep_wrong or is_right(question, completion):
-                    kept.append((question, completion))
-    if len(kept) < max(min(FEWEST_KEPT, wanted), asked / MOST_TRIES):
-        raise InputError(
-            f"the model answers only {len(kept)} of {asked} training questions right at its best "
-            "position, which is too few to learn from; give more questions, or fewer items"
-        )
-    if len(kept) < wanted:
-        say(f"Only {len(kept)} of the {wanted} questions wanted can be trained on")
-    return Answered(kept, asked)

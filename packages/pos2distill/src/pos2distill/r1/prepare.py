@@ -63,10 +63,10 @@ def prepare_r1(
     first_prompt = [at_best(question).prompt for question in islice(trials.questions(), 1)]
     teacher = digest([Subject(task).answerer, encoder.chat, first_prompt])
     with sharing(journal, teachers / f"{teacher}.jsonl") if teachers else nullcontext():
-        answered = teachers_answers(trials, at_best, backend, journal, teaching)
+        kept, counts = teachers_answers(trials, at_best, backend, journal, teaching)
     examples = []
-    with computing_on(device), progress("training questions", len(answered.kept)) as count:
-        for number, (question, completion) in enumerate(answered.kept):
+    with computing_on(device), progress("training questions", len(kept)) as count:
+        for number, (question, completion) in enumerate(kept):
             stored = folder / "teacher" / f"{number}.safetensors"
             placed = _placed(trials, question, teaching, Random(f"{seed}/{question.id}"))
             taught = (
@@ -84,7 +84,7 @@ def prepare_r1(
             examples += [anchor, *rivals] if teaching.anchor else rivals
             count(1)
     model.cache_clear()
-    return examples, answered.notes
+    return examples, counts
 
 
 def gold_example(trials: Trials, trial: Trial) -> Example:

@@ -30,15 +30,15 @@ def prepare_r2(
     trials = Trials(MultiHop.for_subject(settings, subject), seed, "train", subject)
     journal = Journal(folder / "chains.jsonl")
     with subject.open_on_demand(chat=trials.encoder.chat) as backend:
-        answered = teachers_answers(
+        kept, counts = teachers_answers(
             trials, lambda q: trials.trial(at_its_best(q), 1), backend, journal, plan.teaching
         )
     examples = []
-    for question, chain in answered.kept:
+    for question, chain in kept:
         for placement in scattered(question, plan.teaching.k, Random(f"{seed}/{question.id}")):
             prompt = trials.trial(placed(question, placement), 1).prompt
             examples.append(Example(trials.encoder.encode(prompt, len(chain.ids)), list(chain.ids)))
-    return examples, answered.notes
+    return examples, counts
 
 
 def scattered(question: Question, count: int, random: Random) -> list[Placement]:
