@@ -114,17 +114,6 @@ def test_scores_equal_the_models_own_loss(share):
         loss = model(ids, labels=labels).loss.item()
         assert found.tokens == len(continuation)
         assert found.log_probability == pytest.approx(-loss * len(continuation), abs=1e-3)
-        greedy = naive_generate(model, prompt, len(continuation))
-        assert found.is_greedy == (greedy == ids[0, -len(continuation) :].tolist())
-
-
-def test_the_greedy_continuation_is_recognised():
-    model = tiny_model("llama")
-    pairs = [
-        (p, text[0]) for p, text in zip(PROMPTS, expected(model), strict=True) if text[0].isascii()
-    ]
-    assert pairs
-    assert all(found.is_greedy for found in TransformersBackend(model, TOKENIZER).score(pairs))
 
 
 @pytest.mark.parametrize("chat", [False, True])

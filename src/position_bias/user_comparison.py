@@ -21,7 +21,8 @@ from posbias.experiments.runs.store import RunStore
 from posbias.files import set_aside
 from posbias.journal import Journal
 from posbias.models.function_backend import Respond
-from posbias.models.http_backend import HttpBackend, Server
+from posbias.models.http_backend import HttpBackend
+from posbias.models.http_client import Server
 from posbias.models.identity import check_weights
 from posbias.models.metering import Meter
 from posbias.models.subject import Subject

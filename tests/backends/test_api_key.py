@@ -10,7 +10,8 @@ import pytest
 import position_bias
 from posbias.errors import InputError
 from posbias.models.decoding import Decoding
-from posbias.models.http_backend import HttpBackend, Server
+from posbias.models.http_backend import HttpBackend
+from posbias.models.http_client import Server
 from position_bias.cli import main
 
 KEY = "made-up-key-123"

@@ -13,8 +13,8 @@ import pytest
 from posbias.cli.main import main
 from posbias.errors import InputError
 from posbias.models.decoding import Decoding, UntilAnswered
-from posbias.models.http_backend import HttpBackend, Server
-from posbias.models.http_client import ATTEMPTS
+from posbias.models.http_backend import HttpBackend
+from posbias.models.http_client import ATTEMPTS, Server
 
 KEY = "made-up-key-123"
 GOOD = 200, {"choices": [{"text": "\n yes\nmore", "finish_reason": "length"}]}

@@ -13,7 +13,8 @@ from safetensors.torch import load_file, save_file
 from posbias.errors import InputError
 from posbias.evaluation.sweep import Sweep
 from posbias.models.decoding import Decoding
-from posbias.models.http_backend import HttpBackend, Server
+from posbias.models.http_backend import HttpBackend
+from posbias.models.http_client import Server
 from posbias.models.interface import Likelihood
 from posbias.models.subject import Subject
 from posbias.models.tiny import tiny_config
@@ -99,10 +100,10 @@ def test_a_served_model_answers_under_its_scales(saved, environment, serving, tm
 def test_scales_that_change_nothing_are_refused():
     from posbias.models.vllm.scoring import check_scales_work
 
-    check_scales_work(*(Likelihood(nats, 9, False) for nats in (-50, -60, -50.01)))
+    check_scales_work(*(Likelihood(nats, 9) for nats in (-50, -60, -50.01)))
     for trials in ((-50, -50, -50), (-50, -50.2, -50.1), (-50, float("nan"), -50)):
         with pytest.raises(InputError, match="do not change this model's output"):
-            check_scales_work(*(Likelihood(nats, 9, False) for nats in trials))
+            check_scales_work(*(Likelihood(nats, 9) for nats in trials))
 
 
 @pytest.mark.parametrize(("cards", "used"), [(0, 1), (2, 2), (3, 2), (8, 4)])

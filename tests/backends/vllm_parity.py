@@ -52,7 +52,7 @@ def main(folder, mode, tolerance):
         assert texts == their_texts
         for own, theirs in zip(scores, their_scores, strict=True):
             assert own.log_probability == pytest.approx(theirs.log_probability, abs=tolerance)
-            assert (own.tokens, own.is_greedy) == (theirs.tokens, theirs.is_greedy)
+            assert own.tokens == theirs.tokens
     # The control: other scales, or keys left in the cache, would be seen.
     moved = abs(found[0][1][0].log_probability - found[1][1][0].log_probability)
     assert (moved > 10 * tolerance) == (mode == "scaled")

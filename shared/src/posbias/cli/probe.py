@@ -17,7 +17,7 @@ from posbias.evaluation.lengths import with_tokens
 from posbias.evaluation.orders import Reorderings, changes_into
 from posbias.evaluation.sweep import Sweep, Trials
 from posbias.files import atomic, digest
-from posbias.models.http_backend import Server
+from posbias.models.http_client import Server
 from posbias.models.metering import Meter, stored_usage
 from posbias.models.subject import Subject
 from posbias.output_folder import owning

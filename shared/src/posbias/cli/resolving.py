@@ -22,7 +22,7 @@ from posbias.evaluation.sweep import Sweep
 from posbias.experiments.runs.provenance import Provenance, provenance
 from posbias.files import digest
 from posbias.models.function_backend import Respond
-from posbias.models.http_backend import Server
+from posbias.models.http_client import Server
 from posbias.models.identity import base_of, check_weights
 from posbias.models.interface import Source, SubjectSettings
 from posbias.models.subject import Subject

@@ -17,7 +17,8 @@ from posbias.evaluation.sweep import Trials
 from posbias.files import digest
 from posbias.journal import Entry, Journal
 from posbias.models.decoding import REASONING_TOKENS, Decoding, UntilAnswered, reasoning_end
-from posbias.models.http_backend import REFUSED, HttpBackend, Server
+from posbias.models.http_backend import REFUSED, HttpBackend
+from posbias.models.http_client import Server
 from posbias.models.interface import Backend, Completion, Usage
 from posbias.models.metering import count_on_meter
 from posbias.models.subject import Subject

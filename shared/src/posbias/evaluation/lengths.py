@@ -4,7 +4,8 @@ from functools import cache
 
 from posbias.errors import InputError
 from posbias.evaluation.sweep import Trials
-from posbias.models.http_backend import HttpBackend, Server
+from posbias.models.http_backend import HttpBackend
+from posbias.models.http_client import Server
 from posbias.models.subject import Subject
 from posbias.tasks.task import Task
 

@@ -13,8 +13,6 @@ from posbias.models.http_client import Connection, Server
 from posbias.models.http_replies import Cause, Rejected, Reply
 from posbias.models.interface import Completion, Likelihood, Usage
 
-__all__ = ["HttpBackend", "Server"]
-
 # Not in OpenAI's interface. Without them, vLLM and llama.cpp apply the checkpoint's own values.
 EXTENSIONS = ("repetition_penalty", "repeat_penalty", "top_k")
 # What a server may reject, in the order in which it is given up.

@@ -57,7 +57,6 @@ class Completion:
 class Likelihood:
     log_probability: float  # of the whole continuation, in nats
     tokens: int
-    is_greedy: bool  # greedy decoding would have begun with just these tokens
 
 
 class Backend(Protocol):

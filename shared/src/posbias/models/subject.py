@@ -16,7 +16,8 @@ from posbias.models.answering import Answer, answer_in_batches, chained
 from posbias.models.decoding import Decoding
 from posbias.models.encoding import PromptEncoder
 from posbias.models.function_backend import FunctionBackend, Respond
-from posbias.models.http_backend import HttpBackend, Server
+from posbias.models.http_backend import HttpBackend
+from posbias.models.http_client import Server
 from posbias.models.identity import TINY, is_adapter, model_fingerprint
 from posbias.models.interface import Backend, Completion, Source, SubjectSettings
 from posbias.models.metering import count_on_meter

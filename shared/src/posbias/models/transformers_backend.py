@@ -106,7 +106,7 @@ class TransformersBackend:
             tokens = len(continuations[row])
             scores, wanted = logits[row, :tokens], targets[row, :tokens]
             total = scores.log_softmax(dim=-1).gather(1, wanted[:, None]).sum()
-            found[number] = Likelihood(total.item(), tokens, scores.argmax(dim=-1).equal(wanted))
+            found[number] = Likelihood(total.item(), tokens)
         return [found[number] for number in range(len(group))]
 
     def _decode(

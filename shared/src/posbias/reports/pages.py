@@ -74,13 +74,11 @@ class Report:
         return self.text
 
 
-def write_page(
-    path: Path, template: str, package: str = "posbias.reports", **content: object
-) -> None:
-    write_text(path, render_page(template, package, **content))
+def write_page(path: Path, template: str, **content: object) -> None:
+    write_text(path, render_page(template, "posbias.reports", **content))
 
 
-def render_page(template: str, package: str = "posbias.reports", **content: object) -> str:
+def render_page(template: str, package: str, **content: object) -> str:
     """`template` lies in `package`'s folder `templates`, and may extend base.html."""
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package), PackageLoader("posbias.reports")]),

@@ -2,14 +2,13 @@
 
 import time
 from dataclasses import asdict, dataclass, replace
-from math import exp, isnan
+from math import exp
 from typing import NamedTuple
 
 import numpy as np
 
 from lpes.curves import RopeScales
 from lpes.search.settings import Strategy
-from posbias.errors import InputError
 from posbias.evaluation.grading import grade
 from posbias.evaluation.sweep import Trials
 from posbias.models.decoding import Decoding
@@ -102,10 +101,7 @@ class CandidateScorer:
         examples = self._examples
         rows = ((examples.trials[n], examples.responses[n]) for n in questions)
         pairs = ((t.prompt, response) for row in rows for t, response in zip(*row, strict=True))
-        chances = [
+        return [
             exp(found.log_probability / (1 if examples.answer_comes_first else found.tokens))
             for found in self._backend.score(pairs)
         ]
-        if any(map(isnan, chances)):
-            raise InputError("the model gave NaN; try float32 or bfloat16")
-        return chances

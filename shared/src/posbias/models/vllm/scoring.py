@@ -31,8 +31,7 @@ def likelihood(output: RequestOutput, continuation: list[int]) -> Likelihood:
     found = [row[token] for row, token in zip(rows, continuation, strict=True)]
     if not all(isfinite(each.logprob) for each in found):
         raise InputError(NOT_FINITE)
-    greedy = all(each.rank == 1 for each in found)
-    return Likelihood(sum(each.logprob for each in found), len(found), greedy)
+    return Likelihood(sum(each.logprob for each in found), len(found))
 
 
 def check_scales_work(plain: Likelihood, scaled: Likelihood, plain_again: Likelihood) -> None:
