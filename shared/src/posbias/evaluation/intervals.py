@@ -54,7 +54,7 @@ class Estimate(NamedTuple):
     def _ends(self, risk: float) -> Sequence[float]:
         """An interval given as plain numbers is taken to be a normal one."""
         ends = [end for end in (self.low, self.high) if end is not None]
-        growth = _normal_quantile(risk) / _normal_quantile(RISK) - 1
+        growth = normal_quantile(risk) / normal_quantile(RISK) - 1
         return [end + growth * (end - self.value) for end in ends]
 
 
@@ -85,7 +85,7 @@ def within(estimate: Estimate, least: float, most: float) -> Estimate:
 
 def proportion(right: float, total: int) -> Estimate:
     """Percent right, with Wilson's interval."""
-    z = _normal_quantile(RISK)
+    z = normal_quantile(RISK)
     share = right / total
     centre = (right + z**2 / 2) / (total + z**2)
     half = z * (total * share * (1 - share) + z**2 / 4) ** 0.5 / (total + z**2)
@@ -177,7 +177,7 @@ def _reach(pulls: np.ndarray, most: float, risk: float) -> float:
     n = counts.sum()
     if most <= 0 or not below.any():
         return 0.0
-    z = _normal_quantile(risk)
+    z = normal_quantile(risk)
 
     def weights(log_offset: float) -> np.ndarray:
         tilted = 1 / (below / below.max() + exp(log_offset))
@@ -195,5 +195,5 @@ def _reach(pulls: np.ndarray, most: float, risk: float) -> float:
     )
 
 
-def _normal_quantile(risk: float) -> float:
+def normal_quantile(risk: float) -> float:
     return NormalDist().inv_cdf(1 - risk / 2)

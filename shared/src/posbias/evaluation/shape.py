@@ -7,9 +7,8 @@ share a risk of 5%: each position against the others, and the start, middle and 
 from dataclasses import dataclass
 from itertools import combinations
 from math import ceil
-from statistics import NormalDist
 
-from posbias.evaluation.intervals import RISK, Estimate
+from posbias.evaluation.intervals import RISK, Estimate, normal_quantile
 from posbias.evaluation.marks import Marks, Reading, gap
 from posbias.evaluation.scores import Scores
 
@@ -103,6 +102,6 @@ def _questions_needed(marks: Marks, pairs: list[Reading], contrasts: int) -> int
     """So many that the noisiest pair's intervals cannot reach both zero and NEGLIGIBLE."""
     # One more question, answered at only one of the two positions, keeps the variance above 0.
     variance = max(pair(marks.values[0]).var() for pair in pairs) + 100**2 / marks.questions
-    errors = sum(NormalDist().inv_cdf(1 - RISK / 2 / shared) for shared in (1, contrasts))
+    errors = sum(normal_quantile(RISK / shared) for shared in (1, contrasts))
     needed = max(variance * (errors / NEGLIGIBLE) ** 2, 1.5 * marks.questions)
     return 50 * ceil(needed / 50)

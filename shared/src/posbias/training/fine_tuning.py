@@ -14,7 +14,7 @@ from transformers import logging, set_seed
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from posbias.console import say
-from posbias.files import check_format, read_json, write_json
+from posbias.files import read_stored, write_json
 from posbias.models.cpu import computing_dtype
 from posbias.models.interface import Source
 from posbias.models.loading import count_weights, load_config, load_model
@@ -34,11 +34,7 @@ ADAPTER = "adapter"  # of a LoRA training, beside the merged weights
 
 def training_notes(target: Path) -> Notes | None:
     """Of a finished training: `losses`, and what was handed to `fine_tune`."""
-    if not (target / NOTES).exists():
-        return None
-    notes = read_json(target / NOTES)
-    check_format(target / NOTES, notes.get("format") if isinstance(notes, dict) else None, FORMAT)
-    return notes
+    return read_stored(target / NOTES, FORMAT) if (target / NOTES).exists() else None
 
 
 def fine_tune(

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import NormalDist
 
 import numpy as np
 
 from emergence_theory.masks import make_mask
 from emergence_theory.network.setup import GAPS, LABELS, PROTOCOL, TOKENS, Setup
 from emergence_theory.sinks import sinks_by_row, sinks_by_sequence, uniform_maps
-from posbias.evaluation.intervals import RISK, Estimate, over_seeds, within
+from posbias.evaluation.intervals import RISK, Estimate, normal_quantile, over_seeds, within
 from posbias.experiments.runs.run import Record
 from posbias.experiments.tables.declarations import Address, Cell, Evidence, Noise
 
@@ -40,7 +39,7 @@ def over_sequences(
     step = whole / sequences
     value = float(np.mean(by_seed))
     error = max(np.sqrt(variance / sequences), step) / np.sqrt(np.size(by_seed))
-    reach = NormalDist().inv_cdf(1 - RISK / 2) * float(error)
+    reach = normal_quantile(RISK) * float(error)
     return Estimate(value, value - reach, value + reach).covering(over_seeds(by_seed, step))
 
 

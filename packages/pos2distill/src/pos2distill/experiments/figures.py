@@ -2,18 +2,16 @@
 
 from itertools import groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pos2distill.experiments.names import Names
 from pos2distill.experiments.procedures import ATTENTION, DIVERGENCE
-from posbias.experiments.tables.declarations import Evidence, Figure
+from posbias.experiments.tables.declarations import Evidence, Figure, Points
 
 if TYPE_CHECKING:
     import matplotlib.figure
-
-Data = list[dict[str, Any]]
 
 
 def figure7(names: Names) -> Figure:
@@ -41,7 +39,7 @@ def figure8(names: Names) -> Figure:
     )
 
 
-def _attention_data(evidence: Evidence) -> Data:
+def _attention_data(evidence: Evidence) -> Points:
     return [
         {"model": row, "gold": int(gold), "item": item, "share": share}
         for row, records in evidence.items()
@@ -50,7 +48,7 @@ def _attention_data(evidence: Evidence) -> Data:
     ]
 
 
-def _draw_attention(figure: "matplotlib.figure.Figure", data: Data) -> None:
+def _draw_attention(figure: "matplotlib.figure.Figure", data: Points) -> None:
     panels, most = figure.subplots(1, 2, sharey=True), max(row["share"] for row in data)
     for axes, (model, rows) in zip(panels, groupby(data, itemgetter("model")), strict=True):
         grid = {
@@ -66,7 +64,7 @@ def _draw_attention(figure: "matplotlib.figure.Figure", data: Data) -> None:
     figure.colorbar(image, label="share of the attention to items")
 
 
-def _draw_logits(figure: "matplotlib.figure.Figure", data: Data) -> None:
+def _draw_logits(figure: "matplotlib.figure.Figure", data: Points) -> None:
     axes, places = figure.subplots(), np.arange(len(data))
     for shift, column, label in ((-0.2, "first", "gold first"), (0.2, "bad", "gold in the middle")):
         axes.bar(places + shift, [row[column] for row in data], 0.38, label=label)

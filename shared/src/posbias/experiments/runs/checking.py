@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from heapq import nlargest
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,9 +29,7 @@ def find_problems(runs: Sequence[Run], backend: str, download: bool = False) -> 
     """Each cause, and how many runs it blocks. Data sets are fetched; weights only on request."""
     check_model = _download if download else check_weights
 
-    @cache
-    def cause(check: Callable[..., object], *arguments: object) -> str | None:
-        return _cause(partial(check, *arguments))
+    cause = cache(_cause)
 
     def of_run(run: Run) -> Iterator[str | None]:
         work = run.work
@@ -39,7 +37,7 @@ def find_problems(runs: Sequence[Run], backend: str, download: bool = False) -> 
         lacking += [cause(locate, name, run.data) for name in work.data_sets]
         yield from lacking
         if run.procedure.check and not any(lacking):
-            yield _cause(partial(resolve_name(run.procedure.check), run.settings, run.data))
+            yield _cause(resolve_name(run.procedure.check), run.settings, run.data)
         if work.recipe and work.recipe.zero and not find_spec("deepspeed"):
             yield "ZeRO needs DeepSpeed; install the extra `deepspeed`"
         if backend == "vllm" and work.generated and not find_spec("vllm"):
@@ -81,9 +79,9 @@ def _download(model: str, revision: str | None) -> None:
             raise InputError(f"{model}: its weights cannot be downloaded; check the network")
 
 
-def _cause(check: Callable[[], object]) -> str | None:
+def _cause(check: Callable[..., object], *arguments: object) -> str | None:
     try:
-        check()
+        check(*arguments)
     except (InputError, OSError) as error:
         return str(error)
     return None

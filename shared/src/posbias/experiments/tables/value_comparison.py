@@ -5,12 +5,11 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from math import sqrt
-from statistics import NormalDist
 
 import numpy as np
 from scipy.special import stdtrit
 
-from posbias.evaluation.intervals import PERCENT, RISK, Estimate, within
+from posbias.evaluation.intervals import PERCENT, RISK, Estimate, normal_quantile, within
 from posbias.experiments.tables.comparison import (
     AssessedCell,
     Comparison,
@@ -88,7 +87,7 @@ def _measured(
         pulls = weights * np.sqrt(variances)
         return float(np.hypot(pulls[pulls > 0].sum(), pulls[pulls < 0].sum()))
 
-    reach = NormalDist().inv_cdf(1 - RISK / 2) * error([noise.sampling for noise in noises])
+    reach = normal_quantile(RISK) * error([noise.sampling for noise in noises])
     seeded = [cell.seeds for cell in used if cell.noise and cell.noise.over_seeds]
     if seeded:
         over_seeds = error([noise.over_seeds or 0.0 for noise in noises]) / sqrt(min(seeded))

@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from math import isfinite, sqrt
 from pathlib import Path
-from statistics import NormalDist
 
 from scipy.special import stdtrit
 
 from posbias.console import say
 from posbias.errors import InputError
-from posbias.evaluation.intervals import PERCENT, RISK, Estimate
+from posbias.evaluation.intervals import PERCENT, RISK, Estimate, normal_quantile
 from posbias.experiments.tables.contrasts import within
 from posbias.experiments.tables.declarations import Address, Cell, Noise
 from posbias.experiments.tables.reference import read_reference
@@ -122,7 +121,7 @@ def _cell(address: FullAddress, record: Row, scale: Scale) -> Cell:
         half = max(value - _number(record, "low"), _number(record, "high") - value)
         deviation = half * sqrt(seeds) / float(stdtrit(seeds - 1, 1 - RISK / 2))
         noise = replace(noise, over_seeds=deviation**2)
-    reach = NormalDist().inv_cdf(1 - RISK / 2) * sqrt(noise.sampling)
+    reach = normal_quantile(RISK) * sqrt(noise.sampling)
     estimate = Estimate(value, value - reach, value + reach) if reach else Estimate(value)
     return Cell(row, column, metric, within(estimate, *noise.limits), n, seeds, noise)
 
