@@ -54,9 +54,7 @@ def compare_cures(
     out = options.out
     started = time.monotonic()
     check_folder(options, COMMAND)
-    subject, task = subject_and_task(
-        options, respond, items=options.items, test_split_only=options.task != "kv"
-    )
+    subject, task = subject_and_task(options, respond, test_split_only=options.task != "kv")
     task = task.changed(as_retrieved=True) if task.is_log else task
     config = _config(options, subject, task, cures or {})
     if config.text or subject.has_weights:  # refuses a bad text before any work

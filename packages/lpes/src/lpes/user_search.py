@@ -31,7 +31,7 @@ def search_and_test(options: SearchOptions) -> str:
     started = time.monotonic()
     check_folder(options, COMMAND)
     cure = LPES(strategy=validate(Strategy, given_fields(Strategy, options)))
-    subject, task = subject_and_task(options, items=options.items, test_split_only=True)
+    subject, task = subject_and_task(options)
     if obstacle := cure.obstacle(subject):
         raise InputError(obstacle)
     Trials(task, seed, "test", subject).check()  # a fault there must not wait for the search
@@ -39,7 +39,7 @@ def search_and_test(options: SearchOptions) -> str:
     runs = CureRuns("lpes", subject, task, out, seed, strategy=cure.strategy)
     with owning(out, COMMAND):
         say("Searching")
-        found = Found(**runs.complete(runs.fit, journals=out).result)
+        found = Found(**runs.complete(runs.fit, journals=out))
         is_unchanged = set(found.scales) == {1.0}
         change = runs.before_and_after("scaled", is_unchanged)
         words = change.words

@@ -43,7 +43,7 @@ def train_and_test(options: TrainOptions) -> None:
     out, seed = options.out, options.seed
     started = time.monotonic()
     check_folder(options, COMMAND)
-    subject, task = subject_and_task(options, items=options.items, test_split_only=True)
+    subject, task = subject_and_task(options)
     Trials(task, seed, "test", subject).check()
     plan = R1(task=Sweep.of(subject, task), teaching=user_teaching(options, subject, task))
     training_trials(plan, seed).check()
@@ -128,9 +128,7 @@ def _before_and_after(runs: CureRuns, model: Path) -> BeforeAfter:
 
 
 def user_teaching(options: TeachingOptions, subject: Subject, task: Task) -> R1Teaching:
-    recipe = user_recipe(
-        options.model, subject.config, options, PAPER_RECIPE, SMALL_MODELS[task.kind]
-    )
+    recipe = user_recipe(subject, options, PAPER_RECIPE, SMALL_MODELS[task.kind])
     fields = {"k": min(4, task.items - 1), **given_fields(R1Teaching, options), "recipe": recipe}
     return validate(R1Teaching, fields)
 

@@ -17,12 +17,10 @@ from where_is_answer.samples import Sample, Wording
 from where_is_answer.settings import Regularisers, Training
 
 
-def wording_of(source: Source, lesson: Training | None = None) -> Wording:
-    """With a run of the graph as `lesson`, `source` is its start or the model it has trained."""
+def wording_of(source: Source, lesson: Training) -> Wording:
+    """`source` is the start of that training, or the model that it has made."""
     tokenizer = load_tokenizer(source.model, source.revision)
     config = load_config(source.model, source.revision)
-    if lesson is None:
-        return Wording(tokenizer, config)
     completes = lesson.data.completes
     return Wording(
         tokenizer, config, completes=completes, max_tokens=lesson.max_tokens, style=lesson.wording

@@ -13,12 +13,10 @@ from posbias.console import say
 from posbias.errors import InputError
 from posbias.files import digest
 from posbias.journal import Journal
-from posbias.models.interface import Source
 from posbias.models.loading import (
-    choose_device,
-    load_config,
     load_model,
 )
+from posbias.models.subject import Subject
 from posbias.output_folder import owning
 from posbias.reports.other_abilities import other_abilities
 from posbias.settings import validate
@@ -33,8 +31,9 @@ from where_is_answer.data.placing import Placed, place
 from where_is_answer.data.readers import part_columns, read_asked, read_documents
 from where_is_answer.measures import ask, decoding_for, log_perplexities
 from where_is_answer.paraphrases import read_paraphrases
+from where_is_answer.samples import Wording
 from where_is_answer.settings import PAPER_RECIPE, Regularisers, method_fields
-from where_is_answer.training import teach, training_samples, wording_of
+from where_is_answer.training import teach, training_samples
 from where_is_answer.training_report import FILES, Tested, write_training_report
 
 # The paper's 3,000 steps make about 100 epochs of its data.
@@ -57,7 +56,7 @@ def train_and_ask(options: TrainOptions) -> None:
     paraphrases = read_paraphrases(options.paraphrases)
     subject = subject_of(options)
     source, device, dtype = subject.source, subject.device, subject.source.dtype
-    wording = wording_of(source)
+    wording = Wording(subject.tokenizer, subject.config)
     samples = training_samples(corpus, wording, method, seed, paraphrases=paraphrases.documents)
     decoding = decoding_for(wording, options.max_new_tokens, options.sampled, seed)
     for question in corpus.questions["test"]:
@@ -65,7 +64,7 @@ def train_and_ask(options: TrainOptions) -> None:
 
     start = subject.answerer
     taught = [(s.prompt, s.response, s.document and s.document.sentences) for s in samples]
-    recipe = _recipe(options, source, SMALL_MODELS)
+    recipe = _recipe(options, subject, SMALL_MODELS)
     rehearses = False
     key = digest([start, method.model_dump(), recipe.mathematics, seed, taught])
     # Releases that could not rehearse stored their trainings under that key. Such a one is kept,
@@ -73,7 +72,7 @@ def train_and_ask(options: TrainOptions) -> None:
     if options.rehearse or not _was_begun(key, out):
         rehearses = options.rehearse is not False
         if rehearses:
-            recipe = _recipe(options, source, SMALL_REHEARSING)
+            recipe = _recipe(options, subject, SMALL_REHEARSING)
         key = digest([start, method.model_dump(), recipe.mathematics, seed, taught, rehearses])
 
     def train(work: Path, fresh: Path) -> None:
@@ -149,11 +148,10 @@ def _placed(options: TrainOptions) -> Placed:
     return placed
 
 
-def _recipe(options: TrainOptions, source: Source, if_small: dict[str, float]) -> Recipe:
+def _recipe(options: TrainOptions, subject: Subject, if_small: dict[str, float]) -> Recipe:
     if options.steps and options.epochs:
         raise InputError("give either --steps or --epochs")
-    config = load_config(source.model, source.revision)
-    recipe = user_recipe(options.model, config, options, LARGE_MODELS, if_small)
+    recipe = user_recipe(subject, options, LARGE_MODELS, if_small)
     each = gcd(MOST_A_PASS, max(1, recipe.batch_size // ranks.rank_count()), recipe.batch_size)
-    on_gpu = choose_device(options.device).type == "cuda"  # there, as many as fit
+    on_gpu = subject.device.type == "cuda"  # there, as many as fit
     return recipe if on_gpu else recipe.changed(micro_batch=options.micro_batch or each)

@@ -4,11 +4,10 @@ import shutil
 from pathlib import Path
 
 from posbias.console import say
-from posbias.cures.cure import Fitted
 from posbias.cures.registry import Treatment
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep
-from posbias.experiments.runs.run import RECORD, Compute, Run
+from posbias.experiments.runs.run import RECORD, Compute, Result, Run, read_record
 from posbias.experiments.runs.store import RunStore
 from posbias.experiments.runs.sweeps import Runs
 from posbias.files import atomic
@@ -34,7 +33,7 @@ class CureRuns:
         (self.fit,) = self._cured.needs
         self.store = RunStore(out, Compute(subject.backend, subject.devices))
 
-    def complete(self, run: Run, journals: Path) -> Fitted:
+    def complete(self, run: Run, journals: Path) -> Result:
         """Make a run from what the folder `journals` holds, and bring that folder up to date.
 
         Each entry of a journal is keyed by all that it depends on. So the runs of other settings
@@ -51,15 +50,14 @@ class CureRuns:
             for path in folder.glob("*.jsonl"):
                 with path.open("rb") as source, atomic(journals / path.name) as target:
                     shutil.copyfileobj(source, target)
-        (finished,) = self.store.finished([run])
-        return Fitted(*finished)
+        return read_record(folder / RECORD).result
 
     def before_and_after(self, name: str, is_unchanged: bool = False) -> BeforeAfter:
         """On the same held-out questions. `name` describes the cured model, as "trained" does."""
         say("Testing the base model")
-        before = Scores.model_validate(self.complete(self._base, self._out / "before").result)
+        before = Scores.model_validate(self.complete(self._base, self._out / "before"))
         if is_unchanged:
             return BeforeAfter(name, before, before)
         say(f"Testing the {name} model")
-        after = Scores.model_validate(self.complete(self._cured, self._out / "after").result)
+        after = Scores.model_validate(self.complete(self._cured, self._out / "after"))
         return BeforeAfter(name, before, after)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from posbias.cli.option_groups import (
     BackendOptions,
+    CureOptions,
     ModelOptions,
     ScoringOptions,
     ServerOptions,
@@ -94,15 +95,11 @@ def _backend_of(options: ModelOptions, handed: Handed) -> str | Server | Respond
 
 
 def subject_and_task(
-    options: TaskOptions,
-    handed: Handed = None,
-    *,
-    items: int | None,
-    test_split_only: bool = False,
+    options: CureOptions, handed: Handed = None, *, test_split_only: bool = True
 ) -> tuple[Subject, Task]:
-    """For a command that needs questions to score."""
+    """For a command that makes a cure, and needs questions to score."""
     subject, sweep = subject_and_sweep(
-        options, handed, items=items, test_split_only=test_split_only
+        options, handed, items=options.items, test_split_only=test_split_only
     )
     try:
         return subject, open_task(sweep)

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import torch
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, PreTrainedConfig
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
 
 from posbias.console import say
 from posbias.errors import InputError
 from posbias.files import set_aside
 from posbias.models.loading import count_weights
+from posbias.models.subject import Subject
 from posbias.settings import Settings, given_fields, validate
 from posbias.training import ranks
 from posbias.training.fine_tuning import training_notes
@@ -19,15 +20,14 @@ SMALL_MODEL = 1e9  # weights
 
 
 def user_recipe(
-    model: str,
-    config: PreTrainedConfig,
-    options: Settings,
-    papers: Recipe,
-    if_small: Mapping[str, float],
+    subject: Subject, options: Settings, papers: Recipe, if_small: Mapping[str, float]
 ) -> Recipe:
     """A command's options over the paper's recipe, whose rate would hardly move a small model."""
+    config = subject.config
     if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
-        raise InputError(f"{model}: {config.model_type} is not a causal language model")
+        raise InputError(
+            f"{subject.source.model}: {config.model_type} is not a causal language model"
+        )
     chosen = given_fields(Recipe, options)
     defaults = dict(papers) | {"micro_batch": None}
     if count_weights(config) < SMALL_MODEL:
