@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from posbias.console import progress, say
 from posbias.errors import InputError
-from posbias.evaluation.calls import CALLS, Calls
+from posbias.evaluation.calls import CALLS, call_once
 from posbias.evaluation.grading import grade, whole_answers
 from posbias.evaluation.judging import judged
 from posbias.evaluation.scores import EARLIER_ANSWERS, Scores
@@ -21,7 +21,7 @@ from posbias.models.http_backend import REFUSED, HttpBackend
 from posbias.models.http_client import Server
 from posbias.models.interface import Backend, Completion, Usage
 from posbias.models.metering import count_on_meter
-from posbias.models.subject import Subject
+from posbias.models.subject import Complete, Subject
 from posbias.tasks.prompts import Prompt
 from posbias.tasks.questions import Split
 from posbias.tasks.task import Task, Trial
@@ -71,7 +71,6 @@ class Samples:
     """
 
     def __init__(self, folder: Path, subject: Subject, trials: Trials) -> None:
-        self._folder = folder
         self._subject = subject
         self._trials = trials
         self.notes: list[str] = []
@@ -83,7 +82,7 @@ class Samples:
         self._lacks_calls = False  # a server has refused one of a cure's several calls
         if subject.answer:
             self._context.append("answering")
-            self._calls = Calls(folder, self._context)
+            self._calls = Journal(folder / CALLS)
         self._tokens = {self._key(trial): trials.prompt_tokens(trial) for trial in trials}
         self.log, self._earlier = (
             Journal(folder / name, ("response", "flags")) for name in (SAMPLES, EARLIER_SAMPLES)
@@ -109,7 +108,8 @@ class Samples:
             before_writing()
             if any(_is_of_another_model(entry, served) for entry in self.log.entries.values()):
                 say(f"The server now answers with another model, {served!r}")
-                self._forget_calls()
+                if self._calls:
+                    self._calls.replace(())
             dropped = (e for key, e in self.log.entries.items() if known.get(key) is not e)
             others = []
             for entry in dropped:
@@ -175,7 +175,9 @@ class Samples:
         self, backend: Backend, prompts: Iterable[str], decoding: Decoding
     ) -> Iterator[Completion]:
         """Every call to the model goes through here, also each of a cure's several."""
-        generate = partial(self._calls.complete, backend) if self._calls else backend.generate
+        generate: Complete = backend.generate
+        if self._calls:
+            generate = partial(call_once, self._calls, self._context, backend)
         can_grow = decoding == self._decoding and decoding.max_new_tokens < self._most_tokens
         for done in generate(prompts, decoding):
             if can_grow and ended_in_reasoning(done):
@@ -200,11 +202,6 @@ class Samples:
                     raise
         self.notes.append(EARLIER_ANSWERS)
         return ""
-
-    def _forget_calls(self) -> None:
-        if self._calls:
-            (self._folder / CALLS).unlink(missing_ok=True)
-            self._calls = Calls(self._folder, self._context)
 
     def _key(self, trial: Trial) -> str:
         """Names all that the response depends on, so that none is served stale."""
