@@ -5,7 +5,7 @@ import sys
 
 from posbias.experiments.tables.scales import study_entries
 
-MOST_FILES = 79  # `position-bias lpes` adds two, which only register the commands
+MOST_FILES = 78  # `position-bias lpes` adds two, which only register the commands
 
 # Prints the files in which a function is called, and then the modules that were imported.
 RUN = """

@@ -121,7 +121,7 @@ class Compute:
     backend: Any = "transformers"  # as a `Subject` takes it
     device: str = "auto"
     nodes: int = 1
-    cache_bytes: float = 0  # that must fit beside the weights
+    work: Work | None = None  # of the run, whose cache must fit on the GPUs beside the weights
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,6 @@ from posbias.experiments.runs.run import (
     read_records,
     write_record,
 )
-from posbias.experiments.runs.shapes import cache_bytes
 from posbias.files import exclusive
 from posbias.training.recipe import MODEL
 
@@ -118,7 +117,7 @@ class RunStore:
                     failures |= {run.key: str(error) for run in part if not self._is_whole(run)}
 
     def _pending(self, run: Run, folder: Path) -> PendingRun:
-        compute = replace(self.compute, cache_bytes=cache_bytes(run.work))
+        compute = replace(self.compute, work=run.work)
         needs = self.finished(run.needs)
         return PendingRun(run.settings, run.seed, folder, run.data, needs, compute)
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from posbias.cures.cure import NOT_FITTED, Cure, Fitted
@@ -10,6 +11,7 @@ from posbias.cures.registry import Treatment
 from posbias.errors import InputError, raise_together
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.experiments.runs.run import Compute, Finished, Outcome, PendingRun, Result, Worker
+from posbias.experiments.runs.shapes import cache_bytes
 from posbias.models.interface import Source
 from posbias.models.subject import Subject
 from posbias.tasks.sources import with_files
@@ -67,9 +69,9 @@ def _device_for(run: PendingRun) -> Iterator[str]:
 
 
 def plain_subject(source: Source, compute: Compute) -> Subject:
-    subject = Subject(
-        source, compute.backend, compute.device, compute.nodes, cache_bytes=compute.cache_bytes
-    )
+    subject = Subject(source, compute.backend, compute.device, compute.nodes)
+    if compute.work and subject.has_weights and subject.device.type == "cuda":
+        subject = replace(subject, cache_bytes=cache_bytes(compute.work))
     scales = getattr(source, "rope_scales", None)
     return subject.scaled(scales) if scales else subject
 
