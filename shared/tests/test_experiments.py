@@ -9,15 +9,20 @@ import sys
 from dataclasses import replace
 from importlib.metadata import EntryPoint
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from posbias.cli.main import main
 from posbias.cli.reproduce import reproduce_command
+from posbias.evaluation.work import Work
 from posbias.experiments.runs import code_digest as digests
-from posbias.experiments.runs.run import Procedure, Run
+from posbias.experiments.runs.run import Compute, Procedure, Run
 from posbias.experiments.runs.store import RunStore
+from posbias.experiments.runs.workers import plain_subject
 from posbias.experiments.tables import published, scales
+from posbias.models.interface import Source
+from posbias.models.subject import Subject
 from posbias.reports.text_tables import to_csv, to_latex, to_markdown
 
 HOSTILE = "=1+1 <script>{name} 5% a_b $x^$"
@@ -377,3 +382,11 @@ def test_a_missing_run_is_looked_for_without_reading_the_records_of_others(calls
     from toy.paper import WORK, Level
 
     assert RunStore(Path("results")).record(Run(WORK, Level(level=5), 0, "job")) is None
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_only_a_gpu_keeps_room_for_a_runs_cache(device, monkeypatch):
+    monkeypatch.setattr(Subject, "device", SimpleNamespace(type=device))
+    work = Work(model="vicuna-7b-v1.5", longest=1000)
+    subject = plain_subject(Source(model=work.model), Compute(work=work))
+    assert (subject.cache_bytes > 1e8) == (device == "cuda")
