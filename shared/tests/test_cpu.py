@@ -1,5 +1,10 @@
 """The fast way to compute on a CPU, against torch's own attention and against float64."""
 
+import os
+import re
+import subprocess
+import sys
+
 import pytest
 import torch
 from hypothesis import given
@@ -184,3 +189,22 @@ def test_bfloat16_is_taken_only_where_the_cpu_has_it(native, expected, pretend):
     assert load_model("tiny:llama", None, CPU, "bfloat16").dtype == expected
     assert load_model("tiny:llama", None, None, "bfloat16").dtype == torch.bfloat16  # to be saved
     assert cpu.computing_dtype("bfloat16", CPU, lambda: 10**15) == "bfloat16"
+
+
+MANY_SHAPES = """
+import torch
+from posbias.models.cpu import KEPT_KERNELS
+
+for rows in (*range(32, 32 + 2 * KEPT_KERNELS), 32):
+    torch.ones(rows, 64, dtype=torch.bfloat16) @ torch.ones(64, 64, dtype=torch.bfloat16)
+"""
+
+
+def test_kernels_for_shapes_long_past_are_let_go():
+    """In a new process, since oneDNN reads its settings once."""
+    environment = {name: value for name, value in os.environ.items() if "CAPACITY" not in name}
+    environment["ONEDNN_VERBOSE"] = "profile_create"
+    log = subprocess.check_output([sys.executable, "-c", MANY_SHAPES], env=environment, text=True)
+    if not (made := re.findall(r"create:(cache_\w+).*,32x64:64x64,", log)):
+        pytest.skip("this CPU's bfloat16 products do not go to oneDNN")
+    assert made == ["cache_miss", "cache_miss"]

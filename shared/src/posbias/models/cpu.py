@@ -35,6 +35,13 @@ KEEP_ALL = {MMAP_MAX: 0, TRIM_THRESHOLD: -1}
 # The old values cannot be read. These are where glibc's own settle once large blocks are freed.
 USUAL = {MMAP_MAX: 65536, MMAP_THRESHOLD: 32 << 20, TRIM_THRESHOLD: 64 << 20}
 
+# oneDNN and torch each keep 1,024 kernels, one for each shape, and real texts have ever new shapes.
+# Their small blocks then split up the freed memory, so that a training grows by gigabytes and
+# slows down. Both libraries read these once, at their first product.
+KEPT_KERNELS = 64
+for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(variable, str(KEPT_KERNELS))
+
 
 def computing_on(device: torch.device) -> AbstractContextManager[None]:
     """For a stretch of passes, forward and backward. No model is touched, and no weight copied."""
