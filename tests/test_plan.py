@@ -104,7 +104,7 @@ def test_the_ways_can_be_pasted_and_do_just_what_was_planned(plan, command):
         code, output = command(main, *words)
         assert program == "position-bias" and code == 0, output
     assert "0 of 6 runs" in plan(*options) and "0 of 6 runs" in plan(*options, "--stand-ins")
-    assert len(list(Path("out/runs").iterdir())) == 12
+    assert len(list(Path("out/runs").glob("*/record.json"))) == 12
     assert len(list(Path("out/runs").glob("*/model/adapter"))) == 2
 
     tables = list(Path("out/own-stand-ins").glob("*/*.csv"))

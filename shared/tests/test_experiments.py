@@ -234,7 +234,7 @@ def test_what_this_machine_cannot_plan_stays_published_and_is_named(
     assert re.search(f"Undeclared runs of \\w+ that are kept, since .*{cause}", output)
 
 
-def test_a_scales_report_links_to_a_figure_only_if_the_file_shows_the_same(calls, command):
+def test_only_a_published_report_links_to_its_figures(calls, command):
     def links(folder):
         page = Path(folder, "report.html").read_text()
         found = re.findall(r'<img alt="(?:one|two)" src="([^":]*)', page)
@@ -243,16 +243,9 @@ def test_a_scales_report_links_to_a_figure_only_if_the_file_shows_the_same(calls
         return found
 
     reproduce("one")
-    reproduce("two", row=["a"])
-    command(main, "diff", *SCALE)
-    assert links("results/own") == ["toy/one.svg", "toy/two.svg"]
-    drawn = Path("results/own/toy/two.svg").read_bytes()
     reproduce("two")
-    Path("results/own/toy/two.svg").write_bytes(drawn)  # as if its last run had finished since
     command(main, "diff", *SCALE)
-    assert links("results/own") == ["toy/one.svg", "data"]
-    command(main, "diff", *SCALE, "--out", "out")
-    assert links("out") == ["data", "data"]
+    assert links("results/own") == ["data", "data"]
     command(main, "publish", *SCALE)
     assert links("results/published/own") == ["toy/one.svg", "toy/two.svg"]
 

@@ -56,7 +56,7 @@ def publish(
                 for output in comparison.shown:
                     evidence = comparison.evidence[output.name]
                     write_output(published.folder, comparison.study, output, evidence)
-            print(write_overview(published.folder, loaded, comparisons))
+            print(write_overview(published.folder, loaded, comparisons, links_figures=True))
         if is_merged:
             print(f"Added {len(added)} runs to {published.folder}")
         if edited := sum(record.provenance.uncommitted_changes for record in added):

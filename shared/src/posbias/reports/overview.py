@@ -32,9 +32,16 @@ MOST_TESTS_SHOWN = 2
 
 
 def write_overview(
-    folder: Path, scale: Scale, comparisons: Sequence[Comparison], source: str | None = None
+    folder: Path,
+    scale: Scale,
+    comparisons: Sequence[Comparison],
+    source: str | None = None,
+    links_figures: bool = False,
 ) -> str:
-    """Returns the summary's text. `source` is the file that gave the values, if no runs did."""
+    """Returns the summary's text. `source` is the file that gave the values, if no runs did.
+
+    The page holds its figures, so that it can be sent alone. A published one `links_figures`.
+    """
     by_package = {c.study.package: c.cells for c in comparisons}
     write_text(folder / "cells.csv", cells_csv(by_package))
     write_text(folder / "claims.csv", to_csv(CLAIM_COLUMNS, _claim_rows(comparisons)))
@@ -45,6 +52,7 @@ def write_overview(
     papers = [comparison for comparison in comparisons if comparison.is_paper]
     ours = [comparison for comparison in comparisons if not comparison.is_paper]
     central = central_lines(papers)
+    linked = folder if links_figures else None
     write_page(
         folder / "report.html",
         "overview.html",
@@ -54,7 +62,7 @@ def write_overview(
         ours=ours,
         central=central,
         sections={
-            c.study.package: [section(c, own, folder) for own in c.shown] for c in comparisons
+            c.study.package: [section(c, own, linked) for own in c.shown] for c in comparisons
         },
         agreements={package: agreements(own) for package, own in by_package.items()},
         scatters={package: agreement_image(own) for package, own in by_package.items()},

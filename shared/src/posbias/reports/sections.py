@@ -30,9 +30,9 @@ class Section:
 
 
 def section(
-    comparison: Comparison, output: Table | Figure, folder: Path, without: str = ""
+    comparison: Comparison, output: Table | Figure, folder: Path | None, without: str = ""
 ) -> Section:
-    """Of an output that the comparison has `shown`, for a page in `folder`.
+    """Of an output that the comparison has `shown`, for a page that may link into `folder`.
 
     `without` is a metric to leave out.
     """
@@ -45,13 +45,13 @@ def section(
     return Section(output, image, Layout(output, cells), agreement_image(cells))
 
 
-def image_source(draw: Drawing, folder: Path, file: str) -> str:
+def image_source(draw: Drawing, folder: Path | None, file: str) -> str:
     """A link to that file of the page's folder if it holds this very picture, else the picture.
 
     The file may be missing, or show other runs than the page does.
     """
-    path = folder / file
-    is_beside = path.is_file() and path.read_bytes() == render(draw, ["svg"])["svg"]
+    path = folder / file if folder else None
+    is_beside = path and path.is_file() and path.read_bytes() == render(draw, ["svg"])["svg"]
     return quote(file) if is_beside else inline(draw)
 
 
