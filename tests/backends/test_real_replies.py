@@ -158,6 +158,12 @@ def test_a_refusal_that_names_its_cause_is_asked_once(mock, blocked):
     assert [done.refused for done in generate(url, "ab")] == [True, False] and len(seen) == 2
 
 
+def test_fields_that_were_given_up_on_a_guess_are_noted(mock):
+    vague = 400, {"error": {"message": "Bad request."}}
+    url, _ = mock(lambda _, body: vague if "repeat_penalty" in body else WHOLE)
+    assert "may penalise repeats" in str(position_bias.probe("m", url=url, limit=2))
+
+
 def test_a_field_that_a_relays_provider_rejects_is_given_up(mock):
     unknown = relayed("Unknown field: repeat_penalty")
     url, seen = mock(lambda _, body: unknown if "repeat_penalty" in body else WHOLE)

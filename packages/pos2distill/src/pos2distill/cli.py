@@ -46,8 +46,7 @@ class TeachingOptions(TrainingOptions, CureOptions):
         int | None,
         Option(
             min=1,
-            help="Examples in one forward pass. "
-            "Default: as many as fit on a GPU, and one on a CPU.",
+            help="Examples in one forward pass. Default: as many as fit.",
         ),
     ] = None
 

@@ -108,7 +108,11 @@ class TaskOptions(ScoringOptions, ModelOptions):
     ] = None
     passage_window: Annotated[
         int | None,
-        Option(min=1, help="Cut passages to so many words. A gold passage keeps its answer."),
+        Option(
+            min=1,
+            help="Cut passages to so many words. A gold passage keeps a window that holds the "
+            "answer word for word, or its question is skipped.",
+        ),
     ] = None
     kv_form: Annotated[
         Literal["short", "uuid"],

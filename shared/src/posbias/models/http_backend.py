@@ -18,6 +18,9 @@ EXTENSIONS = ("repetition_penalty", "repeat_penalty", "top_k")
 # What a server may reject, in the order in which it is given up.
 OPTIONAL = (*EXTENSIONS, "max_tokens", "frequency_penalty", "seed", "top_p", "temperature")
 NOT_GREEDY = "Decoding was not greedy: the server sampled, so another run may give other answers."
+NO_PENALTY_FIELDS = (
+    "The server failed until fields beyond OpenAI's were left out, so it may penalise repeats."
+)
 REFUSED = "The server refused some prompts."
 # After other causes, the same request is not sent again.
 ATTEMPTS_BY_CAUSE = {Cause.PASSING: 10, Cause.UNKNOWN: 5}
@@ -134,6 +137,7 @@ class HttpBackend:
         """Fields that the server rejects are given up, and for good once that has helped."""
         given_up = self._given_up
         attempts = 0
+        is_a_guess = False
         while True:
             body = self._request(prompt, decoding, given_up)
             try:
@@ -149,6 +153,7 @@ class HttpBackend:
                 is_last = attempts >= ATTEMPTS_BY_CAUSE[error.cause]
                 if culprits := self._culprits(error, body, is_last):
                     given_up |= culprits
+                    is_a_guess |= not any(name in error.said for name in culprits)
                     attempts = 0
                 elif is_last:
                     raise
@@ -157,6 +162,8 @@ class HttpBackend:
         with self._noting:
             self._given_up |= given_up
             self._taken |= body.keys()
+        if is_a_guess:
+            self._note(NO_PENALTY_FIELDS)
         if body.get("temperature") != 0 and not isinstance(decoding, Sampled):
             self._note(NOT_GREEDY)
         return reply
