@@ -218,7 +218,7 @@ position_bias:
         max_new_tokens: 32
       methods: [repeat-question, top-k, reorder, uniform, lpes, attention-sort, sft, pos2distill]
       strategy: {<<: *strategy, examples: 48}
-      teaching:  # the best arm of studies/r1_on_nq.py, which never sees the test split
+      teaching:  # chosen on the search split
         questions: 150
         k: 2
         teacher_position: 10

@@ -19,7 +19,7 @@ PAPER_RECIPE = Recipe(
     weight_decay=0.01,
 )
 # For commands, below a billion weights, by the kind of task. On NQ the lists' rate raises R1's own
-# loss on held-out questions: see studies/r1_on_nq.py.
+# loss on held-out questions, with the default 60 to train on.
 SMALL_MODELS = {
     "kv": {"learning_rate": 5e-5, "batch_size": 8},
     "qa": {"learning_rate": 1e-5, "batch_size": 8},

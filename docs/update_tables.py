@@ -1,0 +1,170 @@
+"""Writes the tables of the README and of findings.md from results/published/.
+
+A table stands after a line `<!-- NAME -->`, up to the next blank line. A test keeps them in step.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+PAGES = ROOT / "README.md", ROOT / "docs/findings.md"
+MARKED_TABLE = re.compile(r"^<!-- (\w+) -->\n(?:\|.*\n)*", re.MULTILINE)
+
+CURES = "lpes", "pos2distill", "where_is_answer"
+
+Line = dict[str, str]
+
+
+@cache
+def published(scale: str, name: str) -> list[Line]:
+    with (ROOT / "results/published" / scale / f"{name}.csv").open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |\n" for row in (header, *rows)]
+    if len(lines) == 1:
+        raise LookupError(f"nothing is published for the table of {header}")
+    return lines[0] + "|---" * len(header) + "|\n" + "".join(lines[1:])
+
+
+def number(text: str, decimals: int = 1, sign: str = "") -> str:
+    return f"{float(text):{sign}.{decimals}f}".replace("-", "−")
+
+
+def with_interval(line: Line, field: str, decimals: int = 1) -> str:
+    low, high = (number(line[end], decimals) for end in ("low", "high"))
+    return f"{number(line[field], decimals, '+')} ({low} to {high})"
+
+
+def cells(table: str, corner: str, columns: Mapping[str, str], rows: str = "(.*)") -> str:
+    """Of `small`. `columns` give each heading's "column/metric", with a final ± for its interval.
+
+    The rows that match `rows` and have run are shown, under the pattern's first group.
+    """
+    by_row: dict[str, dict[str, Line]] = {}
+    for line in published("small", "cells"):
+        found = re.fullmatch(rows, line["row"])
+        if found and line["value"] and f"{line['package']}/{line['table']}" == table:
+            by_row.setdefault(found[1] or "base", {})[f"{line['column']}/{line['metric']}"] = line
+
+    def shown(own: dict[str, Line], address: str) -> str:
+        line = own.get(address.removesuffix("±"))
+        if line is None or (line["row"] == "base" and line["metric"] != "accuracy"):
+            return ""
+        return with_interval(line, "value") if address.endswith("±") else number(line["value"])
+
+    body = ([row, *(shown(own, a) for a in columns.values())] for row, own in by_row.items())
+    return markdown([corner, *columns], body)
+
+
+def by_position(*positions: int) -> dict[str, str]:
+    return {str(position): f"{position}/accuracy" for position in positions}
+
+
+def tests(scale: str, package: str) -> list[Line]:
+    lines = published(scale, "claims")
+    return [line for line in lines if line["package"] == package and line["effect"]]
+
+
+def effect_of(line: Line) -> str:
+    """Gaps and shares of time are fractions, and need more decimals than points do."""
+    is_small = max(abs(float(line["low"])), abs(float(line["high"]))) < 1
+    return with_interval(line, "effect", 3 if is_small else 1)
+
+
+def claims(package: str, texts: str, subjects: str = "") -> str:
+    """Those of `small` whose text, and whose model and data set, match these patterns."""
+    chosen = (line for line in tests("small", package) if re.search(texts, line["text"]))
+    own = (line for line in chosen if re.search(subjects, line["subject"]))
+    body = ([line["text"], line["subject"], effect_of(line), line["verdict"]] for line in own)
+    return markdown(["Claim", "On", "Effect", "Verdict"], body)
+
+
+def tally(scale: str, package: str) -> str:
+    """For claims that have too many tests to list."""
+    counts: dict[str, Counter[str]] = {}
+    for line in tests(scale, package):
+        counts.setdefault(line["text"], Counter())[line["verdict"]] += 1
+    body = (
+        [text, *(str(n) for n in (c["holds"], c["fails"], c.total() - c["holds"] - c["fails"]))]
+        for text, c in counts.items()
+    )
+    return markdown(["Claim", "Holds", "Fails", "Undecided"], body)
+
+
+def agreement() -> str:
+    whole = (line for line in published("paper", "agreement") if not line["table"])
+    body = (
+        [
+            line["metric"].replace("_", " "),
+            line["values"],
+            number(line["correlation"], 2),
+            line["differ"],
+            line["most_by_chance"],
+        ]
+        for line in whole
+    )
+    return markdown(["Measure", "Values", "Correlation", "Differ", "Most by chance"], body)
+
+
+def central_claims() -> str:
+    """Each paper's first claim. The theory's is shown for the network that its paper leads with."""
+    theory = [line for line in tests("paper", "emergence_theory") if line["claim"] == "1"][:1]
+    small = [line for line in published("small", "claims") if line["effect"]]
+    texts = [line["text"] for line in small if line["claim"] == "1" and line["package"] in CURES]
+    others = [line for text in dict.fromkeys(texts) for line in small if line["text"] == text]
+    body = (
+        [
+            line["text"],
+            line["subject"],
+            effect_of(line),
+            line["verdict"],
+        ]
+        for line in theory + others
+    )
+    return markdown(["Central claim", "On", "Effect (95% interval)", "Verdict"], body)
+
+
+POSITION = "Accuracy at position"
+GAIN = {"Gain in the mean": "gain/accuracy_gain±"}
+TABLES: dict[str, Callable[[], str]] = {
+    "central_claims": central_claims,
+    "theory_claims": partial(tally, "paper", "emergence_theory"),
+    "theory_agreement": agreement,
+    "cures_nq": partial(cells, "position_bias/cures_nq", POSITION, by_position(1, 5, 10) | GAIN),
+    "cures_lists": partial(
+        cells,
+        "position_bias/cures",
+        POSITION,
+        by_position(1, 7, 12) | GAIN | {"Perplexity, change in %": "perplexity (%)/change"},
+    ),
+    "lpes_over_uniform": partial(
+        cells,
+        "lpes/kv",
+        "Model",
+        {"LPES less one scale for all layers": "Avg/accuracy_gain±"},
+        "(.*), LPES minus uniform scale",
+    ),
+    "lpes_claims": partial(claims, "lpes", "lifts|middle|curve|Bézier|time"),
+    "pos2distill_claims": partial(claims, "pos2distill", "^R(?!1 beats Seq|etrieval)", "^(?!.*NQ)"),
+    "people": partial(
+        cells,
+        "where_is_answer/table1",
+        "Exact match at sentence",
+        {str(n): f"pos {n}/exact_match" for n in (1, 2, 5)} | {"Mean": "Avg/exact_match"},
+    ),
+}
+
+
+def in_step(text: str) -> str:
+    return MARKED_TABLE.sub(lambda found: f"<!-- {found[1]} -->\n{TABLES[found[1]]()}", text)
+
+
+if __name__ == "__main__":
+    for page in PAGES:
+        page.write_text(in_step(page.read_text(encoding="utf-8")), encoding="utf-8")
