@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 
 from posbias.console import progress, say
 from posbias.errors import InputError
-from posbias.evaluation.calls import CALLS, call_once
 from posbias.evaluation.grading import grade, whole_answers
 from posbias.evaluation.judging import judged
 from posbias.evaluation.scores import EARLIER_ANSWERS, Scores
@@ -21,12 +20,14 @@ from posbias.models.http_backend import REFUSED, HttpBackend
 from posbias.models.http_client import Server
 from posbias.models.interface import Backend, Completion, Usage
 from posbias.models.metering import count_on_meter
-from posbias.models.subject import Complete, Subject
+from posbias.models.remembered import completions_once
+from posbias.models.subject import Subject
 from posbias.tasks.prompts import Prompt
 from posbias.tasks.questions import Split
 from posbias.tasks.task import Task, Trial
 
 SAMPLES, EARLIER_SAMPLES = "samples.jsonl", "earlier-samples.jsonl"
+CALLS = "calls.jsonl"  # the single calls of a cure that makes several for a question
 
 
 def evaluate(subject: Subject, task: Task, split: Split = "test", seed: int = 0) -> Scores:
@@ -175,11 +176,12 @@ class Samples:
         self, backend: Backend, prompts: Iterable[str], decoding: Decoding
     ) -> Iterator[Completion]:
         """Every call to the model goes through here, also each of a cure's several."""
-        generate: Complete = backend.generate
         if self._calls:
-            generate = partial(call_once, self._calls, self._context, backend)
+            given = completions_once(lambda: backend, prompts, decoding, self._calls, self._context)
+        else:
+            given = backend.generate(prompts, decoding)
         can_grow = decoding == self._decoding and decoding.max_new_tokens < self._most_tokens
-        for done in generate(prompts, decoding):
+        for done in given:
             if can_grow and ended_in_reasoning(done):
                 raise _NeedsMoreTokens
             if self._calls and done.refused:
