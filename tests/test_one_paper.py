@@ -4,8 +4,9 @@ import subprocess
 import sys
 
 from posbias.experiments.tables.scales import study_entries
+from posbias.models.tiny import tiny_model, tiny_tokenizer
 
-MOST_FILES = 78  # `position-bias lpes` adds two, which only register the commands
+MOST_FILES = 75  # `position-bias lpes` adds two, which only register the commands
 
 # Prints the files in which a function is called, and then the modules that were imported.
 RUN = """
@@ -27,8 +28,10 @@ print(*sys.modules)
 
 
 def test_a_cell_of_a_papers_table_crosses_few_files_and_imports_no_other_paper(tmp_path):
-    cell = "reproduce", "kv", "--scale", "smoke", "--row", "base", "--row", "tiny Llama, LPES"
-    command = [sys.executable, "-c", RUN, *cell]
+    for part in (tiny_model("llama:8"), tiny_tokenizer()):
+        part.save_pretrained(tmp_path / "model")
+    table = "reproduce", "kv", "--scale", "smoke", "--model", "model"
+    command = [sys.executable, "-c", RUN, *table, "--row", "base", "--row", "LPES"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert len(list(tmp_path.glob("results/runs/*/record.json"))) == 3  # a search and two tests

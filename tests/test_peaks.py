@@ -34,8 +34,7 @@ from posbias.models import loading
 from posbias.models.decoding import Decoding
 from posbias.models.tiny import tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend
-from posbias.rope.hooks import demands_of
-from posbias.rope.patch import patch_rope
+from posbias.rope.patch import demands_of, patch_rope
 from posbias.training.forward import response_logits
 from posbias.training.memory import fitting_sizes
 from posbias.training.objective import Example, Objective

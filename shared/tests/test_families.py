@@ -19,8 +19,7 @@ from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 from posbias.models.transformers_backend import TransformersBackend
 from posbias.rope import layers
 from posbias.rope.families import check_family
-from posbias.rope.hooks import is_patched
-from posbias.rope.patch import patch_rope
+from posbias.rope.patch import is_patched, patch_rope
 
 IDS = torch.randint(2, 258, (2, 40), generator=torch.Generator().manual_seed(0))
 SCALES = [1.5, 0.8, 2.0, 1.2]

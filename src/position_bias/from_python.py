@@ -78,7 +78,7 @@ def compare(
         if keywords.get("out") and any(str(name).startswith("__main__:") for name in names):
             raise InputError(NO_RESUMING)
         if isinstance(handed, tuple):  # cures train and patch a copy, never the caller's
-            from posbias.rope.hooks import is_patched
+            from posbias.rope.patch import is_patched
 
             if is_patched(handed[0]):
                 raise InputError("the model has a RoPE patch, which its copy would lack; remove it")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
 
-    from posbias.rope.hooks import RopePatch
+    from posbias.rope.patch import RopePatch
 
 
 def apply(model: "PreTrainedModel", scales_file: str | PathLike[str]) -> "RopePatch":

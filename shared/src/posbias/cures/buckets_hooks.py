@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from transformers import Cache, PreTrainedModel
 
 from posbias.rope.angles import SeveralBases, has_kinds, with_base
+from posbias.rope.families import TOKENS, Unsupported, is_close, outputs, tried_on_a_miniature
 from posbias.rope.heads import Arguments, Inputs
-from posbias.rope.hooks import Demands, RopePatch, patching, replace_tables
-from posbias.rope.miniature import TOKENS, Unsupported, is_close, outputs, tried_on_a_miniature
+from posbias.rope.patch import Demands, RopePatch, patching, replace_tables
 
 RATIOS = (1.0, 1.3, 1.6, 1.9, 2.2, 2.5, 2.8)  # to the model's own base
 _PER_ROW = ("input_ids", "inputs_embeds", "attention_mask", "position_ids")

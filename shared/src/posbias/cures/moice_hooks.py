@@ -22,7 +22,7 @@ from posbias.models.prefill import padded
 from posbias.rope.angles import SeveralBases, rotate
 from posbias.rope.families import check_heads
 from posbias.rope.heads import Inputs, turn_heads
-from posbias.rope.hooks import Demands, RopePatch, patching, replace_tables
+from posbias.rope.patch import Demands, RopePatch, patching, replace_tables
 from posbias.training.objective import Example, Forward, Objective
 from posbias.training.recipe import Recipe
 from posbias.training.trainer import StepTrainer, training_arguments

@@ -16,7 +16,7 @@ from posbias.errors import InputError
 from posbias.rope.angles import rotate
 from posbias.rope.families import check_heads
 from posbias.rope.heads import Arguments, Inputs, scale_heads
-from posbias.rope.hooks import Demands, RopePatch, patching
+from posbias.rope.patch import Demands, RopePatch, patching
 
 PLAIN_LAYERS = 2
 SCALE_RANGE = (1.2, 1.8)  # from the best head to the worst

@@ -22,7 +22,7 @@ from posbias.models.prefill import (
     plain_prefill,
 )
 from posbias.models.sampling import Sampler
-from posbias.rope.hooks import demands_of
+from posbias.rope.patch import demands_of
 
 HOST_CACHE_BYTES = 2 << 30
 

@@ -1,25 +1,43 @@
-"""RoPE with a scale per layer, a scale per head, or another base.
+"""Patching RoPE with scales or another base. A model has one patch at a time, which comes off.
 
 A scale s turns position p into p / s, on top of whatever scaling the model has of its own.
 """
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from posbias.errors import InputError
 from posbias.rope.angles import with_base
 from posbias.rope.families import check_base, check_family, check_heads
 from posbias.rope.heads import scale_heads
-from posbias.rope.hooks import Demands, RopePatch, patching, replace_tables
 from posbias.rope.layers import scale_layers
 
 Scales = Tensor | Sequence[float] | Sequence[Sequence[float]]
+
+
+class Demands(NamedTuple):
+    """What a backend must know about the method on its model."""
+
+    whole_prompts: bool = False  # early tokens depend on later ones, so no prefix can be shared
+    cache_copies: int = 1
+    keys_for_each_head: bool = False  # query heads that would share a key head do not
+
+
+_patched: WeakKeyDictionary[nn.Module, Demands] = WeakKeyDictionary()
+
+
+class RopePatch(ExitStack):
+    """Hooks on a model. `remove` them, or use the patch in a `with` statement."""
+
+    def remove(self) -> None:
+        self.close()
 
 
 def patch_rope(
@@ -64,6 +82,36 @@ def check_patchable(config: PreTrainedConfig, scales: Tensor | None) -> None:
         raise InputError("scales must be positive and finite")
     if scales.ndim == 2:
         check_heads(config)
+
+
+def is_patched(model: PreTrainedModel) -> bool:
+    return model.get_decoder() in _patched
+
+
+@contextmanager
+def patching(model: PreTrainedModel, demands: Demands) -> Iterator[RopePatch]:
+    """Collects hooks, and removes them on leaving unless `pop_all` has handed them on."""
+    check_family(model.config)
+    decoder = model.get_decoder()
+    if is_patched(model):
+        raise InputError("the model already has a RoPE patch; remove that one first")
+    with RopePatch() as undo:
+        _patched[decoder] = demands
+        undo.callback(_patched.pop, decoder)
+        yield undo
+
+
+def replace_tables(decoder: Any, tables: Callable[..., Any], undo: ExitStack) -> None:
+    """`tables(states, position_ids)` takes the place of the model's cos and sin."""
+    undo.enter_context(
+        decoder.rotary_emb.register_forward_hook(
+            lambda _, args, kwargs, stock: tables(*args, **kwargs), with_kwargs=True
+        )
+    )
+
+
+def demands_of(model: PreTrainedModel) -> Demands:
+    return _patched.get(model.get_decoder(), Demands())
 
 
 def _scale_each_head(decoder: Any, rotary: Any, scales: Tensor, undo: ExitStack) -> None:

@@ -14,8 +14,8 @@ from posbias.tasks.reading.raw_question import RawQuestion
 from posbias.tasks.reading.record_file import RecordFile, is_short
 from posbias.tasks.reading.rows import RowSource
 from posbias.tasks.reading.schemas import SAMPLED_RECORDS
+from posbias.tasks.task import DEFAULT_PASSAGES
 
-DEFAULT_PASSAGES = 10
 STRICT_CANDIDATES = 4096  # by BM25, among which distractors with no trace of an answer are sought
 POOLED_PER_ITEM = 20  # the fewest passages to choose each distractor from, if the file has them
 SHARED = "are test questions that share a gold passage with a training or search question"
