@@ -90,7 +90,7 @@ def test_a_stopped_fit_leaves_its_work_for_other_settings_of_the_same_weights(tr
     ("data", "given", "rate"),
     [
         (None, {}, 5e-5),
-        ("questions.jsonl", {}, 1e-5),
+        ("questions.jsonl", {}, 3e-5),
         ("questions.jsonl", {"learning_rate": 5e-5}, 5e-5),
         ("questions.jsonl", {"lora_rank": 2}, 1e-4),
     ],
@@ -100,6 +100,21 @@ def test_a_small_model_learns_more_slowly_on_passages_than_on_lists(train, data,
     options = TrainOptions(model="base", out="out", **given)
     teaching = user_training.user_teaching(options, Subject(sweep), open_task(sweep))
     assert teaching.recipe.learning_rate == rate
+
+
+@pytest.mark.parametrize(
+    ("data", "given", "sizes"),
+    [
+        (None, {}, (60, 2, 8)),
+        ("questions.jsonl", {}, (600, 1, 16)),
+        ("questions.jsonl", {"questions": 60, "epochs": 2, "batch_size": 8}, (60, 2, 8)),
+    ],
+)
+def test_passages_take_more_questions_than_lists_and_see_each_once(train, data, given, sizes):
+    sweep = Sweep(model="base", data=data, items=3)
+    options = TrainOptions(model="base", out="out", **given)
+    teaching = user_training.user_teaching(options, Subject(sweep), open_task(sweep))
+    assert (teaching.questions, teaching.recipe.epochs, teaching.recipe.batch_size) == sizes
 
 
 def test_the_teacher_is_the_position_measured_best(train, monkeypatch):

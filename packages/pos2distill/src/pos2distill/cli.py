@@ -18,8 +18,9 @@ class TeachingOptions(TrainingOptions, CureOptions):
 
     seed: TrainingSeedOption = 0
     questions: Annotated[
-        int, Option(min=1, help="How many questions to train on. The paper uses 300.")
-    ] = 60
+        int | None,
+        Option(min=1, help="Train on at most this many questions. Default: 600, or 60 lists."),
+    ] = None
     teacher_position: Annotated[
         int | None,
         Option(
@@ -30,17 +31,20 @@ class TeachingOptions(TrainingOptions, CureOptions):
         Literal["all", "gold"],
         Option(help="The teacher reads all items, as in the paper, or the gold one alone."),
     ] = "all"
-    epochs: Annotated[int, Option(min=1, help="Passes over the training prompts.")] = 2
+    epochs: Annotated[
+        int | None,
+        Option(min=1, help="Passes over the prompts. Default: 2, or 1 on passages below 1B."),
+    ] = None
     learning_rate: Annotated[
         float | None,
         Option(
-            help="Default: 3e-6. Below 1B parameters, 1e-5 on passages and 5e-5 on key-value "
+            help="Default: 3e-6. Below 1B parameters, 3e-5 on passages and 5e-5 on key-value "
             "lists. With LoRA, 1e-4."
         ),
     ] = None
     batch_size: Annotated[
         int | None,
-        Option(min=1, help="Prompts per training step. Default: 32, or 8 below 1B parameters."),
+        Option(min=1, help="Prompts a step. Default: 32; below 1B, 16 on passages, else 8."),
     ] = None
     micro_batch: Annotated[
         int | None,

@@ -18,11 +18,12 @@ PAPER_RECIPE = Recipe(
     beta2=0.95,
     weight_decay=0.01,
 )
-# For commands, below a billion weights, by the kind of task. On NQ the lists' rate raises R1's own
-# loss on held-out questions, with the default 60 to train on.
+# For commands, by the kind of task. Those for passages are the sizes of the table `teachers`.
+QUESTIONS = {"kv": 60, "qa": 600}
+# Below a billion weights. On NQ the lists' settings raise R1's own loss on held-out questions.
 SMALL_MODELS = {
     "kv": {"learning_rate": 5e-5, "batch_size": 8},
-    "qa": {"learning_rate": 1e-5, "batch_size": 8},
+    "qa": {"learning_rate": 3e-5, "batch_size": 16, "epochs": 1},
 }
 
 

@@ -9,7 +9,7 @@ from torch import distributed
 
 from pos2distill.cli import TeachingOptions, TrainOptions
 from pos2distill.r1.prepare import training_trials
-from pos2distill.settings import PAPER_RECIPE, R1, SMALL_MODELS, R1Teaching
+from pos2distill.settings import PAPER_RECIPE, QUESTIONS, R1, SMALL_MODELS, R1Teaching
 from pos2distill.training import learn
 from posbias.cli.cure_runs import CureRuns
 from posbias.cli.resolving import check_folder, origin_of, subject_and_task
@@ -129,8 +129,8 @@ def _before_and_after(runs: CureRuns, model: Path) -> BeforeAfter:
 
 def user_teaching(options: TeachingOptions, subject: Subject, task: Task) -> R1Teaching:
     recipe = user_recipe(subject, options, PAPER_RECIPE, SMALL_MODELS[task.kind])
-    fields = {"k": min(4, task.items - 1), **given_fields(R1Teaching, options), "recipe": recipe}
-    return validate(R1Teaching, fields)
+    defaults = {"questions": QUESTIONS[task.kind], "k": min(4, task.items - 1)}
+    return validate(R1Teaching, {**defaults, **given_fields(R1Teaching, options), "recipe": recipe})
 
 
 def measure_bias(subject: Subject, task: Task, folder: Path, seed: int) -> tuple[int, Diagnosis]:
