@@ -152,6 +152,35 @@ TABLES: dict[str, Callable[[], str]] = {
     ),
     "lpes_claims": partial(claims, "lpes", "lifts|middle|curve|Bézier|time"),
     "pos2distill_claims": partial(claims, "pos2distill", "^R(?!1 beats Seq|etrieval)", "^(?!.*NQ)"),
+    "teachers": partial(
+        cells,
+        "pos2distill/teachers",
+        POSITION,
+        by_position(1, 3, 5)
+        | GAIN
+        | {"Change in the last place's lead": "last less first, change/accuracy_gain±"},
+        r"NQ: SmolLM2-135M(?: \+(.*))?",
+    ),
+    "teachers_over_r1": partial(
+        cells,
+        "pos2distill/teachers",
+        "On",
+        {"Gold alone less R1, in the mean": "lead over R1/accuracy_gain±"},
+        r"(.*): SmolLM2-135M \+KL, gold alone",
+    ),
+    "teachers_claims": partial(claims, "pos2distill", "", "on NQ"),
+    "films": partial(
+        cells,
+        "where_is_answer/table1_films",
+        "Recipe",
+        {
+            "Binding, in nats": "Avg/binding±",
+            "Identification, %": "Avg/identification",
+            "Exact match, %": "Avg/exact_match",
+            "Log-likelihood": "Avg/log_likelihood",
+        },
+    ),
+    "films_claims": partial(claims, "where_is_answer", "", "film"),
     "people": partial(
         cells,
         "where_is_answer/table1",
