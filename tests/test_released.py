@@ -277,8 +277,11 @@ def test_every_command_and_option_remains_with_its_default(release):
         assert not any(today[flag]["required"] for flag in today.keys() - released), command
         for flag, old in released.items():
             new, where = today[flag], f"{command} {flag}"
-            # The size of a pass changes no result, and the changelog has the step for the key.
-            has_changed = flag in ("--micro-batch", "--api-key-env") and not new["default"]
+            # The size of a pass changes no result, and the changelog has the steps for the others.
+            changed = ["--micro-batch", "--api-key-env"]
+            if command.endswith(("pos2distill train", "compare")):
+                changed += ["--questions", "--epochs"]
+            has_changed = flag in changed and not new["default"]
             default = None if has_changed else old["default"]
             assert (new["default"], new["is_flag"]) == (default, old["is_flag"]), where
             assert new["required"] <= old["required"] and new["repeats"] >= old["repeats"], where

@@ -13,7 +13,7 @@ import pytest
 from posbias.cli.main import main
 from posbias.errors import InputError
 from posbias.models.decoding import Decoding, UntilAnswered
-from posbias.models.http_backend import HttpBackend
+from posbias.models.http_backend import NO_PENALTY_FIELDS, HttpBackend
 from posbias.models.http_client import ATTEMPTS, Server
 
 KEY = "made-up-key-123"
@@ -158,7 +158,7 @@ def test_a_checkpoints_penalty_is_switched_off_unless_the_server_is_strict(mock)
     url, seen = mock(lambda *_: chat_reply())
     assert chat(url)[1] == [] and seen[0][1]["repetition_penalty"] == 1
     url, seen = mock(lambda _, body: (400, "bad") if "repeat_penalty" in body else chat_reply())
-    assert chat(url)[1] == [] and seen[-1][1]["temperature"] == 0
+    assert chat(url)[1] == [NO_PENALTY_FIELDS] and seen[-1][1]["temperature"] == 0
 
 
 @pytest.mark.parametrize(
