@@ -29,9 +29,8 @@ from emergence_theory.network.kernels import (
     similarities,
     small_product,
 )
-from emergence_theory.network.setup import LABELS, TOKENS, WIDTH, Setup, Shape
-
-SCORE_SCALE = WIDTH**-0.5
+from emergence_theory.network.setup import LABELS, SCORE_SCALE, TOKENS, WIDTH, Setup, Shape
+from emergence_theory.network.tiling import last_token_by_tiles
 
 
 class Layer(NamedTuple):
@@ -70,7 +69,9 @@ def logits(weights: Weights, tokens: Array, positions: Positions, shape: Shape) 
     """[batch, TOKENS, WIDTH] → [batch, LABELS]"""
     h, (*below, top) = pinned(tokens + positions.offsets), weights.layers
     bias, rope = positions.bias, shape.rope
-    if not below:
+    if shape.tiled:
+        x = last_token_by_tiles(tokens + positions.offsets, weights.layers, bias, shape)
+    elif not below:
         x = _mix(_attention(h, top, bias, rope)[:, -1], h) @ top.value + shape.residual * h[:, -1]
     elif shape.residual:
         for layer in below[:-1]:
