@@ -14,7 +14,7 @@ from transformers import AutoTokenizer
 from posbias.cli.main import main
 from posbias.errors import InputError
 from posbias.models.identity import model_fingerprint
-from posbias.models.loading import load_model, load_tokenizer
+from posbias.models.loading import count_weights, load_config, load_model, load_tokenizer
 from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 
 IDS = torch.arange(2, 20)[None]
@@ -51,6 +51,16 @@ def adapted(command):
     model = get_peft_model(load_model("base", None, None, "float32"), config)
     model.save_pretrained("adapter", save_embedding_layers=False)
     return model(IDS).logits
+
+
+@pytest.mark.parametrize("named", [{}, {"attn_implementation": "kernels-community/flash-attn2"}])
+def test_no_kernel_comes_from_the_hub(tmp_path, named):
+    tiny_model("llama").save_pretrained(tmp_path)
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | named))
+    model = load_model(str(tmp_path), None, None, "float32")
+    assert not model.use_kernels and model.config._attn_implementation == "sdpa"
+    assert count_weights(load_config(str(tmp_path))) == model.num_parameters()
 
 
 def test_an_adapter_gives_pefts_logits_and_its_fingerprint_covers_its_base(adapted, command):

@@ -28,6 +28,9 @@ from posbias.models.prefill import check_finite
 from posbias.models.tiny import tiny_config, tiny_model, tiny_tokenizer
 
 MOST_OF_A_GPU = 0.7  # for weights and one prompt's cache; activations need the rest
+# transformers would fetch compiled kernels from the Hub: on a GPU, or if config.json names one.
+OWN_LAYERS = {"attn_implementation": None, "experts_implementation": None}
+OWN_KERNELS = {"use_kernels": False, **OWN_LAYERS}
 
 
 def load_config(model: str, revision: str | None = None) -> PreTrainedConfig:
@@ -35,7 +38,7 @@ def load_config(model: str, revision: str | None = None) -> PreTrainedConfig:
     model, revision = base_of(model, revision)
     if model.startswith(TINY):
         return tiny_config(model.removeprefix(TINY))
-    return _pretrained(transformers.AutoConfig, model, revision).get_text_config()
+    return _pretrained(transformers.AutoConfig, model, revision, **OWN_LAYERS).get_text_config()
 
 
 def load_tokenizer(model: str, revision: str | None = None) -> PreTrainedTokenizerBase:
@@ -131,6 +134,7 @@ def _with_all_weights(
     """transformers would fill missing weights with random numbers."""
     if not Path(model).is_dir():
         revision = weights_commit(model, revision)
+    options |= OWN_KERNELS
     loaded, report = _pretrained(
         kind, model, revision, use_safetensors=True, output_loading_info=True, **options
     )
