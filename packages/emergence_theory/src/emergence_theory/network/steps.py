@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -104,13 +104,15 @@ def _compiled(shape: Shape, stacked: bool) -> Callable[..., tuple[State, Array]]
     function: Callable[..., tuple[State, Array]]
     function = partial(_flat_steps if shape.tiled else _steps, partial(loss, shape=shape))
 
-    def side_by_side(problems: Problem, states: State, first: Array, count: int) -> Any:
+    def side_by_side(
+        problems: Problem, states: State, first: Array, count: int
+    ) -> tuple[State, Array]:
         return jax.vmap(lambda *own: function(*own, first, count))(problems, states)
 
     # Unless it knows the count beforehand, a GPU waits for the host after each step.
     return jax.jit(
         side_by_side if stacked else function,
-        static_argnums=(3,) if shape.tiled else (),
+        static_argnums=() if jax.default_backend() == "cpu" else (3,),
         compiler_options=compiler_options(),
     )
 
