@@ -112,7 +112,9 @@ pos2distill:
         teacher_position: 5
         recipe: {steps: 150, batch_size: 16, learning_rate: 3.0e-5, schedule: linear, steps_per_checkpoint: 25}
       seeds: {Pos2Distill: [0, 1], "KL, gold alone": [0, 1]}
-    # In a trial on 60 of these questions the first place led by 13 points. 200 show that 9 times in 10.
+    # In a trial on 60 questions the first place led by 13 points. 200 show that 9 times in 10. The
+    # trial chose this model, and its questions may be our first 60, so the findings also give the
+    # lead on the other 140.
     table7:
       models: [SmolLM2-1.7B]
       methods: [base]
