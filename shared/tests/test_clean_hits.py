@@ -7,15 +7,16 @@ import pytest
 
 import position_bias
 from posbias.evaluation.evaluate import evaluate_into
-from posbias.evaluation.grading import grade
+from posbias.evaluation.grading import grade, grade_line
 from posbias.evaluation.sweep import Sweep
+from posbias.experiments.runs.marking_key import marking_key
 from posbias.models.decoding import Decoding, UntilAnswered
-from posbias.models.interface import Source
+from posbias.models.interface import Completion, Source
 from posbias.models.subject import Subject
 from posbias.tasks.key_words import is_sentence
 from posbias.tasks.prompts import Prompt
 from posbias.tasks.questions import Document
-from posbias.tasks.task import Trial, open_task
+from posbias.tasks.task import TaskSettings, Trial, open_task
 
 CAPITALS = [
     "Since 1871 the capital of Norland is Alton, on the river Wend.",
@@ -222,6 +223,87 @@ def test_a_sentence_is_scored_by_its_key_words(response, right):
 def test_the_questions_own_words_earn_nothing(question, reference, right, wrong):
     assert marks(right, reference, [reference], question)["guarded"]
     assert not marks(wrong, reference, [reference], question)["guarded"]
+
+
+@pytest.mark.parametrize(
+    ("question", "reference", "right", "wrong"),
+    [
+        (
+            "Can I return a sale item?",
+            "No, sale items cannot be returned for a refund or store credit.",
+            "No. You get no refund or store credit.",
+            "Yes, sale items can be returned for a refund or store credit.",
+        ),
+        (
+            "What happens to unused leave?",
+            "Unused leave cannot be carried over to the next year.",
+            "It isn't carried over to next year.",
+            "Unused leave can be carried over to the next year.",
+        ),
+        (
+            "What happens to unused leave?",
+            "Unused leave is carried over to the next year.",
+            "It is carried over to next year. It is not paid out.",
+            "Unused leave isn't carried over to the next year.",
+        ),
+        (
+            "Does the warranty cover water damage?",
+            "The warranty does not cover water damage.",
+            "It does not.",
+            "I do not know.",
+        ),
+        (
+            "How long do refunds take?",
+            "Refunds take 24 business days to arrive.",
+            "Twenty-four business days",
+            "Refunds take thirty business days to arrive.",
+        ),
+        (
+            "When are returns accepted?",
+            "Returns are not accepted after 30 days.",
+            "Returns are accepted for 30 days.",
+            "The documents do not say.",
+        ),
+        (
+            "How can I pay?",
+            "Cards are accepted at every till.",
+            "Cash is not accepted. Use cards at the till.",
+            "Cards are not accepted at every till.",
+        ),
+    ],
+)
+def test_the_opposite_of_a_sentence_is_wrong(question, reference, right, wrong):
+    assert marks(right, reference, [reference], question)["guarded"]
+    assert not marks(wrong, reference, [reference], question)["guarded"]
+
+
+@pytest.mark.parametrize(
+    ("response", "answer", "right"),
+    [
+        ("The documents do not say yes or no.", "Yes", False),
+        ("Sorry, I can't tell whether it is Alton.", "Alton", False),
+        ("I don't know for sure but it is Alton.", "Alton", True),
+        ("The passages do not mention any capital other than Alton.", "Alton", True),
+        ('"I Don\'t Know Why" is by Norah Jones.', "Norah Jones", True),
+        ("I don't know why", "I Don't Know Why", True),
+    ],
+)
+def test_abstaining_gives_no_answer(response, answer, right):
+    assert marks(response, answer)["guarded"] == right
+
+
+@pytest.mark.parametrize("scoring", ["papers", "guarded"])
+def test_a_users_teacher_and_search_are_marked_by_key_words_too(scoring):
+    trial = Trial("1", 1, Prompt("When?", ()), ("It opens at nine on every working day.",))
+    line = Completion(0, "It opens at nine each working day.", False)
+    found = grade_line(trial, line, Decoding(99, ("\n",)), scoring)
+    assert found["guarded"] == found["correct"] == (scoring == "guarded")
+    keys = {
+        tuple(marking_key(TaskSettings(scoring=scoring, scorer=scorer), [trial]))
+        for scorer in (None, "f1")
+    }
+    assert len(keys) == 2
+    assert (() in keys) == (scoring == "papers")
 
 
 @pytest.mark.parametrize("name", ["Martin Luther King Jr.", "The Lord of the Rings", "北京大学"])

@@ -10,7 +10,7 @@ from filelock import FileLock
 from pos2distill.settings import Teaching
 from posbias.console import say
 from posbias.errors import InputError
-from posbias.evaluation.grading import grade
+from posbias.evaluation.grading import grade_line
 from posbias.evaluation.sweep import Trials
 from posbias.journal import Journal
 from posbias.models.interface import Backend, Completion
@@ -46,7 +46,7 @@ def teachers_answers(
             if len(kept) == wanted:
                 break
             asked += 1
-            marks = grade(trial, done.text, done.ran_out, trials.decoding)
+            marks = grade_line(trial, done, trials.decoding, trials.task.settings.scoring)
             if teaching.keep_wrong or marks["guarded"]:
                 kept.append((question, done))
     if len(kept) < max(min(FEWEST_KEPT, wanted), asked / MOST_TRIES):

@@ -18,6 +18,7 @@ from posbias.errors import InputError
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.shape import Diagnosis, describe
 from posbias.evaluation.sweep import Sweep, Trials
+from posbias.experiments.runs.marking_key import marking_key
 from posbias.files import digest, link_or_copy, write_json
 from posbias.models.subject import Subject
 from posbias.output_folder import owning
@@ -163,4 +164,6 @@ def _key(plan: R1, subject: Subject, seed: int) -> str:
     # Stored keys have no `teacher_reads` where it is the paper's.
     left_out = {"recipe", "teacher_reads"} if teaching.teacher_reads == "all" else {"recipe"}
     method = [teaching.model_dump(exclude=left_out), teaching.recipe.mathematics, seed]
-    return digest([model, method, vars(trials.decoding), [trial.as_asked for trial in trials]])
+    asked = list(trials)
+    method += marking_key(plan.task, asked)
+    return digest([model, method, vars(trials.decoding), [trial.as_asked for trial in asked]])

@@ -4,6 +4,7 @@ from posbias.evaluation.scores import KEY_WORDS
 from posbias.evaluation.sweep import Trials
 from posbias.journal import Entry
 from posbias.models.decoding import Decoding, UntilAnswered, answer_start, reasoning_end
+from posbias.models.interface import Completion
 from posbias.tasks.answers import (
     contains_answer,
     exact_match,
@@ -13,7 +14,13 @@ from posbias.tasks.answers import (
     normalise,
     substring_match,
 )
-from posbias.tasks.clean_hits import denies, gives_a_rival, gives_answer, names_and_numbers
+from posbias.tasks.clean_hits import (
+    denies,
+    gives_a_rival,
+    gives_answer,
+    names_and_numbers,
+    without_abstentions,
+)
 from posbias.tasks.key_words import is_sentence, shared_key_words
 from posbias.tasks.task import Trial
 from posbias.tasks.words import words
@@ -45,6 +52,18 @@ def grade(
     if marks.get("marked_by") == KEY_WORDS:  # a sentence from the gold passage is a fair answer
         flags["repeats_context"] = False
     return marks | {"flags": [name for name, raised in flags.items() if raised]}
+
+
+def has_sentences(trial: Trial) -> bool:
+    """Its references are sentences, which a user's scoring marks by key words."""
+    return trial.parts.kind == "qa" and bool(trial.answers) and all(map(is_sentence, trial.answers))
+
+
+def grade_line(trial: Trial, done: Completion, decoding: Decoding, scoring: str) -> Entry:
+    """For a search or a teacher, which generate only the papers' first line."""
+    if scoring == "guarded" and has_sentences(trial):
+        decoding = UntilAnswered(decoding.max_new_tokens, decoding.stop)
+    return grade(trial, done.text, done.ran_out, decoding)
 
 
 def whole_answers(trials: Trials) -> UntilAnswered:
@@ -81,11 +100,12 @@ def _users_marks(trial: Trial, scored: str, answer: str) -> Entry:
         marked_by = "scorer"
         correct = guarded = bool(trial.is_right(trial, answer))
     else:
-        given = [a for a in trial.answers if gives_answer(scored, [a], trial.parts.question)]
+        said = without_abstentions(scored, trial.answers)
+        given = [a for a in trial.answers if gives_answer(said, [a], trial.parts.question)]
         marked_by = "answer"
-        if trial.parts.kind == "qa" and trial.answers and all(map(is_sentence, trial.answers)):
+        if has_sentences(trial):
             marked_by = KEY_WORDS
-            given = given or _key_facts(trial, scored)
+            given = given or _key_facts(trial, said)
         is_hedged = bool(given) and _is_hedged(trial, scored, given)
         guarded = bool(given) and not is_hedged
         correct = guarded if marked_by == KEY_WORDS else substring_match(scored, trial.answers)

@@ -55,6 +55,17 @@ _DENIAL_AFTER = (
 )
 _HAS_A_DENIAL = regex.compile(f"{_NEGATION}|{_DENIAL_AFTER}")  # spares compiling one per answer
 
+# A clause in which the model, or its sources, cannot answer. "It does not contain nuts" is none.
+_ABSTAINING_CLAUSE = regex.compile(
+    r"""(?ix) (?: ^ | (?<=[\n,;:.?!]) | (?<=\bbut\b) ) \s*
+      (?: I | (?:the\ )? (?:provided\ |given\ )? (?:documents?|passages?|context|search\ results) )
+      (?: \ (?:do|does|did|could|can) \ ?(?:not|n?['’]t)
+        | (?:\ am|['’]m)\ (?:unable|not\ able)\ to )
+      \ (?:\w+ly\ )?
+      (?:know|say|tell|find|answer|determine|mention|provide|contain|specify|state) \b
+      .*? (?= [\n,;:—] | [.?!](?!\S) | \b(?:but|except|other\ than|besides|beyond)\b | $ )"""
+)
+
 SENTENCE_END = regex.compile(r"[.?!](?!\S)|[\n。？！]")
 _CLAUSE_END = regex.compile(r"[\n;,。]|[.?!](?!\S)")
 _ALTERNATIVE = regex.compile(
@@ -83,6 +94,13 @@ def without_list_numbers(response: str) -> str:
     if len(marks) == 1 and _OPENS_A_REASON.match(response, marks[0].end()):
         return response
     return _LIST_NUMBER.sub("", response)
+
+
+def without_abstentions(response: str, answers: Sequence[str]) -> str:
+    """Drops "I cannot tell whether it is Paris", unless abstaining is the right answer."""
+    if any(map(_ABSTAINING_CLAUSE.search, answers)):
+        return response
+    return _ABSTAINING_CLAUSE.sub(" ", response)
 
 
 def denies(response: str, answers: Sequence[str], prompt: Prompt) -> bool:

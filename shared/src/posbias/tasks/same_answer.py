@@ -6,17 +6,12 @@ from posbias.tasks.answers import without_citations
 from posbias.tasks.clean_hits import names_and_numbers, without_list_numbers
 from posbias.tasks.key_words import key_words
 from posbias.tasks.prompts import Prompt
-from posbias.tasks.words import words
+from posbias.tasks.words import VERDICT, with_digits, words
 
-_NUMBERS = regex.findall(
-    r"\w+", "zero one two three four five six seven eight nine ten eleven twelve"
-)
-_SPELT_NUMBER = regex.compile(rf"(?i)\b(?:{'|'.join(_NUMBERS)})\b")
 # A passage's place changes with the order, and is no part of the answer.
 _PLACE = regex.compile(
     r"(?i)\b(?:first|second|third|fourth|fifth|last|\d+(?:st|nd|rd|th)) (?:document|passage)\b"
 )
-_VERDICT = regex.compile(r"(?i)\W*(yes|no)\s*(?:[,.!;:*—–]|$)")
 _NEGATION = regex.compile(r"(?i)\b(?:no|not|never|none|cannot)\b|n['’]t\b|[不没未无]")
 _ABSTENTION = regex.compile(
     r"(?i)(?:\bnot|n['’]t|cannot|unable to) (?:be |\w+ly )?"
@@ -34,7 +29,7 @@ def same_answer(first: str, second: str, prompt: Prompt) -> bool:
     first, second = _plain(first), _plain(second)
     if words(first) == words(second):
         return bool(words(first)) or first.split() == second.split()
-    if (one := _VERDICT.match(first)) and (other := _VERDICT.match(second)):
+    if (one := VERDICT.match(first)) and (other := VERDICT.match(second)):
         return one[1].lower() == other[1].lower()
     if _ABSTENTION.search(first) and _ABSTENTION.search(second):
         return True
@@ -58,8 +53,7 @@ def same_answer(first: str, second: str, prompt: Prompt) -> bool:
 
 
 def _plain(response: str) -> str:
-    text = _PLACE.sub(" ", without_list_numbers(without_citations(response)))
-    return _SPELT_NUMBER.sub(lambda found: str(_NUMBERS.index(found[0].casefold())), text)
+    return with_digits(_PLACE.sub(" ", without_list_numbers(without_citations(response))))
 
 
 def _names(response: str, passages: str) -> set[str]:

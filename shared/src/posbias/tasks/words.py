@@ -39,6 +39,18 @@ _NUMBER_FILLING = regex.compile(r",(?<=\d,)(?=\d{3}(?!\d))|\.(?<=(?<![\w.])\d+\.
 _CONTRACTION = regex.compile(r"'(?<=\p{L}')(?:s\b|(?=(?:t|d|m|ll|re|ve)\b))")
 _INSIDE_A_WORD = regex.compile(r"[-‐.'&](?<=\p{L}.)(?=[\p{L}\d])")
 
+VERDICT = regex.compile(r"(?i)\W*(yes|no)\s*(?:[,.!;:*—–]|$)")  # that opens an answer
+_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
+_LARGER = "fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy"
+_NUMBER_WORDS = f"{_SMALL} {_LARGER} eighty ninety".split()
+_VALUES = dict(zip(_NUMBER_WORDS, [*range(20), *range(20, 100, 10)], strict=True))
+_SPELT_NUMBER = regex.compile(
+    r"(?ia)\b(?:\L<tens>[- ](?=\L<units>\b))?\L<all>\b(?! (?:hundred|thousand))",
+    tens=_NUMBER_WORDS[20:],
+    units=_NUMBER_WORDS[1:10],
+    all=_NUMBER_WORDS,
+)
+
 
 def fold(text: str) -> str:
     """One spelling for all that differ only in case, in width or in how accents are stored."""
@@ -55,6 +67,16 @@ def words(text: str, closed_up: bool = False, dropped: Container[str] = ARTICLES
     """
     joined = (_INSIDE_A_WORD if closed_up else _CONTRACTION).sub("", fold(text))
     return [word for word in _WORD.findall(joined) if word not in dropped]
+
+
+def with_digits(text: str, but: Container[str] = ()) -> str:
+    """English numbers below a hundred, as in twenty-one."""
+
+    def digits(found: regex.Match[str]) -> str:
+        number = found[0].lower()
+        return found[0] if number in but else str(sum(map(_VALUES.__getitem__, words(number))))
+
+    return _SPELT_NUMBER.sub(digits, text)
 
 
 def spelt_in(text: str, phrases: Iterable[str]) -> list[str]:

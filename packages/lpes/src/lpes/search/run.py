@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from lpes.search.race import FitnessCache, Race, Stages
 from lpes.search.scorer import search_examples
 from lpes.search.settings import Strategy
 from posbias.console import progress
+from posbias.experiments.runs.marking_key import marking_key
 from posbias.files import digest
 from posbias.journal import Journal
 from posbias.models.subject import Subject
@@ -33,7 +35,9 @@ class UsableRange(NamedTuple):
 def run_search(subject: Subject, task: Task, strategy: Strategy, folder: Path, seed: int) -> Found:
     examples = search_examples(subject, task, strategy, seed)
     journal = Journal(folder / JOURNAL)
-    context = digest([*subject.answerer, strategy.mode, examples.as_asked])
+    marked = chain.from_iterable(examples.trials)
+    marking = marking_key(task.settings, marked) if strategy.mode == "faithful" else []
+    context = digest([*subject.answerer, strategy.mode, examples.as_asked, *marking])
     layers = subject.layers
 
     stages = Stages.of(len(examples.trials), strategy.mode)

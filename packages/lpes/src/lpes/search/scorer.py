@@ -9,7 +9,7 @@ import numpy as np
 
 from lpes.curves import RopeScales
 from lpes.search.settings import Strategy
-from posbias.evaluation.grading import grade
+from posbias.evaluation.grading import grade_line
 from posbias.evaluation.sweep import Trials
 from posbias.models.decoding import Decoding
 from posbias.models.interface import Backend
@@ -27,12 +27,14 @@ class Examples:
     chat: bool
     decoding: Decoding
     answer_comes_first: bool  # a right response can only start with the answer
+    scoring: str = "papers"
 
     @property
     def as_asked(self) -> dict[str, object]:
         """Stored keys hash this."""
         trials = [[trial.as_asked for trial in question] for question in self.trials]
-        return {**vars(self), "trials": trials, "decoding": asdict(self.decoding)}
+        asked = {name: value for name, value in vars(self).items() if name != "scoring"}
+        return asked | {"trials": trials, "decoding": asdict(self.decoding)}
 
 
 def search_examples(subject: Subject, task: Task, strategy: Strategy, seed: int) -> Examples:
@@ -57,6 +59,7 @@ def search_examples(subject: Subject, task: Task, strategy: Strategy, seed: int)
         chat=trials.encoder.chat,
         decoding=trials.decoding,
         answer_comes_first=trials.in_quotes,
+        scoring=task.settings.scoring,
     )
 
 
@@ -88,8 +91,9 @@ class CandidateScorer:
         decoding = self._examples.decoding
         completions = self._backend.generate((trial.prompt for trial in trials), decoding)
         ordered = sorted(completions, key=lambda completion: completion.index)
+        scoring = self._examples.scoring
         return [
-            float(grade(trials[c.index], c.text, c.ran_out, decoding)["correct"]) for c in ordered
+            float(grade_line(trials[c.index], c, decoding, scoring)["correct"]) for c in ordered
         ]
 
     def _chances(self, questions: tuple[int, ...]) -> list[float]:
