@@ -82,3 +82,10 @@ def test_what_is_no_passage_is_refused(tmp_path, passages, cause):
 def test_langchain_is_not_imported():
     code = "import sys, position_bias.arranger; sys.exit('langchain_core' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_title_may_be_a_number():
+    novel = Document("A novel.", metadata={"title": 1984})
+    seen = []
+    assert Arranger(lambda prompt: seen.append(prompt) or prompt)("Who?", [novel]) == [novel]
+    assert seen[0].items[0].title == "1984"

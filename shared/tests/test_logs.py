@@ -311,3 +311,31 @@ def test_a_log_whose_passages_have_an_unknown_name_says_how_to_name_them():
         list(QuestionFile(log))
     (read,) = QuestionFile(log, columns=(("contexts", "hits"),))
     assert read.gold.text == texts[2]
+
+
+@pytest.mark.parametrize("gold", ["reference_contexts", "gold"])
+def test_a_log_stays_one_if_its_first_record_missed_the_gold(gold):
+    cases = map(case, range(6))
+    rows = [{"query": q, "reference": a, "contexts": t, gold: [t[2]]} for q, a, t in cases]
+    rows[0]["contexts"] = rows[0]["contexts"][:2] if gold == "gold" else None
+    assert [question.ranks for question in QuestionFile(rows)] == [(3,)] * 5
+
+
+def test_a_heading_of_the_reference_context_is_no_gold():
+    rows = [LOGS["ragas"](*case(n)) for n in range(2)]
+    for row in rows:
+        row["reference_contexts"] = [f"Old mills. {row['retrieved_contexts'][2]} It is for sale."]
+        row["retrieved_contexts"][:2] = ["Old mills", "Old mills are listed."]
+    del rows[1]["retrieved_contexts"][2]
+    (question,) = QuestionFile(rows)
+    assert (question.golds, len(question.distractors)) == ((Document(case(0)[2][2]),), 3)
+
+
+@pytest.mark.parametrize(("field", "notes"), [("answers", 0), ("reference", 1), ("answer", 2)])
+def test_joined_passages_do_not_pass_for_squad_in_silence(field, notes):
+    cases = map(case, range(3))
+    file = QuestionFile(
+        [{"question": q, field: a, "context": "\n\n".join(t)} for q, a, t in cases], 2
+    )
+    assert len(list(file)) == 3
+    assert sum("'context'" in note or "own reply" in note for note in file.notes()) == notes

@@ -62,6 +62,8 @@ def as_document(value: object, name: str) -> Document:
     if key == "contents" and "\n" in text.strip():  # FlashRAG's first line is the title
         first, _, text = text.strip().partition("\n")
         title = title or re.sub(r'^"(.*)"$', r"\1", first)
+    if type(title) in (int, float):  # a file's numbers are text already, but not an object's
+        title = str(title).removesuffix(".0")
     return Document(text, "" if _is_missing(title) else as_text(title, f"title in {name!r}"))
 
 

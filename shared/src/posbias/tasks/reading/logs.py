@@ -39,11 +39,16 @@ ANSWER_MAY_BE_A_REPLY = (
     "--column answers=NAME"
 )
 NO_REFERENCE = "had no reference answer (name yours with --column answers=NAME)"
+ONE_CONTEXT = (
+    "had one text for 'context', which was taken for the gold passage; give retrieved passages "
+    "as a list"
+)
 FOUND_BY_SUPPORT = (
     "had a sentence for a reference, and no gold marked; the gold is the passage that holds "
     "clearly the most of its words, leaving out the question's"
 )
 
+SHORTEST_CHUNK = 60  # characters
 STEM = 5  # letters, so that "opens" supports "opened"
 NAME_WEIGHT = 3  # of a name or a number, where another word has 1
 LEAD = 0.2  # of the best passage's share over that of the next
@@ -107,7 +112,8 @@ def from_log(record: RawQuestion, row: Row, name: str) -> RawQuestion:
         or [
             number  # the same text, cut into other chunks
             for number, own in enumerate(gists)
-            if any(is_within(own, other) or is_within(other, own) for other in wanted)
+            if any(is_within(other, own) for other in wanted)
+            or any(_is_a_chunk(passages[number], other, record.answers) for other in wanted)
         ]
     )
     if marked:
@@ -126,6 +132,13 @@ def from_log(record: RawQuestion, row: Row, name: str) -> RawQuestion:
     if len(record.gold) > 1:
         return remarked(record, "had several passages that hold the answer; all count as gold")
     return remarked(record, "had no gold marked, and one passage that holds the answer")
+
+
+def _is_a_chunk(passage: Document, whole: str, answers: tuple[str, ...]) -> bool:
+    """Of the gist `whole`, and more than its heading."""
+    own = gist(passage.text)
+    is_long = len(own) >= min(SHORTEST_CHUNK, len(whole) / 2)
+    return is_within(own, whole) and (is_long or holds_answer(passage, answers))
 
 
 def _by_support(record: RawQuestion, sentences: list[str]) -> RawQuestion:

@@ -18,6 +18,7 @@ from posbias.tasks.task import DEFAULT_PASSAGES
 
 STRICT_CANDIDATES = 4096  # by BM25, among which distractors with no trace of an answer are sought
 POOLED_PER_ITEM = 20  # the fewest passages to choose each distractor from, if the file has them
+LEAST_RETRIEVED = 0.2  # the share of its records that makes a file a log
 SHARED = "are test questions that share a gold passage with a training or search question"
 
 
@@ -58,18 +59,19 @@ class QuestionFile:
         self._tested_gold: list[set[int]] = []
         self._other_gold: set[int] = set()
         self._lengths: set[int] = set()  # of the questions last read
-        first = next(self._file.read(self._changes), None)
-        if first is None:
+        early = list(islice(self._file.read(self._changes), SAMPLED_RECORDS))
+        if not early:
             cause = " ".join(["holds no question with a gold passage.", *self.notes()])
             raise NothingToScore(f"{self.name}: {cause}")
+        first = early[0]
         self.kind = first.kind
-        self.is_log = first.retrieved
+        # A record whose gold the retriever missed looks like one of a file of questions.
+        self.is_log = sum(record.retrieved for record in early) >= LEAST_RETRIEVED * len(early)
         self._as_retrieved = as_retrieved and self.is_log
         self.is_tested_as_logged = self._as_retrieved and not items
         longest = 0
         if self.is_log and not items:
-            early = islice(self._file.read(), SAMPLED_RECORDS)
-            longest = max(len(record.passages) for record in early)
+            longest = max(len(record.passages) for record in early if record.retrieved)
         self.keeps_lengths = longest > 1  # with one passage to a record, no order exists
         self.items = items or (longest if self.keeps_lengths else DEFAULT_PASSAGES)
         listed = len(first.passages)

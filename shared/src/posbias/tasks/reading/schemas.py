@@ -22,7 +22,9 @@ from posbias.tasks.reading.fields import (
 )
 from posbias.tasks.reading.literals import opened
 from posbias.tasks.reading.logs import (
+    ANSWER_MAY_BE_A_REPLY,
     NO_REFERENCE,
+    ONE_CONTEXT,
     QUESTIONS,
     REFERENCES,
     RETRIEVED,
@@ -149,7 +151,12 @@ def _record(number: str, row: Row) -> RawQuestion:
         if name.startswith("distractor") and name != "distractors":
             say_once(f"the field {name!r} is not read; name it as in distractor_1 or distractors")
     passages = golds + documents_of(row, "distractors")
-    return RawQuestion(number, "qa", text, answers, passages, list(range(len(golds))))
+    record = RawQuestion(number, "qa", text, answers, passages, list(range(len(golds))))
+    # SQuAD has `answers`. A chain logs its reply as `answer`, and may join its passages.
+    if may_be_logged and first_given(row, "gold") and not first_given(row, "answers"):
+        is_reference = first_given(row, *REFERENCES)
+        return replace(record, remarks=(ONE_CONTEXT, *[ANSWER_MAY_BE_A_REPLY] * (not is_reference)))
+    return record
 
 
 def _answers(row: Row, is_log: bool = False) -> tuple[str, ...]:
