@@ -1,5 +1,6 @@
 """The cures that need no training, on models whose bias is known."""
 
+import json
 import re
 from pathlib import Path
 from random import Random
@@ -11,7 +12,7 @@ import torch
 from posbias.api import Document, Fitted, Prompt, Subject, evaluate
 from posbias.cures.attention_sort import AttentionSort, _without_outliers, item_scores, token_parts
 from posbias.cures.cure import NOT_FITTED
-from posbias.cures.reorder import Reorder, reordered
+from posbias.cures.reorder import Reorder, best_places, reordered
 from posbias.cures.repeat_question import RepeatQuestion
 from posbias.cures.top_k import TopK
 from posbias.cures.uniform import UniformScale
@@ -20,6 +21,7 @@ from posbias.evaluation.marks import Marks
 from posbias.evaluation.scores import Scores
 from posbias.evaluation.sweep import Sweep
 from posbias.models.tiny import tiny_model, tiny_tokenizer
+from posbias.tasks.questions import split_of
 from posbias.tasks.task import open_task
 
 SWEEP = Sweep(model="tiny:llama", items=9, limit=6)
@@ -169,3 +171,22 @@ def test_attention_sort_refuses_a_question_that_comes_first(tmp_path):
 def test_items_that_are_joined_into_one_text_keep_their_titles():
     prompt = Prompt("k", (Document("v", "k"), Document("So.")), "kv", "{text} {key}?")
     assert prompt.text == "k: v So. k?"
+
+
+def test_reorder_is_fitted_on_a_logs_longest_records(tmp_path):
+    questions = [f"Who keeps tower {n}?" for n in range(60)]
+    short = next(question for question in questions if split_of(question) == "search")
+    with (path := tmp_path / "log.jsonl").open("w") as file:
+        for n, question in enumerate(questions):
+            texts = [f"Ada{n}x keeps it.", *(f"Shed {n}-{k} is empty." for k in range(4))]
+            texts = texts[: 2 if question == short else 5]
+            print(
+                json.dumps({"query": question, "contexts": texts, "answer": f"Ada{n}x"}), file=file
+            )
+
+    def reads_the_third(prompts):
+        return ["".join(re.findall(r"\[3\] (Ada\w+)", prompt)) for prompt in prompts]
+
+    sweep = Sweep(model="m", data=str(path))
+    found = Reorder().fit(Subject(sweep, reads_the_third), open_task(sweep), tmp_path / "fit", 0)
+    assert best_places(found, 5)[0] == 2

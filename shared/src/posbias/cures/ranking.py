@@ -10,9 +10,12 @@ from posbias.tasks.task import Task
 TRUSTS_ORDER = "trusts_order"
 
 
-def first_prompt(subject: Subject, task: Task, seed: int) -> Prompt:
-    """Of the search split, as the earlier cures leave it."""
-    return subject.rewrite(next(iter(Trials(task, seed, "search", subject))).parts)
+def longest_prompt(subject: Subject, task: Task, seed: int) -> Prompt:
+    """Of the search split, before any cure. A log's records may differ in length."""
+    prompts = (trial.parts for trial in Trials(task, seed, "search", subject))
+    if not task.has_relative_positions:
+        return next(prompts)
+    return max(prompts, key=lambda prompt: len(prompt.items))
 
 
 def ranked(prompt: Prompt, trusts_order: bool = True) -> list[int]:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from posbias.cures.cure import Cure, Fitted
-from posbias.cures.ranking import TRUSTS_ORDER, first_prompt, ranked
+from posbias.cures.ranking import TRUSTS_ORDER, longest_prompt, ranked
 from posbias.evaluation import costs
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.sweep import Sweep
@@ -26,10 +26,11 @@ class Reorder(Cure):
     examples: PositiveInt = 48  # questions of the search split
 
     def fit(self, subject: Subject, task: Task, folder: Path, seed: int) -> dict[str, Any]:
-        prompt = first_prompt(subject, task, seed)
+        whole = longest_prompt(subject, task, seed)
+        prompt = subject.rewrite(whole)
         if (kept := len(prompt.items)) < 2:
             return {"items": kept, "depths": [0], "accuracy": [0], TRUSTS_ORDER: prompt.is_ranked}
-        if kept < task.items:  # an earlier cure drops some, and the order is of those that stay
+        if kept < len(whole.items):  # an earlier cure drops some, and the order is of the rest
             subject = replace(subject, rewrites=())
             task = task.changed(items=kept, positions=None)
         sweep = task.changed(limit=self.examples, as_retrieved=False)

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import PositiveInt
 
 from posbias.cures.cure import Cure, Fitted
-from posbias.cures.ranking import TRUSTS_ORDER, first_prompt, ranked
+from posbias.cures.ranking import TRUSTS_ORDER, longest_prompt, ranked
 from posbias.evaluation import costs
 from posbias.evaluation.evaluate import evaluate_into
 from posbias.evaluation.sweep import Sweep
@@ -31,7 +31,7 @@ class TopK(Cure):
         """The smallest k of the best accuracy. Outside a log, the gold starts in the middle."""
         middle = None if task.settings.as_retrieved else (task.items // 2 + 1,)
         asked = task.changed(limit=self.examples, positions=middle)
-        trusts_order = first_prompt(subject, asked, seed).is_ranked
+        trusts_order = subject.rewrite(longest_prompt(subject, asked, seed)).is_ranked
         if self.keep:
             return {"k": self.keep, TRUSTS_ORDER: trusts_order}
         accuracy = {}
