@@ -14,7 +14,7 @@ from posbias.console import say
 from posbias.cures.moice import RouterTraining
 from posbias.cures.registry import chain_label
 from posbias.errors import InputError
-from posbias.evaluation.evaluate import SAMPLES, met_a_refusal
+from posbias.evaluation.evaluate import REUSED, SAMPLES, met_a_refusal
 from posbias.evaluation.sweep import Sweep, Trials
 from posbias.experiments.runs.run import RECORD, Compute, Run, read_record
 from posbias.experiments.runs.store import RunStore
@@ -29,6 +29,7 @@ from posbias.models.subject import Subject
 from posbias.output_folder import owning
 from posbias.settings import given_fields, validate
 from posbias.tasks.task import Task
+from posbias.text_files import say_once
 from position_bias.bill import expected_bill, used_by
 from position_bias.cli import CompareOptions
 from position_bias.cure_folder import write_cure
@@ -170,6 +171,8 @@ def _reopen_for_another_model(
     if served and served not in named:
         for method in methods.values():
             _reopen(method.runs, store)
+    else:
+        say_once(REUSED)
 
 
 def _check_same_model(method: Method, base: Method, store: RunStore) -> None:

@@ -102,6 +102,50 @@ def test_a_model_that_falls_short_has_its_own_status(server, tmp_path, lost, opt
     assert ("Gate: FAILED" in (tmp_path / "report.html").read_text()) == bool(status)
 
 
+def test_a_gate_judges_new_weights_under_the_old_name(server, tmp_path):
+    lost = []
+    url, used = server(lambda prompt: look_up(prompt, lost))
+    probe = "probe", url, tmp_path, "--task", "kv", "--limit", 5
+    assert run(*probe, "--min-accuracy", 70).exit_code == 0
+    before = (tmp_path / "samples.jsonl").read_text()
+    lost.append(0)
+    used.clear()
+    assert run(*probe).exit_code == 0
+    assert len(used) < 5
+    assert run(*probe, "--min-accuracy", 70).exit_code == 3
+    assert (tmp_path / "superseded-samples.jsonl").read_text() == before
+
+
+def test_strict_fails_on_the_answers_of_an_earlier_run(mock, tmp_path):
+    status = [200]
+
+    def reply(_, body):
+        choice = {"text": look_up(body["prompt"]), "finish_reason": "stop"}
+        return status[0], {"choices": [choice], "model": "m"}
+
+    url = mock(reply)[0]
+    for name, status[0] in (("old", 200), ("new", 200), ("new", 404)):
+        assert run("probe", url, tmp_path / name, "--task", "kv", "--limit", 20).exit_code == 0
+    result = diff(tmp_path / "new", tmp_path / "old", "--strict", "--out", tmp_path / "diff")
+    assert (result.exit_code, "gave no reply" in result.output) == (3, True)
+
+
+def test_another_judge_behind_the_name_marks_anew(mock, log, tmp_path):
+    judge = {}
+
+    def reply(_, body):
+        is_judge = body["model"] == "j"
+        choice = {"message": {"content": judge["says"] if is_judge else "Ada"}}
+        return 200, {"choices": [choice], "model": judge["name"] if is_judge else "m"}
+
+    url = mock(reply)[0]
+    found = []
+    for judge["name"], judge["says"] in (("a", "yes"), ("a", "no"), ("b", "no")):
+        report = position_bias.probe("m", url=url, data=log, limit=3, judge="j", out=tmp_path / "o")
+        found.append(report.scores.curve("guarded")[1].value)
+    assert found == [100, 100, 0]
+
+
 def test_python_says_whether_it_passed(log):
     def respond(prompts):
         return list(map(keeper, prompts))

@@ -11,7 +11,7 @@ from posbias.cli.option_groups import ProbeOptions
 from posbias.cli.resolving import Handed, check_folder, origin_of, subject_and_sweep
 from posbias.console import say
 from posbias.errors import InputError
-from posbias.evaluation.evaluate import evaluate_into
+from posbias.evaluation.evaluate import evaluate_into, supersede_answers
 from posbias.evaluation.grading import whole_answers
 from posbias.evaluation.lengths import with_tokens
 from posbias.evaluation.orders import Reorderings, changes_into
@@ -91,6 +91,10 @@ class Probe:
         """Ask what the folder lacks, and write the report."""
         options = self._options
         with owning(self._out, COMMAND):
+            # A gate judges today's model, and a server's name cannot show new weights.
+            if self._has_gate and options.url and (self._out / "report.html").exists():
+                supersede_answers(self._out)
+                _drop_reports(self._out)
             report = self._billed_report() if options.url or options.judge_url else self._report()
             if self._has_gate:
                 report = report.with_gate(self._gate(report))

@@ -25,9 +25,11 @@ from posbias.models.subject import Subject
 from posbias.tasks.prompts import Prompt
 from posbias.tasks.questions import Split
 from posbias.tasks.task import Task, Trial
+from posbias.text_files import say_once
 
 SAMPLES, EARLIER_SAMPLES = "samples.jsonl", "earlier-samples.jsonl"
 CALLS = "calls.jsonl"  # the single calls of a cure that makes several for a question
+REUSED = "Stored answers are reused. If the server has new weights under its name, change --out"
 
 
 def evaluate(subject: Subject, task: Task, split: Split = "test", seed: int = 0) -> Scores:
@@ -59,6 +61,13 @@ def evaluate_into(
     for sample in graded:
         scores.add(sample)
     return scores
+
+
+def supersede_answers(folder: Path) -> None:
+    """All in and below it are asked again. The old ones stay, under names that nothing reads."""
+    for name in (SAMPLES, EARLIER_SAMPLES, CALLS):
+        for path in list(folder.rglob(name)):
+            path.replace(path.with_name(f"superseded-{name}"))
 
 
 class _NeedsMoreTokens(Exception):
@@ -102,6 +111,8 @@ class Samples:
         whole = [e for e in stored if e["key"] in self._tokens and self._is_whole(e)]
         served = self._served_now(whole)
         known = {entry["key"]: entry for entry in whole if not _is_of_another_model(entry, served)}
+        if known and isinstance(self._subject.backend, Server):
+            say_once(REUSED)
         with ExitStack() as stack:
             backend = None
             if len(known) < len(self._tokens):

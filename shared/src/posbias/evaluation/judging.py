@@ -2,13 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
+from posbias.errors import InputError
 from posbias.journal import Entry, Journal
 from posbias.models.decoding import UntilAnswered, reasoning_end
+from posbias.models.http_backend import HttpBackend
 from posbias.models.http_client import Server
-from posbias.models.interface import Source
+from posbias.models.interface import Backend, Source
 from posbias.models.remembered import generate_once
 from posbias.models.subject import Subject
 from posbias.tasks.task import TaskSettings, Trial
@@ -52,9 +55,10 @@ def judged(
     judge = judge_of(settings, subject)
     distinct = list(dict.fromkeys(prompts.values()))
     journal = Journal(folder / "judgements.jsonl")
-    with judge.open_on_demand(
-        chat=not judge.has_weights or bool(judge.tokenizer.chat_template)
-    ) as backend:
+    chat = not judge.has_weights or bool(judge.tokenizer.chat_template)
+    with judge.open_on_demand(chat=chat) as backend:
+        if distinct and _is_of_another_model(journal, backend, distinct[0]):
+            journal.replace(())
         replies = generate_once(backend, distinct, DECODING, journal, judge.answerer)
     said = {prompt: _yes_or_no(reply.text) for prompt, reply in zip(distinct, replies, strict=True)}
 
@@ -65,6 +69,15 @@ def judged(
         marks = {"correct": word == "yes", "guarded": word == "yes", "hedged": False}
         marked.append(sample | marks | {"marked_by": "judge", "flags": flags})
     return marked
+
+
+def _is_of_another_model(journal: Journal, backend: Callable[[], Backend], prompt: str) -> bool:
+    """Than the judge's server names today. While that is down, the stored marks stand."""
+    named = {entry.get("server", {}).get("served_model") for entry in journal.entries.values()}
+    with suppress(InputError):
+        if any(named) and isinstance(server := backend(), HttpBackend):
+            return server.short_reply(prompt).served_model not in {"", *named}
+    return False
 
 
 def _yes_or_no(reply: str) -> str | None:

@@ -11,7 +11,7 @@ from posbias.errors import InputError
 from posbias.evaluation.evaluate import SAMPLES
 from posbias.evaluation.intervals import Estimate
 from posbias.evaluation.marks import Marks, contrast
-from posbias.evaluation.scores import Scores, doubts
+from posbias.evaluation.scores import EARLIER_ANSWERS, Scores, doubts
 from posbias.files import read_stored
 from posbias.journal import Entry, Journal
 from posbias.reports import grid_report, orders_report, probe_report
@@ -112,6 +112,8 @@ def two_probes_report(new: Path, old: Path) -> TwoProbesReport:
         marks = {"old": Marks.of(before, "guarded"), "new": Marks.of(after, "guarded")}
         found = changes(marks["new"], marks["old"], len(names))
         faults += _faults(name, found, marks["new"], len(names))
+        if EARLIER_ANSWERS in new_parts[name].stored.scores.notes:
+            faults.append("The new one's server gave no reply, so its model was not judged.")
         grid = [["position", "old", "new", "change", "interval"]]
         for position, change in found.items():
             was, now = (_accuracy(side, position) for side in marks.values())
@@ -126,6 +128,7 @@ def two_probes_report(new: Path, old: Path) -> TwoProbesReport:
         sections.append({"title": title, "grid": grid, "image": image})
         lines += [title, to_columns(grid), ""]
 
+    faults = list(dict.fromkeys(faults))
     conclusion = " ".join(faults) or "The new one is not worse beyond noise."
     notes = list(dict.fromkeys(notes))
     paths = {"new": str(new), "old": str(old)}
