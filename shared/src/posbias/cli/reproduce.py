@@ -1,6 +1,7 @@
 """Every package's `reproduce`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -62,6 +63,7 @@ def reproduce_command(package: str) -> Callable[..., None]:
         """Make the paper's tables and figures, without Snakemake. Finished runs are reused."""
         from posbias.experiments.runs.run import Compute, Record, Run
         from posbias.experiments.runs.store import RunStore
+        from posbias.experiments.runs.sweeps import is_only_values
         from posbias.experiments.tables.comparison import gather
         from posbias.experiments.tables.published import Published
         from posbias.experiments.tables.scales import Selection, load_scale
@@ -93,12 +95,15 @@ def reproduce_command(package: str) -> Callable[..., None]:
 
         chosen = selection.of({package: plan})[package]
         wanted = [run for output in chosen.outputs.values() for run in output.runs]
+        store = RunStore(results, Compute(backend))
         if unpublished:  # those of the checkout count too, wherever the new runs go
             folders = [Published(folder, loaded) for folder in {results, RESULTS}]
             done = {run.identity for run in wanted if any(own.holds(run) for own in folders)}
             wanted = [run for run in wanted if run.identity not in done]
             say(f"Runs that are already published, and so skipped: {len(done)}")
-        store = RunStore(results, Compute(backend))
+            for need in (need for run in wanted for need in run.needs if is_only_values(need)):
+                for record in chain.from_iterable(own.lookup([need]) for own in folders):
+                    store.take(need, record)
         failure = None
         try:
             store.complete(wanted)

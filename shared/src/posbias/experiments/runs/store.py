@@ -81,6 +81,12 @@ class RunStore:
         self._complete(list(runs), list(with_models), failures)
         raise_together(failures.values())
 
+    def take(self, run: Run, record: Record) -> None:
+        """Another commit's `record`, if `run` has its seed and inputs, and none of its own."""
+        is_alike = run.key_if_known and (record.seed, record.inputs) == (run.seed, run.inputs)
+        if is_alike and not self.record(run):
+            write_record(self.folder(run) / RECORD, record.model_copy(update={"key": run.key}))
+
     def remove_model(self, run: Run) -> None:
         """Its record stays. Renamed first, so that a kill leaves no half model in its place."""
         going = self.folder(run) / f".{MODEL}.removed"

@@ -142,6 +142,12 @@ FIT = procedure(  # of the last of its cures
 )
 
 
+def is_only_values(run: Run) -> bool:
+    """A fit that leaves no file, as a search for scales, so that its record is the whole of it."""
+    is_fit = run.procedure is FIT and not run.work.recipe
+    return is_fit and not _treatments(run.settings)[-1].cure.files
+
+
 @dataclass(frozen=True)
 class Runs:
     """Declares runs. Two tables that declare the same run share it."""
