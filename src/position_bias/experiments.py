@@ -58,6 +58,8 @@ def _role(subject: str, name: str, method: Method) -> Role:
 def _table(name: str, config: Config, data: Path | None) -> Table:
     cures = declare(config, data)
     subject = f"{Path(config.task.model).name} on {config.task.task_label}"
+    if config.task.data and config.task.items:  # two comparisons may read one file
+        subject += f" with {config.task.items} passages"
     return Table(
         name=name,
         title=f"All the cures on the same held-out questions ({config.task.task_label})",

@@ -217,11 +217,9 @@ def _one_for_each_subject(tests: Sequence[Test]) -> list[Test]:
 
 
 def _models_and_data(assessed: AssessedClaim) -> frozenset[str]:
-    """Generated lists of another length are other data."""
+    """Prompts with another number of items are other data."""
     tasks = (task_of(record) for part in assessed.parts for record in part.records)
-    return frozenset(
-        f"{own.get('model')} on {own.get('data') or own.get('items')}" for own in tasks
-    )
+    return frozenset(str([own.get(name) for name in ("model", "data", "items")]) for own in tasks)
 
 
 def _narrowest_interval(assessed: AssessedClaim) -> float:

@@ -155,7 +155,7 @@ def _control_points(config: Config, runs: Runs) -> Table:
     searches["brute force"] = config.search(points=None)
     note = (
         "Brute force searches each layer's scale with as many candidates. A search has converged "
-        "in the generation that its winner first appears in."
+        "in the generation that its winner first appears in. If that is its last, it may need more."
     )
     return _variants(config, runs, "control_points", "The number of control points", searches, note)
 

@@ -94,7 +94,8 @@ def r1_evens_out(tables: Tables) -> Iterator[Part]:
 @claim("R1 beats SFT.")
 def r1_beats_sft(tables: Tables) -> Iterator[Part]:
     yield from _beats(tables, ["table1"], R1, "SFT")
-    yield from _beats(tables, ["teachers"], R1, "Anchored SFT")
+    for part in _beats(tables, ["teachers"], R1, "Anchored SFT"):
+        yield replace(part, subject=f"{part.subject}, against anchored SFT")
 
 
 @claim("The anchor protects the teacher's position.")
@@ -107,7 +108,8 @@ def _anchor_protects(tables: Tables) -> Iterator[Part]:
     # There the rival lacks the alignment too.
     for subject, rows in tables.subjects("teachers", having=[R1, "KL"]).items():
         label = "R1 − plain KL, at the teacher's position"
-        yield RETRIEVAL.lead(subject, label, rows[R1], rows["KL"], None, _at_teachers(rows[R1]))
+        on = f"{subject}, against plain KL"
+        yield RETRIEVAL.lead(on, label, rows[R1], rows["KL"], None, _at_teachers(rows[R1]))
 
 
 def _at_teachers(row: Row) -> Reading:

@@ -45,7 +45,7 @@ class Films(Settings):
 
 
 def read_films(films: Films, folder: Path | None) -> Corpus:
-    """A film's split does not depend on the sizes, so no test film has served to choose them."""
+    """A film's split depends on `first_sentences`, and not on how many films each split takes."""
     documents_file, questions_file = (locate(name, folder) for name in films.data_sets)
     asked = _unguessable(read_asked(questions_file, (("document", "wiki_id"),)))
     placed = {}

@@ -9,7 +9,7 @@ import numpy as np
 
 from posbias.evaluation.marks import Marks
 from posbias.experiments.runs.run import Record
-from posbias.experiments.tables.declarations import Cell, Evidence
+from posbias.experiments.tables.declarations import Cell, Evidence, Role
 from posbias.experiments.tables.evidence import Read, Records, cell, matched, numbers
 from where_is_answer.data.films import FEWEST_SENTENCES
 from where_is_answer.experiments.protocol import protocol
@@ -108,6 +108,16 @@ def position_cells(
                     yield _cell(row, f"pos {column}", name, records, at(position, metric))
             yield _cell(row, "Avg", name, records, average(metric))
         yield _cell(row, "documents", "perplexity", records, log_perplexity("documents"))
+
+
+def gain_cells(evidence: Evidence, roles: Mapping[str, Role], base: str) -> Iterator[Cell]:
+    """Film by film, each recipe less `base`. Binding also rises if other titles get less likely."""
+    by_role = {roles[row]: records for row, records in evidence.items()}
+    for row, records in evidence.items():
+        plain = by_role.get(Role(roles[row].subject, base), ())
+        for metric in (*BINDING_METRICS, "log_likelihood") if plain is not records else ():
+            if both := matched(records, plain, read=average(metric)):
+                yield cell(row, "gain", f"{metric}_gain", both[0] - both[1])
 
 
 def column_cells(

@@ -25,6 +25,7 @@ from where_is_answer.experiments.cells import (
     average,
     column_cells,
     entropy_cells,
+    gain_cells,
     log_perplexity,
     metrics,
     position_cells,
@@ -117,7 +118,7 @@ class _Maker:
         if self.binding:
             chart = Chart("rivals", "sentence", "binding (nats)", None, "binding", rows=panels)
             note = "Avg takes all of a film's questions."
-        return self._table(
+        table = self._table(
             title,
             recipes,
             form,
@@ -128,6 +129,12 @@ class _Maker:
             note=f"{note} log_likelihood is that of the right answer, in nats. "
             "With several seeds the interval also covers their spread.",
         )
+
+        def with_gains(evidence: Evidence) -> Iterator[Cell]:
+            yield from table.cells(evidence)
+            yield from gain_cells(evidence, table.roles, table.base)
+
+        return replace(table, cells=with_gains) if self.binding else table
 
     def by_swap(
         self,
