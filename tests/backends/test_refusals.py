@@ -2,7 +2,10 @@
 
 import re
 
+import pytest
+
 import position_bias
+from posbias.errors import InputError
 
 FILTERED = 400, {"error": {"code": "content_filter"}}
 
@@ -45,5 +48,8 @@ def test_a_gate_fails_if_the_server_is_down_or_refuses_many_prompts(mock, tmp_pa
     url, _ = mock(lambda number, body: replies[0](number, body))
     stored = {"out": tmp_path / "out", "min_accuracy": 90}
     assert probe(lambda _, body: answered(body), **stored).passed
+    with pytest.raises(InputError, match="status 503"):
+        probe(lambda *_: (503, ""), **stored)
+    (stored["out"] / "report.html").unlink()  # as after a kill, with every answer stored
     assert not probe(lambda *_: (503, ""), **stored).passed
     assert not probe(lambda n, body: FILTERED if n % 2 else answered(body), max_gap=100).passed

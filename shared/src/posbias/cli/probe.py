@@ -17,6 +17,7 @@ from posbias.evaluation.lengths import with_tokens
 from posbias.evaluation.orders import Reorderings, changes_into
 from posbias.evaluation.sweep import Sweep, Trials
 from posbias.files import atomic, digest
+from posbias.models.http_backend import HttpBackend
 from posbias.models.http_client import Server
 from posbias.models.metering import Meter, stored_usage
 from posbias.models.subject import Subject
@@ -91,10 +92,6 @@ class Probe:
         """Ask what the folder lacks, and write the report."""
         options = self._options
         with owning(self._out, COMMAND):
-            # A gate judges today's model, and a server's name cannot show new weights.
-            if self._has_gate and options.url and (self._out / "report.html").exists():
-                supersede_answers(self._out)
-                _drop_reports(self._out)
             report = self._billed_report() if options.url or options.judge_url else self._report()
             if self._has_gate:
                 report = report.with_gate(self._gate(report))
@@ -114,8 +111,20 @@ class Probe:
         sweeps = [Sweep.of(self._subject, trials.task).model_dump() for trials in self._passes]
         key = digest([sweeps, self._seed])
         with self._meter.running_into(self._out, key):
+            if self._has_gate and self._options.url and (self._out / "report.html").exists():
+                self._start_anew()
             report = self._report()
         return report.with_bill(stored_usage(self._out, key))
+
+    def _start_anew(self) -> None:
+        """A gate judges today's model, and a server's name cannot show new weights."""
+        trials = self._passes[-1]
+        trials.check()
+        with self._subject.open(chat=trials.encoder.chat) as backend:
+            assert isinstance(backend, HttpBackend)
+            backend.short_reply(next(iter(trials)).prompt)  # if this fails, the folder stays
+        supersede_answers(self._out)
+        _drop_reports(self._out)
 
     @cached_property
     def _meter(self) -> Meter:
