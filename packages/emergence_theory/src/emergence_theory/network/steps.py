@@ -107,7 +107,7 @@ def _compiled(shape: Shape, stacked: bool) -> Callable[..., tuple[State, Array]]
     def side_by_side(
         problems: Problem, states: State, first: Array, count: int
     ) -> tuple[State, Array]:
-        return jax.vmap(lambda *own: function(*own, first, count))(problems, states)
+        return jax.vmap(lambda *own: function(own[0], own[1], first, count))(problems, states)
 
     # Unless it knows the count beforehand, a GPU waits for the host after each step.
     return jax.jit(
