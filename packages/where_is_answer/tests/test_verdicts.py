@@ -139,7 +139,7 @@ def test_films_are_judged_by_binding_and_a_nil_effect_of_the_swap_fails(sign, la
     assert {n: claim.verdict for n, claim in claims.items()} == dict.fromkeys(range(1, 6), verdict)
     assert claims[5].effect.value == pytest.approx(late_loss - 1, abs=0.25)
     cells = {(c.table, c.row, c.column, c.metric): c.ours for c in comparison.cells}
-    gain = cells["table1_films", "D-AR", "gain", "binding_gain"].estimate
+    gain = cells["table1_films", "D-AR", "Avg less AR", "binding"].estimate
     assert tuple(gain) == pytest.approx(tuple(claims[1].effect))
     for row, columns in {"sentence 1": (3, 3 - late_loss), "sentence 4": (0, -late_loss)}.items():
         found = [

@@ -117,7 +117,7 @@ def gain_cells(evidence: Evidence, roles: Mapping[str, Role], base: str) -> Iter
         plain = by_role.get(Role(roles[row].subject, base), ())
         for metric in (*BINDING_METRICS, "log_likelihood") if plain is not records else ():
             if both := matched(records, plain, read=average(metric)):
-                yield cell(row, "gain", f"{metric}_gain", both[0] - both[1])
+                yield cell(row, f"Avg less {base}", metric, both[0] - both[1])
 
 
 def column_cells(
