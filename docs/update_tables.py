@@ -10,6 +10,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from posbias.evaluation.marks import Marks, gap
+from posbias.experiments.runs.run import read_records
+
 ROOT = Path(__file__).parents[1]
 PAGES = ROOT / "README.md", ROOT / "docs/findings.md"
 MARKED_TABLE = re.compile(r"^<!-- (\w+) -->\n(?:\|.*\n)*", re.MULTILINE)
@@ -130,6 +133,21 @@ def central_claims() -> str:
     return markdown(["Central claim", "On", "Effect (95% interval)", "Verdict"], body)
 
 
+def leads_of_the_larger_model() -> str:
+    """Also without the first 60 questions, on which the model may have been chosen."""
+    records = read_records(ROOT.glob("results/published/small/runs/pos2distill/*.json"))
+    marks = Marks.of_records([own for own in records if "1.7B" in own.settings.get("model", "")])
+    rows = []
+    for first in (0, 60):
+        own = Marks(marks.values[..., first:], marks.positions, limits=marks.limits)
+        leads = (own.estimate(gap([0], [other])) for other in (1, 2))
+        lines = (dict(zip(("value", "low", "high"), map(str, e), strict=True)) for e in leads)
+        accuracies = (number(str(found.value)) for found in own.curve().values())
+        shown = [*accuracies, *(with_interval(line, "value") for line in lines)]
+        rows.append([f"{first + 1} to {marks.questions}", *shown])
+    return markdown(["Questions", "At 1", "At 5", "At 10", "1 less 5", "1 less 10"], rows)
+
+
 POSITION = "Accuracy at position"
 GAIN = {"Gain in the mean": "gain/accuracy_gain±"}
 TABLES: dict[str, Callable[[], str]] = {
@@ -150,7 +168,7 @@ TABLES: dict[str, Callable[[], str]] = {
         {"LPES less one scale for all layers": "Avg/accuracy_gain±"},
         "(.*), LPES minus uniform scale",
     ),
-    "lpes_claims": partial(claims, "lpes", "lifts|middle|curve|Bézier|time"),
+    "lpes_claims": partial(claims, "lpes", "lifts|middle|curve|Bézier|time|carry|Smooth"),
     "pos2distill_claims": partial(claims, "pos2distill", "^R(?!1 beats Seq|etrieval)", "^(?!.*NQ)"),
     "teachers": partial(
         cells,
@@ -168,7 +186,8 @@ TABLES: dict[str, Callable[[], str]] = {
         {"Gold alone less R1, in the mean": "lead over R1/accuracy_gain±"},
         r"(.*): SmolLM2-135M \+KL, gold alone",
     ),
-    "teachers_claims": partial(claims, "pos2distill", "", "on NQ"),
+    "teachers_claims": partial(claims, "pos2distill", "", "135M on NQ"),
+    "larger_model": leads_of_the_larger_model,
     "films": partial(
         cells,
         "where_is_answer/table1_films",
@@ -177,8 +196,29 @@ TABLES: dict[str, Callable[[], str]] = {
             "Binding, in nats": "Avg/binding±",
             "Identification, %": "Avg/identification",
             "Exact match, %": "Avg/exact_match",
-            "Log-likelihood": "Avg/log_likelihood",
         },
+    ),
+    "films_gains": partial(
+        cells,
+        "where_is_answer/table1_films",
+        "Gain over AR",
+        {
+            "Binding": "Avg less AR/binding±",
+            "Identification": "Avg less AR/identification±",
+            "The answer's log-likelihood": "Avg less AR/log_likelihood±",
+        },
+        "(?!AR)(.*)",
+    ),
+    "films_swap": partial(
+        cells,
+        "where_is_answer/swap_films",
+        "Binding of the facts in",
+        {
+            "Trained first": "trained first/binding",
+            "Trained fourth": "trained later/binding",
+            "Loss": "first − later/binding±",
+        },
+        "AR, (.*)",
     ),
     "films_claims": partial(claims, "where_is_answer", "", "film"),
     "people": partial(
