@@ -14,7 +14,6 @@ from emergence_theory.network.model import attention_maps, logits
 from emergence_theory.network.sequences import draw
 from emergence_theory.network.setup import BATCH, Setup
 from emergence_theory.network.steps import advance, loss, start
-from emergence_theory.network.tiling import shape_on_device
 
 
 def torch_bias(setup):
@@ -77,37 +76,15 @@ def assert_close(ours, expected, tolerance=2e-4):
 )
 def test_logits_maps_and_gradients_equal_the_plain_network(depth, residual, encoding, mask):
     setup = Setup(depth=depth, residual=residual, encoding=encoding, mask=mask)
-    assert_equals_the_plain_network(setup, setup.shape)
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("hopper", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize(
-    ("depth", "residual", "encoding", "mask"),
-    [
-        (2, True, "sinusoidal", "full"),
-        (3, False, "decay", "window:5"),
-        (2, True, "rope", "prefix:2"),
-    ],
-)
-def test_the_tiled_kernels_equal_the_plain_network(device, depth, residual, encoding, mask):
-    """On a CPU, Pallas interprets them."""
-    setup = Setup(depth=depth, residual=residual, encoding=encoding, mask=mask)
-    here = "hopper" if shape_on_device(setup).tiled else jax.default_backend()
-    if device != here:
-        pytest.skip(f"JAX runs on {here}")
-    assert_equals_the_plain_network(setup, setup.shape._replace(tiled=True))
-
-
-def assert_equals_the_plain_network(setup, shape):
-    problem, state = start(setup, seed=setup.depth)
+    problem, state = start(setup, seed=depth)
     # Fresh weights attend almost uniformly, which would hide errors in the scores.
     weights = state.weights._replace(layers=jax.tree.map(lambda w: 2 * w, state.weights.layers))
-    tokens = np.random.default_rng(0).normal(size=(7, 17, 64)).astype(np.float32)
-    labels = np.arange(7)
+    tokens = np.random.default_rng(0).normal(size=(6, 17, 64)).astype(np.float32)
+    labels = np.arange(6)
 
     @partial(jax.jit, compiler_options=compiler_options())
     def fast(weights):
-        given = problem.positions, shape
+        given = problem.positions, setup.shape
         with jax.default_matmul_precision("float32"):
             gradient = jax.grad(loss)(weights, tokens, labels, *given)
             maps = attention_maps(weights, tokens, *given)
@@ -131,19 +108,15 @@ def assert_equals_the_plain_network(setup, shape):
     for of_fast, of_plain, of_torch in zip(*map(jax.tree.leaves, results), strict=True):
         assert_close(of_fast, of_plain)
         assert_close(of_plain, of_torch)
-    other = setup.model_copy(update={"encoding": "none" if setup.encoding != "none" else "rope"})
+    other = setup.model_copy(update={"encoding": "none" if encoding != "none" else "rope"})
     with pytest.raises(AssertionError):
         assert_close(results[0][0], torch_network(torch_weights, in_torch(tokens), other)[0])
 
 
-@pytest.mark.parametrize("tiled", [False, True])
-def test_ten_steps_equal_pytorchs_adamw(tiled):
+def test_ten_steps_equal_pytorchs_adamw():
     setup = Setup(residual=True, data_scale="variance")
-    if tiled and jax.default_backend() != "cpu" and not shape_on_device(setup).tiled:
-        pytest.skip("the kernels are not used on this device")
     problem, state = start(setup, seed=0)
-    shape = setup.shape._replace(tiled=tiled)
-    [(trained, mean_loss)] = advance(shape, [problem], [state], 0, 10)
+    [(trained, mean_loss)] = advance(setup.shape, [problem], [state], 0, 10)
 
     weights, losses = in_torch(state.weights), []
     optimizer = torch.optim.AdamW(jax.tree.leaves(weights), lr=1e-3, weight_decay=1e-6)

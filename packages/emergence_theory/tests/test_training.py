@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from emergence_theory.cli import main
-from emergence_theory.network import measures, training
+from emergence_theory.network import training
 from emergence_theory.network.setup import Setup
 from emergence_theory.network.steps import advance, start
-from emergence_theory.network.tiling import shape_on_device
 from emergence_theory.network.training import Checkpoint
 from posbias.errors import InputError
 from posbias.experiments.runs.run import PendingRun
@@ -68,23 +67,6 @@ def test_networks_side_by_side_equal_networks_alone(tmp_path):
     assert arrays(alone[0].folder) != pytest.approx(arrays(alone[1].folder), abs=1e-4)
 
 
-def test_the_measures_do_not_depend_on_how_many_batches_run_at_once(monkeypatch):
-    setup = Setup(residual=True, test_sequences=600, data_scale="variance")
-    problem, state = start(setup, 0)
-
-    def measured(backend):
-        monkeypatch.setattr(jax, "default_backend", lambda: backend)
-        maps = np.concatenate(list(measures.sample_maps(setup, problem, state.weights)))
-        return maps, measures.conflict_accuracies(setup, problem, state.weights)
-
-    monkeypatch.setattr(measures, "BATCHES_PER_ACCELERATOR", 2)
-    monkeypatch.setattr(measures, "shape_on_device", lambda setup: setup.shape)
-    (maps, accuracies), (maps_together, accuracies_together) = measured("cpu"), measured("gpu")
-    assert len(np.unique(maps, axis=0)) == 600
-    assert np.allclose(maps_together, maps, atol=1e-6)
-    assert accuracies_together == accuracies
-
-
 def test_a_damaged_checkpoint_is_named(tmp_path):
     (tmp_path / "checkpoint.npz").write_bytes(b"PK\x03\x04 cut")
     with pytest.raises(InputError, match=r"checkpoint.npz: damaged"):
@@ -128,9 +110,8 @@ def test_a_gpu_takes_the_cpus_steps():
     if jax.default_backend() == "cpu":
         pytest.skip("JAX sees no accelerator")
     setup, losses = Setup(residual=True, encoding="rope", data_scale="variance"), []
-    cpu, gpu = jax.devices("cpu")[0], jax.devices()[0]
-    for device, shape in ((cpu, setup.shape), (gpu, setup.shape), (gpu, shape_on_device(setup))):
+    for device in (jax.devices("cpu")[0], jax.devices()[0]):
         with jax.default_device(device):
             problem, state = start(setup, 0)
-            losses.append(advance(shape, [problem] * 2, [state] * 2, 0, 20)[1][1])
-    assert losses[1:] == pytest.approx([losses[0]] * 2, rel=1e-4)
+            losses.append(advance(setup.shape, [problem] * 2, [state] * 2, 0, 20)[1][1])
+    assert losses[1] == pytest.approx(losses[0], rel=1e-4)

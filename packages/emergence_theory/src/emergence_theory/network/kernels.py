@@ -16,7 +16,7 @@ from emergence_theory.encodings import frequencies
 from emergence_theory.network.setup import TOKENS, WIDTH
 
 _ANGLES = np.outer(np.arange(TOKENS), frequencies(WIDTH))  # [TOKENS, WIDTH / 2]
-COS, SIN = np.cos(_ANGLES).astype(np.float32), np.sin(_ANGLES).astype(np.float32)
+_COS, _SIN = np.cos(_ANGLES).astype(np.float32), np.sin(_ANGLES).astype(np.float32)
 
 
 def compiler_options() -> dict[str, str | bool]:
@@ -92,12 +92,12 @@ def _turn(x: Array, cos: np.ndarray, sin: np.ndarray) -> Array:
 @jax.custom_vjp
 def rotate(tokens: Array) -> Array:
     """RoPE on [batch, TOKENS, WIDTH]."""
-    return _turn(tokens, COS, SIN)
+    return _turn(tokens, _COS, _SIN)
 
 
-rotate.defvjp(lambda x: (rotate(x), None), lambda _, g: (_turn(g, COS, -SIN),))
+rotate.defvjp(lambda x: (rotate(x), None), lambda _, g: (_turn(g, _COS, -_SIN),))
 
 
 def rotate_last(token: Array) -> Array:
     """RoPE on the query token alone, [batch, WIDTH]."""
-    return _turn(token, COS[-1], SIN[-1])
+    return _turn(token, _COS[-1], _SIN[-1])

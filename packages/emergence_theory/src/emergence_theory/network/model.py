@@ -29,8 +29,9 @@ from emergence_theory.network.kernels import (
     similarities,
     small_product,
 )
-from emergence_theory.network.setup import LABELS, SCORE_SCALE, TOKENS, WIDTH, Setup, Shape
-from emergence_theory.network.tiling import last_token_by_tiles
+from emergence_theory.network.setup import LABELS, TOKENS, WIDTH, Setup, Shape
+
+SCORE_SCALE = WIDTH**-0.5
 
 
 class Layer(NamedTuple):
@@ -69,9 +70,7 @@ def logits(weights: Weights, tokens: Array, positions: Positions, shape: Shape) 
     """[batch, TOKENS, WIDTH] → [batch, LABELS]"""
     h, (*below, top) = pinned(tokens + positions.offsets), weights.layers
     bias, rope = positions.bias, shape.rope
-    if shape.tiled:
-        x = last_token_by_tiles(tokens + positions.offsets, weights.layers, bias, shape)
-    elif not below:
+    if not below:
         x = _mix(_attention(h, top, bias, rope)[:, -1], h) @ top.value + shape.residual * h[:, -1]
     elif shape.residual:
         for layer in below[:-1]:

@@ -9,7 +9,6 @@ from posbias.settings import Settings
 ITEMS = 8
 TOKENS = 2 * ITEMS + 1  # item, label, ..., item, label, query
 WIDTH = 64
-SCORE_SCALE = WIDTH**-0.5
 CLASSES = 2048
 LABELS = 32
 BATCH = 128
@@ -28,7 +27,6 @@ class Shape(NamedTuple):
     depth: int
     residual: bool
     rope: bool
-    tiled: bool = False  # see `tiling`
 
 
 class Setup(Settings):

@@ -15,7 +15,6 @@ import numpy as np
 from emergence_theory.network.measures import conflict_accuracies, sample_maps, sink_percentages
 from emergence_theory.network.setup import Setup
 from emergence_theory.network.steps import Problem, State, advance, start
-from emergence_theory.network.tiling import shape_on_device
 from posbias.console import progress
 from posbias.errors import InputError
 from posbias.experiments.runs.run import Outcome, PendingRun
@@ -26,7 +25,7 @@ FILE_NAME = "checkpoint.npz"
 STEPS_PER_CHECKPOINT = 2_000
 STEPS_PER_TEST = 20_000  # shows whether a gap was still moving at the end
 # One network cannot fill an accelerator. On a CPU it already overflows the cache.
-NETWORKS_PER_ACCELERATOR = 128
+NETWORKS_PER_ACCELERATOR = 64
 
 
 class Measured(TypedDict):
@@ -83,9 +82,7 @@ def train(tasks: Sequence[PendingRun], side_by_side: int | None = None) -> Itera
 
 
 def _train_together(tasks: list[PendingRun], count: Callable[[int], None]) -> Iterator[Outcome]:
-    shape, steps = shape_on_device(tasks[0].settings), tasks[0].settings.steps
-    # A GPU would spend as long on saving so often as on training.
-    interval = STEPS_PER_CHECKPOINT if jax.default_backend() == "cpu" else STEPS_PER_TEST
+    shape, steps = tasks[0].settings.shape, tasks[0].settings.steps
     problems, fresh = zip(*(start(task.settings, task.seed) for task in tasks), strict=True)
     saved = [resume(task.folder, state) for task, state in zip(tasks, fresh, strict=True)]
     count(sum(checkpoint.step for checkpoint in saved))
@@ -93,7 +90,7 @@ def _train_together(tasks: list[PendingRun], count: Callable[[int], None]) -> It
     # After a kill the networks may stand at different steps. Those behind catch up first.
     while (step := min(checkpoint.step for checkpoint in saved)) < steps:
         behind = [n for n, checkpoint in enumerate(saved) if checkpoint.step == step]
-        until = min(steps, step - step % interval + interval)
+        until = min(steps, step + STEPS_PER_CHECKPOINT)
         started = time.monotonic()
         states = [saved[n].state for n in behind]
         advanced = advance(shape, [problems[n] for n in behind], states, step, until)
