@@ -47,12 +47,13 @@ def with_interval(line: Line, field: str, decimals: int = 1) -> str:
 def cells(table: str, corner: str, columns: Mapping[str, str], rows: str = "(.*)") -> str:
     """Of `small`. `columns` give each heading's "column/metric", with a final ± for its interval.
 
-    The rows that match `rows` and have run are shown, under the pattern's first group.
+    The rows that match `rows` and have run are shown, under the pattern's first group. `table` is
+    a pattern too, and of two rows with one name the later counts.
     """
     by_row: dict[str, dict[str, Line]] = {}
     for line in published("small", "cells"):
         found = re.fullmatch(rows, line["row"])
-        if found and line["value"] and f"{line['package']}/{line['table']}" == table:
+        if found and line["value"] and re.fullmatch(table, f"{line['package']}/{line['table']}"):
             by_row.setdefault(found[1] or "base", {})[f"{line['column']}/{line['metric']}"] = line
 
     def shown(own: dict[str, Line], address: str) -> str:
@@ -163,10 +164,17 @@ TABLES: dict[str, Callable[[], str]] = {
     ),
     "lpes_over_uniform": partial(
         cells,
-        "lpes/kv",
-        "Model",
+        "lpes/(kv|kv_larger|carry_over)",
+        "On",
         {"LPES less one scale for all layers": "Avg/accuracy_gain±"},
         "(.*), LPES minus uniform scale",
+    ),
+    "lpes_variants": partial(
+        cells,
+        "lpes/(control_points|curve_type)_larger",
+        "Search",
+        {"Accuracy": "Avg/accuracy"},
+        "(?!4 points)(.*)",
     ),
     "lpes_claims": partial(claims, "lpes", "lifts|middle|curve|Bézier|time|carry|Smooth"),
     "pos2distill_claims": partial(claims, "pos2distill", "^R(?!1 beats Seq|etrieval)", "^(?!.*NQ)"),
