@@ -1,6 +1,5 @@
 """What commands show on a terminal: messages, progress and short errors."""
 
-import atexit
 import gc
 import sys
 import time
@@ -51,14 +50,14 @@ def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], N
 
 
 def _skip_idle_collections() -> None:
-    """Make full garbage collections rarer while torch is imported, and leave out the one at exit.
+    """Make full garbage collections rarer while torch is imported.
 
     Each walks all the libraries' objects and frees next to none. Code that must be rid of a
-    model calls `gc.collect` itself.
+    model calls `gc.collect` itself. The one at exit has to stay: without it, triton 3.9 prints
+    a page of its "leaked" objects below every result.
     """
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 100)
-    atexit.register(gc.freeze)
 
 
 def run_command(command: Callable[[], object]) -> None:
