@@ -158,7 +158,7 @@ def _line(cure: Finding, base: Finding, verdict: str) -> list[str]:
         gain if verdict else "",
         f"{made:.0f} s" if made < 120 else f"{made / 60:.0f} min",
         f"{1000 * cure.seconds_an_answer:.0f} ms",
-        f"{change.value:+.1f}%" if change and verdict else "",
+        f"{change.value:+z.1f}%" if change and verdict else "",
         verdict,
     ]
 

@@ -59,7 +59,7 @@ class OtherAbilities:
         )
         return (
             f"{verdict}: perplexity on other text went from {base.perplexity:.1f} to "
-            f"{trained.perplexity:.1f} ({self.rise:+.0f}%), and right answers to "
+            f"{trained.perplexity:.1f} ({self.rise:+z.0f}%), and right answers to "
             f"{len(base.right)} general questions from {sum(base.right)} to {sum(trained.right)}, "
             f"by {self.change.value:+.1f} points {interval(self.change, 1)}."
         )
