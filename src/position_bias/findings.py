@@ -15,7 +15,7 @@ from posbias.evaluation.shape import NEGLIGIBLE
 from posbias.experiments.runs.run import Finished, Record
 from posbias.experiments.runs.workers import with_fits
 from posbias.experiments.tables.evidence import same_inputs
-from posbias.reports.text_tables import interval
+from posbias.reports.text_tables import interval, signed
 from position_bias.methods import BASE, Method
 
 NONE = "No cure is recommended"
@@ -127,7 +127,8 @@ def recommend(found: Mapping[str, Finding], most_rise: float) -> tuple[str | Non
     chosen = cures[name]
     evidence = (
         f"On {count} questions, mean accuracy goes from {base.mean.value:.1f} to "
-        f"{chosen.mean.value:.1f}, by {gains[name].value:+.1f} points {interval(gains[name], 1)}"
+        f"{chosen.mean.value:.1f}, by {signed(gains[name].value, 1)} points "
+        f"{interval(gains[name], 1)}"
     )
     if len(base.scores.positions) > 1:
         evidence += f", and the worst position from {base.worst:.1f} to {chosen.worst:.1f}"

@@ -7,7 +7,7 @@ from posbias.evaluation.intervals import FEWEST_QUESTIONS, Estimate
 from posbias.evaluation.marks import Marks, contrast
 from posbias.evaluation.scores import Scores, doubts
 from posbias.reports.canvas import image_of_curves
-from posbias.reports.text_tables import interval
+from posbias.reports.text_tables import interval, signed
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class BeforeAfter:
     @property
     def _finding(self) -> str:
         gain, subject = self.gain, f"The {self.name} model"
-        size = f"mean accuracy changes by {gain.value:+.1f} points"
+        size = f"mean accuracy changes by {signed(gain.value, 1)} points"
         if self.before.questions < FEWEST_QUESTIONS and not (gain.above_zero or gain.below_zero):
             cause = "on too few held-out questions to tell from noise"
             return f"{subject} is not shown to beat the base model: {size}, {cause}."

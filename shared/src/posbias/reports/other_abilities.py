@@ -13,7 +13,7 @@ from posbias.journal import Journal
 from posbias.models.decoding import Decoding
 from posbias.models.subject import Subject
 from posbias.models.transformers_backend import TransformersBackend
-from posbias.reports.text_tables import interval
+from posbias.reports.text_tables import interval, signed
 from posbias.tasks.answers import contains_answer
 from posbias.tasks.general_text import as_asked, general_text
 
@@ -59,9 +59,9 @@ class OtherAbilities:
         )
         return (
             f"{verdict}: perplexity on other text went from {base.perplexity:.1f} to "
-            f"{trained.perplexity:.1f} ({self.rise:+z.0f}%), and right answers to "
+            f"{trained.perplexity:.1f} ({signed(self.rise, 0)}%), and right answers to "
             f"{len(base.right)} general questions from {sum(base.right)} to {sum(trained.right)}, "
-            f"by {self.change.value:+.1f} points {interval(self.change, 1)}."
+            f"by {signed(self.change.value, 1)} points {interval(self.change, 1)}."
         )
 
     def verdict(self) -> dict[str, object]:

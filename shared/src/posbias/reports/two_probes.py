@@ -17,7 +17,7 @@ from posbias.journal import Entry, Journal
 from posbias.reports import grid_report, orders_report, probe_report
 from posbias.reports.canvas import image_of_curves
 from posbias.reports.pages import Report
-from posbias.reports.text_tables import interval, to_columns
+from posbias.reports.text_tables import interval, signed, to_columns
 from posbias.tasks.task import RETRIEVED
 
 FORMAT = 1
@@ -118,7 +118,7 @@ def two_probes_report(new: Path, old: Path) -> TwoProbesReport:
         for position, change in found.items():
             was, now = (_accuracy(side, position) for side in marks.values())
             label = "as retrieved" if position == RETRIEVED else str(position)
-            numbers = [f"{was:.1f}", f"{now:.1f}", f"{change.value:+.1f}"]
+            numbers = [f"{was:.1f}", f"{now:.1f}", signed(change.value, 1)]
             grid.append([label, *numbers, interval(change, 1)])
             row = {"part": name, "position": position, "n": after.questions, "old": was, "new": now}
             rows.append(row | {"change": change.value, "low": change.low, "high": change.high})
