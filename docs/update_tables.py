@@ -155,7 +155,9 @@ TABLES: dict[str, Callable[[], str]] = {
     "central_claims": central_claims,
     "theory_claims": partial(tally, "paper", "emergence_theory"),
     "theory_agreement": agreement,
-    "cures_nq": partial(cells, "position_bias/cures_nq", POSITION, by_position(1, 5, 10) | GAIN),
+    "cures_nq": partial(
+        cells, "position_bias/cures_nq_windows", POSITION, by_position(1, 3, 5) | GAIN
+    ),
     "cures_lists": partial(
         cells,
         "position_bias/cures",

@@ -207,21 +207,3 @@ position_bias:
         test_split_only: true
       methods: [repeat-question, top-k, reorder, rerank, vote, uniform, lpes, attention-sort]
       strategy: {<<: *strategy, examples: 48}
-    nq:
-      task:
-        model: HuggingFaceTB/SmolLM2-135M-Instruct
-        revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
-        data: nq-oracle
-        test_split_only: true
-        items: 10
-        passage_words: 60
-        positions: [1, 5, 10]
-        limit: 223  # the whole test split
-        max_new_tokens: 32
-      methods: [repeat-question, top-k, reorder, uniform, lpes, attention-sort, sft, pos2distill]
-      strategy: {<<: *strategy, examples: 48}
-      teaching:  # chosen on the search split
-        questions: 150
-        k: 2
-        teacher_position: 10
-        recipe: {epochs: 1, batch_size: 8, micro_batch: 2, learning_rate: 1.0e-5, schedule: cosine, warm_up: 0.05, beta2: 0.95}
