@@ -1,5 +1,6 @@
 """What commands show on a terminal: messages, progress and short errors."""
 
+import atexit
 import gc
 import sys
 import time
@@ -49,15 +50,21 @@ def progress(what: str, total: int, done: int = 0) -> Iterator[Callable[[int], N
     yield advance
 
 
+def _skip_collection_at_exit() -> None:
+    # Without that collection, triton 3.9 prints a page of its "leaked" objects below the result.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def _skip_idle_collections() -> None:
-    """Make full garbage collections rarer while torch is imported.
+    """Make full garbage collections rarer while torch is imported, and leave out the one at exit.
 
     Each walks all the libraries' objects and frees next to none. Code that must be rid of a
-    model calls `gc.collect` itself. The one at exit has to stay: without it, triton 3.9 prints
-    a page of its "leaked" objects below every result.
+    model calls `gc.collect` itself.
     """
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 100)
+    atexit.register(_skip_collection_at_exit)
 
 
 def run_command(command: Callable[[], object]) -> None:
