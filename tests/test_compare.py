@@ -153,6 +153,11 @@ def test_the_simplest_cure_that_helps_without_harm_is_recommended():
     assert recommend(lopsided, 10)[0] is None
 
 
+def test_a_loss_is_printed_with_the_minus_sign_of_the_other_reports():
+    line = " ".join(report._line(finding("PI", 60, 10, 0.9), finding("base", 90, 20), "worse"))
+    assert "−20.0 [−" in line and "−10.0%" in line and "-" not in line
+
+
 def lucky(name, chances, luck):
     """A question is right if its luck, which the cures of one trial share, is below its chance."""
     marks = "".join(str(int(right)) for right in luck < chances)

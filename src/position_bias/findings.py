@@ -132,8 +132,9 @@ def recommend(found: Mapping[str, Finding], most_rise: float) -> tuple[str | Non
     )
     if len(base.scores.positions) > 1:
         evidence += f", and the worst position from {base.worst:.1f} to {chosen.worst:.1f}"
-    change = (chosen.scores.prompt_characters or 1) / (base.scores.prompt_characters or 1) - 1
-    shorter = f" Prompts change by {change:+.0%} in length." if abs(change) >= 0.005 else ""
+    ratio = (chosen.scores.prompt_characters or 1) / (base.scores.prompt_characters or 1)
+    percent = round(100 * (ratio - 1))
+    shorter = f" Prompts change by {signed(percent, 0)}% in length." if percent else ""
     return name, f"{chosen.name} is recommended. {evidence}.{shorter} {chosen.advice}".strip()
 
 

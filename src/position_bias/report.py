@@ -16,7 +16,7 @@ from posbias.models.interface import Usage
 from posbias.reports.bill import used_lines
 from posbias.reports.canvas import COLOURS, inline
 from posbias.reports.pages import Report
-from posbias.reports.text_tables import to_columns
+from posbias.reports.text_tables import interval, signed, to_columns
 from posbias.tasks.task import RETRIEVED
 from position_bias.cure_folder import loaders_of
 from position_bias.findings import Finding, recommend, verdicts
@@ -146,8 +146,7 @@ def _row(cure: Finding, base: Finding, verdict: str) -> dict[str, object]:
 
 def _line(cure: Finding, base: Finding, verdict: str) -> list[str]:
     """The base model has no verdict, and no gain or change to show."""
-    value, low, high = cure.gain(base)
-    gain = f"{value:+.1f}" if low is None else f"{value:+.1f} [{low:.1f}, {high:.1f}]"
+    gain = cure.gain(base)
     change = cure.perplexity_change(base)
     made = cure.seconds_to_make
     return [
@@ -155,10 +154,10 @@ def _line(cure: Finding, base: Finding, verdict: str) -> list[str]:
         *(f"{estimate.value:.1f}" for estimate in cure.marks.curve().values()),
         f"{cure.mean.value:.1f}",
         f"{cure.worst:.1f}",
-        gain if verdict else "",
+        f"{signed(gain.value, 1)} {interval(gain, 1)}".strip() if verdict else "",
         f"{made:.0f} s" if made < 120 else f"{made / 60:.0f} min",
         f"{1000 * cure.seconds_an_answer:.0f} ms",
-        f"{change.value:+z.1f}%" if change and verdict else "",
+        f"{signed(change.value, 1)}%" if change and verdict else "",
         verdict,
     ]
 

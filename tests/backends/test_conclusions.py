@@ -215,7 +215,7 @@ def test_a_server_and_a_log_get_the_cures_that_need_only_text(mock, command):
     assert "Rerank could not be made: it needs its ranker" in output
     assert re.search(r"^Vote +\d", output, re.MULTILINE)
     assert "Top-k is recommended" in output and "Keep only the best 1 of the items" in output
-    assert re.search(r"Prompts change by -\d+% in length", output) and "gold first for" in output
+    assert re.search(r"Prompts change by −\d+% in length", output) and "gold first for" in output
     assert position_bias.load_arranger("out/cure")("Why?", ["a", "b", "c"]) == ["a"]
 
     assert (
