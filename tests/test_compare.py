@@ -304,5 +304,10 @@ def test_a_cure_of_a_loaded_model_outlives_its_result(tmp_path, monkeypatch):
         position_bias.load_arranger(tmp_path / "saved/cure")
 
 
+def test_anchored_sft_is_tried_by_default_and_counts_as_simpler_than_distilling():
+    trainings = [name for name in all_methods() if "sft" in name or name == "pos2distill"]
+    assert trainings == ["sft", "anchored-sft", "pos2distill"]
+
+
 def test_lists_are_not_ranked_by_bm25_unless_that_is_asked_for():
     assert set(all_methods()) - set(all_methods("kv")) == {"top-k", "reorder", "rerank"}

@@ -105,7 +105,7 @@ class AnchoredSFT(SFT):
     """SFT that also trains at the teacher's position, and so sees every prompt that R1 does."""
 
     label = "Anchored SFT"
-    complexity = None
+    complexity = 35
     anchor = 1
 
     teaching: R1Teaching = R1Teaching(target="gold", align=False)
